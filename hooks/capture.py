@@ -1,0 +1,74 @@
+"""One traced step on its way to disk, and how it becomes each file."""
+
+import functools
+import time
+from typing import Any, Callable, Dict, List, Optional
+
+from steptrace.formats import cost_graph, layout, proto_json, protos, step_stats, timeline_writer
+from steptrace.formats.storage import Content
+from steptrace.hooks.compat import tf
+from steptrace.hooks.request import Request
+from steptrace.trace import Facts, Trace
+
+
+class Capture:
+    def __init__(self, metadata: bytes, facts: Facts, requests: List[Request]) -> None:
+        assert facts.step is not None
+        self.serialized, self.facts, self.step, self.requests = metadata, facts, facts.step, requests
+        self._metadata: Any = None
+        self._trace: Optional[Trace] = None
+
+    @property
+    def metadata(self) -> Any:
+        if self._metadata is None:
+            self._metadata = tf.RunMetadata.FromString(self.serialized)
+        return self._metadata
+
+    @property
+    def trace(self) -> Trace:
+        if self._trace is None:
+            memory = any(request.memory for request in self.requests)
+            self._trace = step_stats.to_trace(self.metadata.step_stats, outputs=False, allocations=memory)
+            self._trace.facts = self.facts
+        return self._trace
+
+    def files(self) -> Dict[str, Callable[[], Content]]:
+        """The richest format comes first, so a job killed half-way leaves the most."""
+        return {
+            layout.step_file(kind, self.step, request.gzip): functools.partial(self._render, kind)
+            for kind in layout.EXTENSIONS
+            for request in self.requests
+            if kind in request.formats and (kind != "native_cost_graph" or self.metadata.cost_graph.node)
+        }
+
+    def _render(self, kind: str) -> Content:
+        if kind == "run_metadata":
+            return self.serialized
+        if kind == "timeline":
+            wanted = [request for request in self.requests if kind in request.formats]
+            dataflow, memory = any(r.dataflow for r in wanted), any(r.memory for r in wanted)
+            return timeline_writer.chunks([self.trace], dataflow, memory)
+        if kind == "cost_graph":
+            return proto_json.dumps(cost_graph.rebuild(protos.RunMetadata.FromString(self.serialized), self.trace))
+        return proto_json.dumps(self.metadata.step_stats if kind == "step_stats" else self.metadata.cost_graph)
+
+
+def export_graph(graph: Any) -> bytes:
+    """A `MetaGraphDef` with shapes, and with the collections that are sure to serialize."""
+    keys = tf.GraphKeys
+    wanted = [keys.GLOBAL_VARIABLES, keys.TRAINABLE_VARIABLES, keys.LOCAL_VARIABLES, keys.GLOBAL_STEP, keys.TRAIN_OP]
+    with graph.as_default():
+        collections = [key for key in wanted if graph.get_collection(key)]
+        meta = tf.train.export_meta_graph(graph=graph, collection_list=collections)
+    return bytes(meta.SerializeToString(deterministic=True))
+
+
+def add_to_tensorboard(folder: str, graph: Any, capture: Capture) -> None:
+    event = tf.Event(step=capture.step, wall_time=time.time())
+    event.tagged_run_metadata.tag = f"step_{capture.step}"
+    event.tagged_run_metadata.run_metadata = capture.serialized
+    with graph.as_default():
+        # The shared writer: TensorBoard stops reading an event file once a newer one appears beside it.
+        events = tf.summary.FileWriterCache.get(folder)
+    events.add_event(event)
+    events.flush()

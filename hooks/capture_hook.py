@@ -1,0 +1,58 @@
+"""What the three hooks share: they differ only in the `Request` that they make."""
+
+import weakref
+from typing import Any
+
+from steptrace.hooks import destination
+from steptrace.hooks.compat import tf
+from steptrace.hooks.folder_claim import check_writable
+from steptrace.hooks.monitored_session import LINK, Link
+from steptrace.hooks.request import Request
+from steptrace.hooks.subscription import Subscription
+
+
+class CaptureHook(tf.train.SessionRunHook):
+    def __init__(self, request: Request) -> None:
+        self._request = request
+        # By graph: `train_and_evaluate` may run one hook in an evaluation while it is still in training.
+        self._subscriptions: "weakref.WeakKeyDictionary[Any, Subscription]" = weakref.WeakKeyDictionary()
+
+    def __getstate__(self) -> Any:
+        return {**vars(self), "_subscriptions": None}
+
+    def __setstate__(self, state: Any) -> None:
+        vars(self).update(state, _subscriptions=weakref.WeakKeyDictionary())
+
+    def begin(self) -> None:
+        graph = tf.get_default_graph()
+        self._subscriptions[graph] = subscription = Subscription(self._request, destination.find(graph))
+        check_writable(subscription.destination.folder(self._request.output_dir))
+
+    def after_create_session(self, session: Any, coord: Any) -> None:
+        subscription = self._subscriptions.get(session.graph)
+        if subscription is None or subscription.in_use:
+            subscription = Subscription(self._request, destination.find(session.graph))
+        link = vars(session).get(LINK) or Link(session, subscription.destination)
+        link.tracer.subscribe(subscription)
+        link.tracer.mark_start()
+
+    def before_run(self, run_context: Any) -> Any:
+        shared = run_context.__dict__  # One context passes through all hooks; the first of ours acts for the rest.
+        if LINK in shared:
+            return None
+        link = shared[LINK] = run_context.session.__dict__.get(LINK)
+        return link and link.before_run(run_context.original_args.fetches)
+
+    def after_run(self, run_context: Any, run_values: Any) -> None:
+        link = run_context.__dict__.pop(LINK, None)
+        if link:
+            link.after_run(run_values.run_metadata)
+
+    def end(self, session: Any) -> None:
+        link = vars(session).get(LINK)
+        if link:
+            link.finish("finished")
+        self._after_finish(session.graph)
+
+    def _after_finish(self, graph: Any) -> None:
+        """The session ended well, and its traces are on disk."""

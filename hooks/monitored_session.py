@@ -1,0 +1,115 @@
+"""Connects a `Tracer` to the session inside a `MonitoredSession`.
+
+A hook is told neither of a run that raises nor of a session that closes after one, so the session's own `run` and
+`close` are watched as well.
+"""
+
+import sys
+import threading
+import weakref
+from time import perf_counter
+from types import FrameType
+from typing import Any, Dict, NamedTuple, Optional
+
+from steptrace.hooks.compat import tf
+from steptrace.hooks.destination import Destination
+from steptrace.hooks.tracer import Run, Tracer
+
+LINK = "_steptrace_link"
+
+
+class _Pending(NamedTuple):
+    run: Run
+    callers_options: Any = None
+    original_options: Any = None
+
+
+class Link:
+    def __init__(self, session: Any, destination: Destination) -> None:
+        self.tracer = Tracer(session, destination)
+        self._session = weakref.ref(session)
+        self._pending: Dict[int, _Pending] = {}
+        self._replaced = {name: vars(session).get(name) for name in ("run", "close")}
+        vars(session).update({LINK: self, "run": self._run, "close": self._close})
+
+    def before_run(self, fetches: Any) -> Any:
+        if self._pending:
+            self._abandon(None)  # Another hook raised between the last `before_run` and `after_run`.
+        run = self.tracer.before(fetches)
+        if run is None:
+            return None
+        if run.options is None:
+            self._pending[threading.get_ident()] = _Pending(run)
+            return None
+        options = _callers_options()
+        original = None if options is None else tf.RunOptions.FromString(options.SerializeToString())
+        self._pending[threading.get_ident()] = _Pending(run, options, original)
+        # Options merge by maximum, which would turn the caller's -1, "use my thread", into 0.
+        run.options.inter_op_thread_pool = options.inter_op_thread_pool if options is not None else 0
+        return tf.train.SessionRunArgs(None, options=run.options)
+
+    def after_run(self, metadata: Any) -> None:
+        run = self._take()
+        if run is not None:
+            self.tracer.after(run, metadata)
+
+    def finish(self, state: str) -> None:
+        self._abandon(None)
+        self.tracer.finish(state)
+        attributes = vars(self._session()) if self._session() is not None else {}
+        if attributes.pop(LINK, None) and attributes.get("run") == self._run:
+            for name, replaced in self._replaced.items():
+                attributes.pop(name, None)
+                attributes.update({name: replaced} if replaced else {})
+
+    def _take(self) -> Optional[Run]:
+        pending = self._pending.pop(threading.get_ident(), None)
+        if pending is None:
+            return None
+        if pending.callers_options is not None:
+            pending.callers_options.CopyFrom(pending.original_options)
+        return pending.run
+
+    def _abandon(self, error: Optional[BaseException]) -> None:
+        run = self._take()
+        if run is not None and run.ended:
+            self.tracer.after(run, tf.RunMetadata())
+        elif run is not None:
+            self.tracer.failed(run, error)
+
+    def _original(self, name: str) -> Any:
+        session = self._session()
+        return self._replaced[name] or getattr(type(session), name).__get__(session)
+
+    def _run(self, fetches: Any, *args: Any, **kwargs: Any) -> Any:
+        pending = self._pending.get(threading.get_ident())
+        if pending is None or type(fetches) is not dict or "caller" not in fetches:  # Some hook's own run.
+            return self._original("run")(fetches, *args, **kwargs)
+        pending.run.started = perf_counter()
+        try:
+            results = self._original("run")(fetches, *args, **kwargs)
+        except BaseException as error:
+            self._abandon(error)
+            raise
+        pending.run.ended = perf_counter()
+        return results
+
+    def _close(self) -> None:
+        close = self._original("close")
+        try:
+            self.finish("stopped")
+        finally:
+            close()
+
+
+def _callers_options() -> Any:
+    """The `RunOptions` that the program passed to `run`. TensorFlow merges hooks' options into that very object."""
+    frame: Optional[FrameType] = sys._getframe()
+    while frame and frame.f_code.co_name != "_call_hook_before_run":
+        frame = frame.f_back
+    if frame is None:
+        return None
+    options = frame.f_locals.get("options")
+    wrapper = frame.f_back and frame.f_back.f_back
+    passed = wrapper.f_locals.get("kwargs", {}) if wrapper else {}
+    return passed.get("options", options)

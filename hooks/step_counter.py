@@ -1,0 +1,85 @@
+"""Follows the global step by counting runs, and reads it only when a target may be near."""
+
+import collections
+import math
+from typing import Callable, Deque, NamedTuple, Optional
+
+from steptrace.hooks.step_roles import Role
+
+
+class _Caution(NamedTuple):
+    speed_margin: int  # How many times faster than last seen the counter might move.
+    near_steps: int
+    unread_secs: float
+
+
+_ALONE = _Caution(speed_margin=2, near_steps=4, unread_secs=10.0)
+_SHARED = _Caution(speed_margin=8, near_steps=32, unread_secs=1.0)
+
+
+class StepCounter:
+    """Reading costs a `Session.run`. Fetching the step beside the train op would be cheaper, but is a race.
+
+    Args:
+        read: returns the global step, or None when steps are only counted.
+        shared: whether other workers may move it.
+    """
+
+    def __init__(self, read: Callable[[], Optional[int]], shared: bool) -> None:
+        self._read = read
+        self._caution = _SHARED if shared else _ALONE
+        self.value = self._last_read = 0  # `value` is an estimate between reads.
+        self._read_at = -math.inf
+        self._runs = 0
+        self._per_run = 1.0
+        self._per_sec = 0.0
+        self._reads_owed = 2  # The second read shows how fast it moves.
+        self._jumps: Deque[int] = collections.deque(maxlen=8)
+
+    @property
+    def shared(self) -> bool:
+        return self._caution is _SHARED
+
+    def share(self) -> None:
+        self._caution = _SHARED
+
+    def forget(self) -> None:
+        """Something moved the counter by an unknown amount."""
+        self._reads_owed, self._runs = 2, 0
+
+    def count(self, role: Role) -> None:
+        self._runs += 1
+        self.value += role.stride or 1
+
+    def near(self, target: float, role: Role, now: float) -> bool:
+        margin, near_steps, unread_secs = self._caution
+        waited = now - self._read_at
+        if self._reads_owed or waited > unread_secs:
+            return True
+        moved = max(self.value - self._last_read, self._runs * self._per_run, waited * self._per_sec)
+        return self._last_read + margin * (moved + (role.stride or self._per_run)) + near_steps >= target
+
+    def read(self, now: float) -> int:
+        value = self._read()
+        if value is not None:
+            if self._runs:
+                if value != self.value:
+                    self.share()
+                self._per_run = max((value - self._last_read) / self._runs, 1.0)
+                if self.shared:
+                    self._per_sec = (value - self._last_read) / max(now - self._read_at, 1e-6)
+            self.value = value
+        self._reads_owed = max(self._reads_owed - 1, 0)
+        self._last_read, self._read_at, self._runs = self.value, now, 0
+        return self.value
+
+    def may_reach(self, role: Role) -> float:
+        """The furthest that the coming run is likely to take the counter, judged just after a read."""
+        stride, seen = role.stride, max(self._jumps, default=None)
+        if seen is None:
+            return self.value + (stride or math.inf)
+        return self.value + max(stride or 1, seen if seen <= (stride or seen) else 2 * seen)
+
+    def saw_jump(self, steps: int) -> None:
+        """How far the counter moved between the start and the end of one run."""
+        self._jumps.append(steps)

@@ -1,0 +1,5 @@
+import sys
+
+from steptrace.cli.main import main
+
+sys.exit(main())

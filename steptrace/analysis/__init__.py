@@ -1,0 +1,1 @@
+"""One module for each question about a trace. They return data; `views` formats it."""

@@ -1,0 +1,106 @@
+"""Where did the step's wall time go?"""
+
+from dataclasses import dataclass
+from typing import List, Optional, Tuple
+
+import numpy as np
+
+from steptrace import executions, names
+from steptrace.executions import Column, Executions
+
+TINY_US = 25  # Below this, running an op costs about as much as its arithmetic.
+Intervals = Tuple[Column, Column]
+
+
+@dataclass
+class Breakdown:
+    """The first four add up to the wall time. Each moment counts as the first of them that was going on."""
+
+    compute_us: float
+    input_us: float
+    transfer_us: float
+    idle_us: float
+    tiny_us: float  # The part of `compute_us` in which only tiny ops ran.
+    tiny_ops: int
+
+
+@dataclass
+class DeviceUse:
+    name: str
+    busy_us: float
+    ops: int
+    launch_us: Optional[float]  # Host time spent launching this GPU's kernels.
+
+
+def covered(*groups: Intervals) -> float:
+    """The length of the union of intervals."""
+    starts, ends = np.concatenate([group[0] for group in groups]), np.concatenate([group[1] for group in groups])
+    if not len(starts):
+        return 0.0
+    order = np.argsort(starts, kind="stable")
+    starts, reach = starts[order], np.maximum.accumulate(ends[order])
+    return float((reach - np.maximum(starts, np.concatenate([starts[:1], reach[:-1]]))).clip(min=0).sum())
+
+
+def _on_host(runs: Executions, chosen: Column) -> Intervals:
+    return runs.start[chosen], runs.start[chosen] + runs.host_us[chosen]
+
+
+def _on_gpu(runs: Executions, chosen: Column) -> Intervals:
+    kernels = chosen[runs.kernel_owner]
+    return runs.kernel_start[kernels], runs.kernel_end[kernels]
+
+
+def working(runs: Executions, chosen: Column) -> List[Intervals]:
+    """When the chosen executions did their work: their kernels, or else their time on the host."""
+    return [_on_gpu(runs, chosen), _on_host(runs, chosen & ~runs.by_kernel_time)]
+
+
+def split_wall_time(runs: Executions) -> Breakdown:
+    first, last = runs.span()
+    computes = runs.kind == executions.COMPUTE
+    tiny = computes & (runs.cost_us < TINY_US)
+    compute = working(runs, computes)
+    waits = [_on_host(runs, runs.kind == executions.INPUT)]
+    starts = np.array([transfer.start_us for transfer in runs.transfers], dtype=float)
+    ends = starts + np.array([transfer.duration_us for transfer in runs.transfers], dtype=float)
+    moves = runs.kind == executions.TRANSFER
+    transfers = [(starts, ends), _on_host(runs, moves), _on_gpu(runs, moves)]
+    computing, or_waiting, or_moving = covered(*compute), covered(*compute, *waits), covered(*compute, *waits, *transfers)
+    return Breakdown(
+        compute_us=computing,
+        input_us=or_waiting - computing,
+        transfer_us=or_moving - or_waiting,
+        idle_us=max(last - first - or_moving, 0),
+        tiny_us=computing - covered(*working(runs, computes & ~tiny)),
+        tiny_ops=int(tiny.sum()),
+    )
+
+
+def verdict(time: Breakdown) -> str:
+    shares = {
+        "compute": time.compute_us - time.tiny_us,
+        "input": time.input_us,
+        "transfer": time.transfer_us,
+        "overhead": time.idle_us + time.tiny_us,
+    }
+    return max(shares, key=shares.__getitem__)
+
+
+def device_use(runs: Executions) -> List[DeviceUse]:
+    uses = []
+    for number, name in enumerate(runs.devices):
+        here = runs.device == number
+        computes, launched = here & (runs.kind == executions.COMPUTE), here & runs.launched
+        busy = covered(_on_gpu(runs, here)) if launched.any() else covered(*working(runs, computes))
+        launch = float(runs.host_us[launched].sum()) if launched.any() else None
+        uses.append(DeviceUse(name, busy if runs.trace.facts.timed else float(runs.cost_us[computes].sum()), int(here.sum()), launch))
+    return sorted(uses, key=lambda use: use.name)
+
+
+def own_and_wall_time(runs: Executions, task: str) -> Tuple[float, float]:
+    """How long one task's devices computed or waited for their own input, and how long the step took on its clock."""
+    mine = np.array([names.parse_device(name).task_name in (task, "") for name in runs.devices], dtype=bool)[runs.device]
+    own = covered(*working(runs, mine & (runs.kind == executions.COMPUTE)), _on_host(runs, mine & (runs.kind == executions.INPUT)))
+    wall = float(runs.end[mine].max() - runs.start[mine].min()) if mine.any() else 0.0
+    return own, max(wall, runs.trace.facts.run_us or 0) if not runs.trace.facts.first_run else wall

@@ -1,0 +1,122 @@
+"""What happened over a run's traced steps?"""
+
+import collections
+import dataclasses
+from dataclasses import dataclass, field
+from typing import Any, Dict, List, Optional, Tuple
+
+from steptrace.analysis.clock_offsets import aligned
+from steptrace.analysis.cluster import ClusterSummary, ClusterWatcher
+from steptrace.analysis.critical_path import CriticalPath, critical_path
+from steptrace.analysis.spread import Spread, spread
+from steptrace.analysis.step_summary import StepSummary, blame, summarize_step
+from steptrace.errors import InputError
+from steptrace.executions import Executions
+from steptrace.formats.recording import Recording, Step
+from steptrace.trace import Trace
+from steptrace.triggers import FlightRecorder
+
+_WARM_UP_FACTOR = 3
+
+
+@dataclass
+class Overall:
+    """Medians and spread over the steps that are not warm-ups."""
+
+    wall_us: Spread
+    verdict: str
+    typical: int  # The index of the step nearest the median, among those with the most common verdict.
+    breakdown: Dict[str, Spread]
+    op_types: Dict[str, Spread]
+
+
+@dataclass
+class Summary:
+    path: str
+    steps: List[StepSummary]
+    overall: Optional[Overall] = None
+    cluster: Optional[ClusterSummary] = None
+    missed: List[Dict[str, Any]] = field(default_factory=list)
+    failures: List[Dict[str, Any]] = field(default_factory=list)
+    warnings: List[str] = field(default_factory=list)
+
+    @property
+    def focus(self) -> Optional[StepSummary]:
+        """The one step to show when there is room for one."""
+        if self.overall:
+            return self.steps[self.overall.typical]
+        return steady(self.steps)[-1] if self.steps else None
+
+
+class Summarizer:
+    """Takes steps one at a time, so that no more than one trace need be in memory."""
+
+    def __init__(self, recording: Recording) -> None:
+        self._recording = recording
+        self._steps: List[StepSummary] = []
+        self._cluster = ClusterWatcher(recording)
+
+    def add(self, step: Step, trace: Trace) -> Tuple[StepSummary, Executions, CriticalPath]:
+        """The step's summary, and what it was worked out from, with the clocks of its tasks aligned."""
+        task, tracebacks = step.facts.task, step.context.tracebacks
+        runs = Executions(trace)
+        self._cluster.add(runs)
+        on_one_clock = aligned([trace])[0]
+        runs = runs if on_one_clock is trace else Executions(on_one_clock)
+        path = critical_path(runs)
+        summary = summarize_step(runs, tracebacks, self._recording.step_times.get(task), path)
+        typical = self._recording.typical_steps.get(task)
+        if typical and summary.trigger == FlightRecorder.name:
+            try:
+                summary.blame = blame(runs, typical(), tracebacks)
+            except InputError as error:
+                self._recording.warn(f"Ignored {error}")
+        self._steps.append(summary)
+        return summary, runs, path
+
+    def result(self) -> Summary:
+        recording, steps = self._recording, self._steps
+        _mark_slow_first_step(steps)
+        failures = [
+            {**failure, "source": recording.context.tracebacks.place(str(failure.get("op", "")))}
+            for failure in recording.failures
+        ]
+        return Summary(recording.path, steps, _overall(steps), self._cluster.result(), recording.missed, failures, recording.warnings)
+
+
+def summarize(recording: Recording, steps: List[Step]) -> Summary:
+    summarizer = Summarizer(recording)
+    if steps or not recording.failures:
+        for step, trace in recording.read(steps):
+            summarizer.add(step, trace)
+    return summarizer.result()
+
+
+def steady(steps: List[StepSummary]) -> List[StepSummary]:
+    return [step for step in steps if not step.warm_up] or steps
+
+
+def _mark_slow_first_step(steps: List[StepSummary]) -> None:
+    """For files that do not say whether their first run was the session's first."""
+    later = [step.wall_us for step in steps[1:] if step.wall_us]
+    if later and steps[0].run_us is None and (steps[0].wall_us or 0) > _WARM_UP_FACTOR * spread(later).median:
+        steps[0].warm_up = True
+
+
+def _overall(steps: List[StepSummary]) -> Optional[Overall]:
+    usable = [step for step in steady(steps) if step.breakdown]
+    if len(usable) < 2:
+        return None
+    wall = spread([step.wall_us or 0 for step in usable])
+    verdict = collections.Counter(str(step.verdict) for step in usable).most_common(1)[0][0]
+    typical = min((s for s in usable if s.verdict == verdict), key=lambda step: abs((step.wall_us or 0) - wall.median))
+    parts = [dataclasses.asdict(step.breakdown) for step in usable if step.breakdown]
+    totals = [{total.type: total.total_us for total in step.op_types} for step in usable]
+    op_types = {name: spread([step.get(name, 0) for step in totals]) for name in sorted(set().union(*totals))}
+    return Overall(
+        wall,
+        verdict,
+        next(index for index, step in enumerate(steps) if step is typical),
+        {name: spread([part[name] for part in parts]) for name in parts[0] if name.endswith("_us")},
+        dict(sorted(op_types.items(), key=lambda item: -item[1].median)),
+    )

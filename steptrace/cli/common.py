@@ -1,0 +1,43 @@
+"""Arguments and output that several commands share."""
+
+import argparse
+import math
+import sys
+from typing import Any, Callable
+
+from steptrace.views import json_view
+from steptrace.views.page import Page
+
+
+def add_path(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("path", metavar="PATH", help="a run folder or any trace file")
+    add_steps(parser)
+
+
+def add_steps(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--steps", "--step", help="which steps to read, like 99 or 10-20,99")
+
+
+def add_json(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+
+
+def positive(kind: Callable[[str], Any]) -> Callable[[str], Any]:
+    def parse(text: str) -> Any:
+        try:
+            if 0 < kind(text) < math.inf:
+                return kind(text)
+        except ValueError:
+            pass
+        raise argparse.ArgumentTypeError(f"{text!r} is not a {'whole ' if kind is int else ''}number above 0")
+
+    return parse
+
+
+def emit(options: argparse.Namespace, result: Any, page: Callable[[], Page]) -> None:
+    if options.json:
+        sys.stdout.write(json_view.dumps(result))
+    else:
+        from steptrace.views import terminal  # rich is slow to load, and --json has no use for it.
+
+        terminal.show(page())

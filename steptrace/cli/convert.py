@@ -1,0 +1,32 @@
+"""Converts traces. Several steps, tasks or inputs become one timeline or one CSV."""
+
+import argparse
+
+from steptrace.analysis.clock_offsets import aligned
+from steptrace.cli import common
+from steptrace.formats import export
+from steptrace.formats.reader import open_path
+from steptrace.formats.storage import save
+from steptrace.units import plural
+from steptrace.views.page import Line, warnings
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("inputs", metavar="IN", nargs="+", help="run folders or trace files")
+    parser.add_argument("output", metavar="OUT", help="its name chooses the format; a final .gz compresses it")
+    parser.add_argument("--to", choices=export.TARGETS, help="the format, where OUT's name does not say")
+    common.add_steps(parser)
+    common.add_json(parser)
+
+
+def run(options: argparse.Namespace) -> None:
+    target = options.to or export.target_for(options.output)
+    recordings = [open_path(path) for path in options.inputs]
+    read = [pair for each in recordings for pair in each.read(each.choose(options.steps, limit=None))]
+    steps, traces = [step for step, _ in read], aligned([trace for _, trace in read])
+    sources = [*options.inputs, *(trace.facts.source for trace in traces)]
+    save(options.output, export.render(list(zip(steps, traces)), target, options.output), sources)
+    notes = [text for each in recordings for text in each.warnings] + [text for each in traces for text in each.warnings]
+    result = {"output": options.output, "format": target, "steps": [trace.facts.step for trace in traces], "warnings": notes}
+    done = Line(f"Wrote {plural(len(traces), 'step')} to {options.output} ({target.replace('_', ' ')}).")
+    common.emit(options, result, lambda: [done, *warnings(notes)])

@@ -1,0 +1,34 @@
+"""Says what got slower or faster from A to B, judged against the spread over steps."""
+
+import argparse
+import re
+
+from steptrace.analysis.diff import DEFAULT_THRESHOLD, compare
+from steptrace.cli import common
+from steptrace.formats.reader import open_path
+from steptrace.views import diff_view
+
+
+def _percentage(text: str) -> float:
+    match = re.fullmatch(r"\s*(\d+(?:\.\d*)?|\.\d+)\s*(%?)", text)
+    if not match:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a percentage like 10%")
+    if not match[2] and 0 < float(match[1]) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} could be a fraction or a percentage: write it with %")
+    return float(match[1]) / 100
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("before", metavar="A", help="the baseline: a run folder or trace file")
+    parser.add_argument("after", metavar="B", help="the run to judge")
+    parser.add_argument("--fail_over", type=_percentage, metavar="10%", help="exit 1 if the step slowed by more than this")
+    common.add_steps(parser)
+    common.add_json(parser)
+
+
+def run(options: argparse.Namespace) -> int:
+    before, after = open_path(options.before), open_path(options.after)
+    threshold = DEFAULT_THRESHOLD if options.fail_over is None else options.fail_over
+    diff = compare(before, before.choose(options.steps), after, after.choose(options.steps), threshold)
+    common.emit(options, diff, lambda: diff_view.page(diff))
+    return int(diff.regressed and options.fail_over is not None)

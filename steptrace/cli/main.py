@@ -1,0 +1,85 @@
+"""Finds the command, runs it, and turns errors into one message and an exit code."""
+
+import argparse
+import importlib
+import os
+import sys
+from typing import List, NoReturn, Optional
+
+from steptrace.errors import InputError, SteptraceError, unknown
+from steptrace.version import __version__
+
+# A command's module is loaded only when it runs, so that each starts fast.
+COMMANDS = {
+    "summary": "where the time and memory went, and a verdict",
+    "report": "one self-contained HTML page",
+    "diff": "what changed between two runs, beyond noise",
+    "convert": "from one trace format to another",
+    "profile": "parameters, FLOPs, time and memory by scope, op, graph or source line",
+    "shell": "the same views, at a prompt that takes tfprof's syntax",
+    "advise": "ranked findings, each with a fix",
+    "checkpoint": "a checkpoint's tensors, or how two checkpoints differ",
+    "run": "traces an unmodified training script",
+    "simulate": "the predicted step time, with what-ifs",
+    "place": "places a graph on a cluster's devices",
+    "order": "makes one op wait for another",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}. See `{self.prog} --help`.")
+
+
+def _usage() -> str:
+    listed = "".join(f"  {name:<12}{purpose}\n" for name, purpose in COMMANDS.items())
+    return f"usage: steptrace COMMAND ...\n\nProfiles graph-mode TensorFlow training.\n\n{listed}\nEach command takes --help."
+
+
+def _dispatch(arguments: List[str]) -> int:
+    if not arguments or arguments[0] in ("-h", "--help", "help"):
+        print(_usage(), file=sys.stdout if arguments else sys.stderr)
+        return 0 if arguments else 2
+    if arguments[0] == "--version":
+        print(f"steptrace {__version__}")
+        return 0
+    if arguments[0] not in COMMANDS:
+        raise unknown("command", arguments[0], COMMANDS)
+    command = importlib.import_module(f"steptrace.cli.{arguments[0]}")
+    parser = _Parser(prog=f"steptrace {arguments[0]}", description=command.__doc__, allow_abbrev=False)
+    command.add_arguments(parser)
+    parse = getattr(command, "parse", argparse.ArgumentParser.parse_args)
+    return int(command.run(parse(parser, arguments[1:])) or 0)
+
+
+def main(arguments: Optional[List[str]] = None) -> int:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments[:1] == ["run"]:
+        return _run_script(arguments)
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="replace")  # An op's name may not fit the terminal's encoding.
+    try:
+        code = _dispatch(arguments)
+        sys.stdout.flush()
+        return code
+    except SteptraceError as error:
+        return _refuse(error)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except KeyboardInterrupt:
+        return 130
+
+
+def _run_script(arguments: List[str]) -> int:
+    """Ctrl-C, a broken pipe and the output streams are the script's own business."""
+    try:
+        return _dispatch(arguments)
+    except SteptraceError as error:
+        return _refuse(error)
+
+
+def _refuse(error: SteptraceError) -> int:
+    message = "".join(character if character.isprintable() or character == "\n" else "?" for character in str(error))
+    print(f"steptrace: {message}", file=sys.stderr)
+    return 2

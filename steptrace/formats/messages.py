@@ -1,0 +1,122 @@
+"""Recognises which TensorFlow message a file holds, in binary, text or JSON."""
+
+import re
+import warnings
+from typing import Any, Optional, Tuple
+
+from google.protobuf import message as protobuf
+
+from steptrace.errors import InputError
+from steptrace.formats import protos, raw
+from steptrace.formats.protos import Message
+
+_FIRST_FIELD = re.compile(r"\s*(?:#.*\s*)*(\w+)\s*:?\s*[{<\[]")
+_OP_TYPE = re.compile(r"[A-Za-z_][\w>.\-]*")
+_BY_FIELD = {
+    "stepstats": protos.RunMetadata,
+    "costgraph": protos.RunMetadata,
+    "partitiongraphs": protos.RunMetadata,
+    "devstats": protos.StepStats,
+    "metainfodef": protos.MetaGraphDef,
+    "graphdef": protos.MetaGraphDef,
+}
+NOT_A_TRACE = "not a timeline, step stats, run metadata, cost graph, graph or event file"
+
+
+def class_for(field: str, nodes_have_ops: bool) -> Any:
+    """The message with this top-level field, or None."""
+    if field == "node":
+        return protos.GraphDef if nodes_have_ops else protos.CostGraphDef
+    return _BY_FIELD.get(field.replace("_", "").lower())
+
+
+def from_text(text: str) -> Message:
+    from google.protobuf import text_format  # Slow to import, and seldom needed.
+
+    first = _FIRST_FIELD.match(text)
+    kind = first and class_for(first[1], bool(re.search(r'\bop\s*:\s*["\']', text[:100_000])))
+    if not kind:
+        raise InputError(f"this text is {NOT_A_TRACE}.")
+    try:
+        return text_format.Parse(text, kind(), allow_unknown_field=True)
+    except (text_format.ParseError, RecursionError) as error:
+        if text.count("{") > text.count("}"):
+            raise raw.cut_off(len(text)) from None
+        raise InputError(f"is not a valid text {kind.__name__}: {str(error)[:200]}") from None
+
+
+def from_json(content: Any) -> Message:
+    from google.protobuf import json_format
+
+    nodes = content.get("node")
+    has_ops = isinstance(nodes, list) and any(isinstance(node, dict) and "op" in node for node in nodes[:10])
+    kind = next(filter(None, (class_for(field, has_ops) for field in content)), None)
+    if not kind:
+        raise InputError(f"this JSON is {NOT_A_TRACE}.")
+    try:
+        return json_format.ParseDict(content, kind(), ignore_unknown_fields=True)
+    except json_format.ParseError as error:
+        raise InputError(f"is not a valid {kind.__name__}: {str(error)[:200]}") from None
+
+
+def from_binary(data: bytes) -> Message:
+    """The wire format names no types, so each is tried until one makes sense."""
+    for kind, makes_sense in (
+        (protos.RunMetadata, _is_run_metadata),
+        (protos.StepStats, _is_step_stats),
+        (protos.GraphDef, _is_graph),
+        (protos.CostGraphDef, _is_cost_graph),
+        (protos.MetaGraphDef, lambda meta: _is_graph(meta.graph_def)),
+    ):
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # protobuf 3 only warns of trailing rubbish.
+                message = kind.FromString(data)
+            if makes_sense(message):
+                return message
+        except (protobuf.DecodeError, UnicodeDecodeError, TypeError, RecursionError):
+            continue
+    if _ends_early(data):
+        raise raw.cut_off(len(data))
+    raise InputError(f"this binary file is {NOT_A_TRACE}.")
+
+
+def _is_step_stats(stats: Message) -> bool:
+    nodes = [node for device in stats.dev_stats for node in device.node_stats[:3]]
+    named = all(device.device.startswith("/") for device in stats.dev_stats)
+    return bool(stats.dev_stats) and named and all(node.node_name.isprintable() for node in nodes)
+
+
+def _is_graph(graph: Message) -> bool:
+    return bool(graph.node) and all(node.name and _OP_TYPE.fullmatch(node.op) for node in graph.node[:50])
+
+
+def _is_cost_graph(graph: Message) -> bool:
+    nodes = graph.node[:50]
+    return any(node.device.startswith("/") for node in nodes) and all(node.name.isprintable() for node in nodes)
+
+
+def _is_run_metadata(metadata: Message) -> bool:
+    if metadata.step_stats.dev_stats:
+        return _is_step_stats(metadata.step_stats)
+    return _is_cost_graph(metadata.cost_graph) or any(_is_graph(graph) for graph in metadata.partition_graphs)
+
+
+def _ends_early(data: bytes) -> bool:
+    """Whether the data is a row of length-prefixed fields, as all these messages are, that stops inside one."""
+    position = 0
+    while position < len(data) and data[position] in b"\x0a\x12\x1a\x22":
+        field = _varint(data, position + 1)
+        if field is None:
+            return True
+        position = sum(field)
+    return position > len(data)
+
+
+def _varint(data: bytes, position: int) -> Optional[Tuple[int, int]]:
+    value = 0
+    for count, byte in enumerate(data[position : position + 5]):
+        value |= (byte & 0x7F) << (7 * count)
+        if byte < 0x80:
+            return value, position + count + 1
+    return None

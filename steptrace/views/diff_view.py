@@ -1,0 +1,50 @@
+"""Lays out a comparison of two runs."""
+
+from typing import List
+
+from steptrace.analysis.diff import Change, Diff
+from steptrace.analysis.spread import MIN_SAMPLES, Spread
+from steptrace.units import duration, plural
+from steptrace.views.page import Line, Page, table, warnings
+
+
+def _with_spread(spread: Spread) -> str:
+    return duration(spread.median) + (f" ({duration(spread.low)} to {duration(spread.high)})" if spread.count > 1 else "")
+
+
+def _headline(diff: Diff) -> str:
+    time = diff.step_time
+    too_few = f"Too few steps to tell a change from noise: trace at least {MIN_SAMPLES} in each run, after the warm-up."
+    if time is None:
+        return too_few
+    figures = (
+        f"{_with_spread(time.before_us)} before, {_with_spread(time.after_us)} after, over "
+        f"{time.before_us.count} and {plural(time.after_us.count, diff.basis + ' step')}"
+    )
+    if not diff.conclusive:
+        return f"{too_few} The step took {figures}."
+    if time.direction == "same":
+        return f"No change in step time beyond noise and the {diff.threshold * 100:g}% threshold: {figures}."
+    causes = [change.name for change in diff.op_types if change.direction == time.direction]
+    cause = f" The largest change is in {causes[0]}." if causes else ""
+    return f"The step is {abs(time.change or 0):.0%} {time.direction}: {figures}.{cause}"
+
+
+def _changes(heading: str, changes: List[Change], top: int) -> Page:
+    rows = [
+        (
+            change.name, change.before_us, change.after_us, "new" if change.change is None else f"{change.change:+.0%}",
+            "may be noise" if change.direction == "same" else change.direction,
+        )
+        for change in changes[:top]
+    ]  # fmt: skip
+    return table((heading, ">Before", ">After", ">Change", "Judged"), rows, (str, _with_spread, _with_spread, str, str))
+
+
+def page(diff: Diff, top: int = 10) -> Page:
+    blocks: Page = [Line(_headline(diff), "headline"), *warnings(diff.warnings)]
+    blocks += _changes("Op type", diff.op_types, top) + _changes("Scope", diff.scopes, top)
+    for verb, ops in (("came", diff.added), ("went", diff.removed)):
+        rows = [(op.name, op.type, op.total_us) for op in ops[:top]]
+        blocks += table((f"{plural(len(ops), 'op')} {verb}", "Type", ">Time"), rows, (str, str, duration))
+    return blocks

@@ -1,0 +1,23 @@
+"""Results as plain data."""
+
+import dataclasses
+import json
+import math
+from typing import Any
+
+
+def plain(value: Any) -> Any:
+    """Dicts, lists and numbers, with whole numbers as ints."""
+    if isinstance(value, float):
+        return None if not math.isfinite(value) else int(value) if value.is_integer() else round(value, 4)
+    if isinstance(value, (str, int, type(None))):
+        return value
+    if dataclasses.is_dataclass(value):
+        return {field.name: plain(getattr(value, field.name)) for field in dataclasses.fields(value)}
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    return [plain(item) for item in value]
+
+
+def dumps(value: Any) -> str:
+    return json.dumps(plain(value)) + "\n"

@@ -1,0 +1,191 @@
+"""Lays out a summary: the answer first, then the evidence."""
+
+from typing import Any, Dict, Iterator, List, Optional
+
+from steptrace import names
+from steptrace.analysis.breakdown import TINY_US
+from steptrace.analysis.step_summary import OpTime, StepSummary
+from steptrace.analysis.summary import Overall, Summary
+from steptrace.formats.export import csv_chunks
+from steptrace.triggers import AfterSlowStep
+from steptrace.units import duration, plural, share, size, tidy
+from steptrace.views import cluster_view
+from steptrace.views.page import Line, Page, table, warnings
+
+_COUNT = "{:,}".format
+
+
+def title(step: StepSummary) -> str:
+    return f"Step {step.step}" + (f" of {step.task}" if step.task else "")
+
+
+def named(op: OpTime) -> str:
+    kind = "" if op.name.endswith(op.type) else f" [{op.type}]"
+    return f"{op.name}{kind}" + (f" ({op.source})" if op.source else "")
+
+
+def headline(step: StepSummary) -> str:
+    time, wall = step.breakdown, step.wall_us or 0
+    if time is None:
+        return f"{title(step)} is a cost graph: it has op times but no start times, so there is no wall time or verdict."
+
+    def part(micros: float) -> str:
+        return f"{duration(micros)} ({share(micros, wall)})"
+
+    culprit = step.culprit
+    if step.verdict == "input":
+        evidence = f"for {part(time.input_us)} every device waited on {named(culprit) if culprit else 'input'}"
+    elif step.verdict == "transfer":
+        slowest = f", most of all {step.transfers[0].tensor}" if step.transfers else f" in {named(culprit)}" if culprit else ""
+        evidence = f"for {part(time.transfer_us)} every device waited on transfers{slowest}"
+    elif step.verdict == "overhead":
+        evidence = f"for {part(time.idle_us + time.tiny_us)} nothing ran, or only its {plural(time.tiny_ops, 'op')} under {TINY_US} us"
+    else:
+        top = f", and the costliest is {named(culprit)} at {duration(culprit.total_us)}" if culprit else ""
+        evidence = f"ops ran for {part(time.compute_us)}{top}"
+    return f"{title(step)} {'would take' if step.simulated else 'took'} {duration(wall)} and is {step.verdict}-bound: {evidence}."
+
+
+def notes(step: StepSummary) -> Page:
+    """What a reader must know before trusting the step's figures."""
+    found = list(step.warnings)
+    if step.kernel_times_missing:
+        found.append(
+            "This GPU trace has no kernel times (CUPTI was missing, or the level was SOFTWARE_TRACE). GPU ops show only "
+            "their launch, so the verdict may be wrong. Put libcupti on LD_LIBRARY_PATH and trace again."
+        )
+    if step.warm_up:
+        found.append("This is a warm-up step: it includes one-off allocation and autotuning. Trace a later one too.")
+    if step.trigger == AfterSlowStep.name:
+        found.append("This is the step that followed a slow one. The slow step itself was not traced.")
+    if step.blame:
+        op = step.blame.op
+        cause = f"{named(op)} took {duration(op.total_us)} against its usual {duration(step.blame.typical_us)}" if op else ""
+        found.append(
+            f"The flight recorder kept {title(step).lower()} (a typical one takes {duration(step.blame.typical_wall_us)}): "
+            f"{cause or 'the time was lost outside its ops'}."
+        )
+    if step.between_runs_us and step.untraced_us and step.between_runs_us > max(step.untraced_us / 2, 1000):
+        found.append(f"The loop also spends {duration(step.between_runs_us)} between steps, in Python or in other runs.")
+    page = warnings(found)
+    if step.run_us and step.untraced_us and not step.warm_up and not step.blame:
+        ratio = step.run_us / step.untraced_us
+        text = f"With tracing the run call took {duration(step.run_us)}, {ratio:.2f}x an untraced one ({duration(step.untraced_us)})."
+        page.append(Line(text, "note"))
+    return page
+
+
+def op_tables(step: StepSummary, top: Optional[int], overall: Optional[Overall] = None) -> Page:
+    total = sum(each.total_us for each in step.op_types)
+    spreads = overall.op_types if overall else {}
+
+    def across(op_type: str) -> Optional[str]:
+        spread = spreads.get(op_type)
+        return spread and f"{duration(spread.median)} ({duration(spread.low)} to {duration(spread.high)})" or None
+
+    rows = [
+        (t.type + ("" if t.kind == "compute" else " (waiting)"), t.count, t.total_us, t.total_us, t.launch_us, across(t.type))
+        for t in step.op_types[:top]
+    ]
+    formats = (str, _COUNT, duration, lambda micros: share(micros, total), duration, str)
+    headings = ("Op type", ">Count", ">Time", ">Share", ">Launch", ">Median (quartiles)")
+    scopes = [(scope.name, scope.count, scope.total_us, scope.total_us) for scope in step.scopes[: top and max(top // 2, 1)]]
+    return table(headings, rows, formats) + table(("Scope", ">Count", ">Time", ">Share"), scopes, formats)
+
+
+def device_table(step: StepSummary) -> Page:
+    rows = [
+        (names.short_device(use.name), use.ops, use.busy_us, use.busy_us if step.wall_us else None, use.launch_us)
+        for use in step.devices
+    ]
+    formats = (str, _COUNT, duration, lambda micros: share(micros, step.wall_us or 0), duration)
+    return table(("Device", ">Ops", ">Busy", ">Use", ">Launch"), rows, formats)
+
+
+def transfer_table(step: StepSummary, top: Optional[int]) -> Page:
+    rows = [
+        (t.tensor, f"{names.short_device(t.source) or '?'} -> {names.short_device(t.destination) or '?'}", t.bytes, t.total_us)
+        for t in step.transfers[:top]
+    ]
+    return table(("Transfer", "Route", ">Size", ">Time"), rows, (str, str, size, duration))
+
+
+def memory_tables(step: StepSummary, top: Optional[int]) -> Page:
+    if not step.memory:
+        return [Line("Memory: this trace has no allocation records.", "note")]
+    peaks = ", ".join(f"{peak.allocator} {size(peak.peak_bytes)} at {duration(peak.at_us)}" for peak in step.memory)
+    rows = [
+        (holder.op, " ".join("x".join(map(str, shape)) or "scalar" for shape in holder.shapes[:2]), holder.bytes, holder.source)
+        for holder in step.memory[0].holders[:top]
+    ]
+    held = table(("Alive at the peak", "Output", ">Size", "Made at"), rows, (str, str, size, str))
+    return [Line(f"Peak memory allocated in the step: {peaks}."), *held]
+
+
+def time_lines(step: StepSummary) -> Page:
+    page: Page = []
+    time, path = step.breakdown, step.critical_path
+    if time:
+        parts = zip(("compute", "input wait", "transfer", "idle"), (time.compute_us, time.input_us, time.transfer_us, time.idle_us))
+        page.append(Line("Wall time: " + ", ".join(f"{n} {duration(t)} ({share(t, step.wall_us or 0)})" for n, t in parts) + "."))
+    page.append(Line("Op time: " + ", ".join(f"{phase.name} {duration(phase.total_us)}" for phase in step.phases) + "."))
+    if path.op_count > 1:
+        longest = sorted(path.ops, key=lambda op: -op.total_us)[:2]
+        through = " and ".join(f"{op.name} ({duration(op.total_us)})" for op in longest)
+        page.append(Line(f"Critical path: {duration(path.length_us)} over {plural(path.op_count, 'op')}, through {through}."))
+    return page
+
+
+def failure_line(failure: Dict[str, Any]) -> Line:
+    where = f" in {failure['op']} [{failure.get('op_type')}]" if failure.get("op") else ""
+    source = f" ({failure['source']})" if failure.get("source") else ""
+    lines = [line.strip() for line in str(failure.get("message", "")).splitlines() if line.strip()]
+    cause = next((line for line in lines if "OOM" in line), lines[0] if lines else "")
+    task = f" of {failure['task']}" if failure.get("task") else ""
+    return Line(f"Step {failure.get('step')}{task} died of {failure.get('error')}{where}{source}: {cause[:300]}", "warning")
+
+
+def run_notes(summary: Summary) -> Page:
+    page: Page = [*map(failure_line, summary.failures[-3:]), *warnings(summary.warnings)]
+    # In a cluster the counter always jumps, and the step traced in its place is listed.
+    missed = [entry for entry in summary.missed if "jumped" not in str(entry.get("reason"))]
+    if missed:
+        more = f" {len(missed) - 1} more are in the manifest." if len(missed) > 1 else ""
+        page += warnings([f"Step {missed[0].get('step')} was missed: {missed[0].get('reason')}.{more}"])
+    return page
+
+
+def overall_line(overall: Overall) -> Line:
+    wall = overall.wall_us
+    return Line(
+        f"Over {plural(wall.count, 'step')} the median is {duration(wall.median)} (quartiles {duration(wall.low)} to "
+        f"{duration(wall.high)}, range {duration(wall.min)} to {duration(wall.max)}); most are {overall.verdict}-bound."
+    )
+
+
+def page(summary: Summary, top: int = 8) -> Page:
+    step = summary.focus
+    if step is None:
+        return run_notes(summary)
+    blocks: Page = [Line(headline(step), "headline")]
+    blocks += cluster_view.findings(summary.cluster) if summary.cluster else []
+    blocks += [overall_line(summary.overall)] if summary.overall else []
+    blocks += run_notes(summary)
+    others = [other for other in summary.steps if other is not step]
+    warm_ups = [str(other.step) for other in others if other.warm_up]
+    blocks += [Line(f"Left out as warm-up: step {', '.join(warm_ups)}.", "note")] if warm_ups and not step.warm_up else []
+    for other in [other for other in others if other.blame][-5:]:
+        blocks += [line for line in notes(other) if isinstance(line, Line) and "flight recorder" in line.text]
+    few = max(top // 2 - 1, 1)
+    blocks += notes(step) + time_lines(step) + device_table(step) + op_tables(step, top, summary.overall)
+    blocks += transfer_table(step, few) + memory_tables(step, few)
+    return blocks + (cluster_view.tables(summary.cluster, top) if summary.cluster else [])
+
+
+def csv(summary: Summary) -> Iterator[str]:
+    rows: List[Any] = [
+        (step.step, step.task, step.wall_us and tidy(step.wall_us), step.verdict, each.type, each.kind, each.count, tidy(each.total_us))
+        for step in summary.steps
+        for each in step.op_types
+    ]
+    return csv_chunks(("step", "task", "wall_us", "verdict", "type", "kind", "count", "total_us"), rows)
