@@ -15,7 +15,7 @@ if sys.platform != "win32":
     import fcntl
 
 
-def check_writable(path: str) -> None:
+def check_writable(path: str, what: str = "traces") -> None:
     storage = storage_for(path)
     probe = os.path.join(path, f".probe.{uuid.uuid4().hex[:8]}.partial")
     try:
@@ -26,7 +26,7 @@ def check_writable(path: str) -> None:
             storage.remove(probe)
     except (OSError, tf.errors.OpError) as error:
         cause = getattr(error, "strerror", None) or getattr(error, "message", error)
-        raise FolderError(f"{path}: cannot write traces there ({cause}). Choose another output_dir.") from None
+        raise FolderError(f"{path}: cannot write {what} there ({cause}). Choose another folder.") from None
 
 
 class Claim:

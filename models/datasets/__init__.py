@@ -1,0 +1,1 @@
+"""Reading, downloading and generating the reference trainers' data, with numpy alone."""

@@ -1,0 +1,111 @@
+"""Finds a dataset: in a given folder, in the cache, on the network, or failing those by generating it."""
+
+import hashlib
+import http.client
+import os
+import sys
+import urllib.request
+import zlib
+from dataclasses import dataclass
+from typing import Any, Callable, NamedTuple, Optional, Sequence, Tuple
+
+import numpy as np
+
+from steptrace.errors import InputError
+from steptrace.formats.storage import save
+
+SYNTHETIC = "synthetic"
+CLASSES = 10
+_TIMEOUT_SECS = 30
+
+
+class Split(NamedTuple):
+    images: Any  # uint8: example, height, width, channel.
+    labels: Any
+
+
+class Data(NamedTuple):
+    train: Split
+    test: Split
+    origin: str  # A path, or SYNTHETIC.
+
+
+class Download(NamedTuple):
+    name: str
+    algorithm: str
+    checksum: str
+    of_unpacked: bool
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    image_shape: Tuple[int, int, int]
+    read: Callable[[str], Tuple[Split, Split]]
+    url: str
+    downloads: Sequence[Download]
+
+    def load(self, data_dir: Optional[str]) -> Data:
+        if data_dir == SYNTHETIC:
+            return self._synthetic()
+        if data_dir:
+            path = os.path.expanduser(data_dir)
+            if not os.path.exists(path):
+                raise InputError(f"{data_dir}: no such data folder. Leave out --data_dir to download {self.name}.")
+            return Data(*self.read(path), path)
+        cache = os.path.join(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "steptrace", self.name)
+        try:
+            for download in self.downloads:
+                if not os.path.exists(os.path.join(cache, download.name)):
+                    save(os.path.join(cache, download.name), self._fetch(download))
+        except _Offline as error:
+            rule = "!" * 79
+            print(
+                f"{rule}\nWARNING: could not download {self.name} ({error}).\n"
+                f"Training on SYNTHETIC data: step times are real, accuracy means nothing.\n"
+                f"To use the real data, pass --data_dir.\n{rule}",
+                file=sys.stderr,
+            )
+            return self._synthetic()
+        return Data(*self.read(cache), cache)
+
+    def _fetch(self, download: Download) -> bytes:
+        url = self.url + download.name
+        print(f"Downloading {url}", file=sys.stderr)
+        try:
+            with urllib.request.urlopen(url, timeout=_TIMEOUT_SECS) as response:
+                content: bytes = response.read()
+        except (OSError, http.client.HTTPException) as error:
+            raise _Offline(getattr(error, "reason", error)) from None
+        try:
+            checked = zlib.decompress(content, 16 + zlib.MAX_WBITS) if download.of_unpacked else content
+        except zlib.error:
+            checked = content
+        if hashlib.new(download.algorithm, checked).hexdigest() != download.checksum:
+            raise InputError(f"{url}: the download has the wrong checksum, so it was not kept. Try again, or pass --data_dir.")
+        return content
+
+    def _synthetic(self) -> Data:
+        """Noise around one pattern for each class, so that there is something to learn."""
+        random = np.random.RandomState(0)
+        height, width, channels = self.image_shape
+        patterns = random.randint(0, 160, (CLASSES, 4, 4, channels)).repeat(height // 4, 1).repeat(width // 4, 2)
+
+        def split(count: int) -> Split:
+            labels = random.randint(0, CLASSES, count)
+            noise = random.randint(0, 96, (count, *self.image_shape))
+            return Split((patterns[labels] + noise).astype(np.uint8), labels.astype(np.int32))
+
+        return Data(split(2048), split(256), SYNTHETIC)
+
+
+class _Offline(Exception):
+    pass
+
+
+def checked_split(images: Any, labels: Any, path: str) -> Split:
+    if not len(labels) or len(images) != len(labels):
+        raise InputError(f"{path}: has {len(labels):,} labels for {len(images):,} images.")
+    if labels.min() < 0 or labels.max() >= CLASSES:
+        raise InputError(f"{path}: has labels outside 0 to {CLASSES - 1}, so it is corrupt or another dataset.")
+    return Split(images, labels.astype(np.int32))

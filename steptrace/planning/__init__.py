@@ -1,0 +1,1 @@
+"""Predicting a step, and changing where and when its ops run."""
