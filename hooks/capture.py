@@ -53,16 +53,6 @@ class Capture:
         return proto_json.dumps(self.metadata.step_stats if kind == "step_stats" else self.metadata.cost_graph)
 
 
-def export_graph(graph: Any) -> bytes:
-    """A `MetaGraphDef` with shapes, and with the collections that are sure to serialize."""
-    keys = tf.GraphKeys
-    wanted = [keys.GLOBAL_VARIABLES, keys.TRAINABLE_VARIABLES, keys.LOCAL_VARIABLES, keys.GLOBAL_STEP, keys.TRAIN_OP]
-    with graph.as_default():
-        collections = [key for key in wanted if graph.get_collection(key)]
-        meta = tf.train.export_meta_graph(graph=graph, collection_list=collections)
-    return bytes(meta.SerializeToString(deterministic=True))
-
-
 def add_to_tensorboard(folder: str, graph: Any, capture: Capture) -> None:
     event = tf.Event(step=capture.step, wall_time=time.time())
     event.tagged_run_metadata.tag = f"step_{capture.step}"

@@ -14,9 +14,10 @@ from steptrace.errors import FolderError, InputError
 from steptrace.formats import layout
 from steptrace.formats.manifest import Entry, Manifest
 from steptrace.formats.step_times import StepTimes
+from steptrace.formats.tensorflow_bridge import export_graph
 from steptrace.formats.tracebacks import Tracebacks
 from steptrace.hooks import compat
-from steptrace.hooks.capture import Capture, add_to_tensorboard, export_graph
+from steptrace.hooks.capture import Capture, add_to_tensorboard
 from steptrace.hooks.destination import Destination
 from steptrace.hooks.folder_claim import Claim
 from steptrace.hooks.gfile_storage import storage_for
@@ -71,7 +72,7 @@ class RunFolder:
         self._header: Entry = {}
         self._warned = self._save_queued = False
         self._stored_graph: Any = None
-        self._tensorboard_bytes = 0
+        self._store_again_at = self._tensorboard_bytes = 0
         try:
             self._resume(destination)
         except (InputError, OSError, compat.tf.errors.OpError) as error:
@@ -218,9 +219,11 @@ class RunFolder:
             self._shelf.write(layout.STEP_TIMES, self._times.dumps())
 
     def _store_graph(self, graph: Any) -> None:
-        if self._stored_graph is not graph:
-            self._stored_graph = graph
-            self._shelf.store_graph(export_graph(graph), lambda: Tracebacks.of_graph(graph).dumps())
+        """Once; and again when a plain loop's graph has doubled or first grows, so that the new ops' lines are known."""
+        if self._stored_graph is not graph or graph.version >= self._store_again_at:
+            self._store_again_at = 2 * graph.version if self._stored_graph is graph else graph.version + 1
+            grown, self._stored_graph = self._stored_graph is graph, graph
+            self._shelf.store_graph(export_graph(graph), lambda: Tracebacks.of_graph(graph).dumps(), grown)
 
     def _write_step(self, capture: Capture, graph: Any, extras: Entry) -> None:
         self._restore_folder()

@@ -66,14 +66,14 @@ class Shelf:
                 self.manifest.steps.append(entry)
         self.manifest.missed = [missed for missed in self.manifest.missed if missed.get("step") != entry["step"]]
 
-    def store_graph(self, graph: bytes, tracebacks: Callable[[], str]) -> None:
-        """Once. If an earlier job's graph differs, it moves to a subfolder that its steps then point to."""
+    def store_graph(self, graph: bytes, tracebacks: Callable[[], str], grown: bool) -> None:
+        """If an earlier job's graph differs, it moves to a subfolder that its steps then point to."""
         digest = hashlib.sha1(graph).hexdigest()
         previous = self.manifest.header.get("graph_sha1")
         if previous == digest:
             return
         users = [entry for entry in self.manifest.steps + self.manifest.earlier if "graph_in" not in entry]
-        if previous and users:
+        if previous and users and not grown:
             present = [name for name in _GRAPH_FILES if self.storage.exists(self.full(name))]
             folder = self._move_to_earlier(present, _GRAPH_FILES)
             for entry in users:

@@ -5,6 +5,7 @@ import logging
 import os
 import statistics
 import threading
+import uuid
 import weakref
 from time import perf_counter
 from typing import Any, Deque, Dict, List, Optional, Tuple
@@ -52,7 +53,7 @@ class Tracer:
         self._roles = roles or StepRoles(self._graph, destination.stage == TRAIN, skip_housekeeping=False)
         self._counter = StepCounter(self._read_global_step, shared=bool(getattr(session, "sess_str", "")))
         self._lock = threading.RLock()
-        self._pid = os.getpid()
+        self._pid, self._id = os.getpid(), uuid.uuid4().hex[:8]
         self._subscriptions: List[Subscription] = []
         self._triggers: List[Trigger] = []
         self._target = NEVER
@@ -256,6 +257,7 @@ class Tracer:
         return Facts(
             step=step,
             task=self._destination.task,
+            session=self._id,
             first_run=not self._steps,
             trigger=triggers[0].name if triggers else "",
             run_us=round(run_secs * 1e6),

@@ -1,19 +1,21 @@
 """Profiles graph-mode TensorFlow training. Importing this package loads neither TensorFlow nor numpy."""
 
 import importlib
-from typing import TYPE_CHECKING, Any, List
+from typing import Any, List
 
 from steptrace.errors import FolderError, InputError, SteptraceError
 from steptrace.version import __version__
 
-if TYPE_CHECKING:
-    from steptrace.api import Run, load
-
 _HOMES = {
+    "ProfileOptionBuilder": "analysis.profile_options",
+    "Profiler": "api",
     "Run": "api",
+    "attach": "hooks.attaching",
     "load": "api",
+    "profile": "api",
 }
-__all__ = ["FolderError", "InputError", "Run", "SteptraceError", "__version__", "load"]
+__all__ = ["FolderError", "InputError", "SteptraceError", "__version__"]
+__all__ += list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:

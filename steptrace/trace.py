@@ -50,6 +50,7 @@ class Facts:
     step: Optional[int] = None
     task: str = ""
     source: str = ""
+    session: str = ""  # The same for the steps of one session, and different after a restart.
     timed: bool = True  # False for a cost graph, which has durations but no start times.
     simulated: bool = False
     first_run: bool = False

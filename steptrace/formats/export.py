@@ -16,7 +16,7 @@ from steptrace.units import tidy
 
 TARGETS = ("timeline", "step_stats", "run_metadata", "cost_graph", "csv")
 _BINARY, _TEXT = (".pb", ".bin", ".meta"), (".pbtxt", ".txt", ".prototxt")
-_COLUMNS = ("step", "task", "device", "name", "type", "kind", "start_us", "total_us", "host_us", "kernel_us", "output_bytes")
+COLUMNS = ("step", "task", "device", "name", "type", "kind", "start_us", "total_us", "host_us", "kernel_us", "output_bytes")
 
 
 def _extension(path: str) -> str:
@@ -39,7 +39,7 @@ def render(steps: List[Tuple[Step, Trace]], target: str, path: str) -> Content:
     traces = [trace for _, trace in steps]
     source = traces[0].facts.source
     if target == "csv":
-        return csv_chunks(_COLUMNS, (row for trace in traces for row in _executions(trace)))
+        return csv_chunks(COLUMNS, (row for trace in traces for row in rows(trace)))
     if target != "cost_graph" and not all(trace.facts.timed for trace in traces):
         raise InputError(f"{source}: a cost graph has no start times, so it cannot become a {target.replace('_', ' ')}.")
     if target == "timeline":
@@ -65,7 +65,7 @@ def serialize(message: Message, path: str, binary: bool = False) -> Content:
     return proto_json.dumps(message)
 
 
-def _executions(trace: Trace) -> Iterator[Sequence[Any]]:
+def rows(trace: Trace) -> Iterator[Sequence[Any]]:
     runs = Executions(trace)
     origin, facts = runs.span()[0], trace.facts
     columns = (runs.op, runs.device, runs.kind, runs.start, runs.cost_us, runs.host_us, runs.kernel_us, runs.launched)
@@ -78,11 +78,11 @@ def _executions(trace: Trace) -> Iterator[Sequence[Any]]:
         )  # fmt: skip
 
 
-def csv_chunks(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> Iterator[str]:
+def csv_chunks(header: Sequence[str], records: Iterable[Sequence[Any]]) -> Iterator[str]:
     text = io.StringIO()
     table = csv.writer(text)
     table.writerow(header)
-    for row in rows:
+    for row in records:
         table.writerow(map(_inert, row))
         if text.tell() > 1 << 20:
             yield text.getvalue()

@@ -27,6 +27,11 @@ _DTYPE_BYTES = {
     for name in group.split()
 }
 REF_DTYPE_OFFSET = 100
+_FLOATS = {DTYPES["DT_" + name] for name in ("HALF", "BFLOAT16", "FLOAT", "DOUBLE", "COMPLEX64", "COMPLEX128")}
+
+
+def is_float(dtype: int) -> bool:
+    return dtype % REF_DTYPE_OFFSET in _FLOATS
 
 
 def dtype_bytes(dtype: int) -> int:

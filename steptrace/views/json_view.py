@@ -9,13 +9,15 @@ from typing import Any
 def plain(value: Any) -> Any:
     """Dicts, lists and numbers, with whole numbers as ints."""
     if isinstance(value, float):
-        return None if not math.isfinite(value) else int(value) if value.is_integer() else round(value, 4)
+        return None if not math.isfinite(value) else int(value) if value.is_integer() else value
     if isinstance(value, (str, int, type(None))):
         return value
     if dataclasses.is_dataclass(value):
         return {field.name: plain(getattr(value, field.name)) for field in dataclasses.fields(value)}
     if isinstance(value, dict):
         return {key: plain(item) for key, item in value.items()}
+    if hasattr(value, "_asdict"):
+        return plain(value._asdict())
     return [plain(item) for item in value]
 
 

@@ -1,0 +1,23 @@
+"""Writes one HTML page that needs no network."""
+
+import argparse
+
+from steptrace.cli import common
+from steptrace.formats.reader import open_path
+from steptrace.formats.storage import save
+from steptrace.views import report
+from steptrace.views.page import Line, warnings
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    common.add_path(parser)
+    parser.add_argument("-o", "--output", default="report.html", help="the page to write (default: report.html)")
+    common.add_json(parser)
+
+
+def run(options: argparse.Namespace) -> None:
+    recording = open_path(options.path)
+    steps = recording.choose(options.steps, report.STEP_LIMIT)
+    save(options.output, report.render(recording, steps), [options.path])
+    result = {"output": options.output, "steps": [step.facts.step for step in steps], "warnings": recording.warnings}
+    common.emit(options, result, lambda: [Line(f"Wrote {options.output}."), *warnings(recording.warnings)])

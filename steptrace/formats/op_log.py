@@ -1,0 +1,64 @@
+"""tfprof's `OpLogProto`: user-defined op types and FLOPs, and tracebacks."""
+
+from typing import Any, Iterable, List, NamedTuple, Optional
+
+from google.protobuf import json_format, text_format
+from tensorboard.compat.proto import tfprof_log_pb2
+
+from steptrace.errors import InputError
+from steptrace.formats import protos, raw, trace_file
+from steptrace.formats.protos import Message
+from steptrace.formats.tracebacks import Frame, Stack
+
+OpLogProto: Any = tfprof_log_pb2.OpLogProto
+
+
+class LoggedOp(NamedTuple):
+    name: str
+    types: List[str]
+    float_ops: Optional[int]
+    stack: Stack
+
+
+def read(source: Any) -> List[LoggedOp]:
+    """From a message, or a binary, text or JSON file."""
+    log = protos.convert(source, OpLogProto) if hasattr(source, "SerializeToString") else _read_file(str(source))
+    strings = dict(log.id_to_string)
+
+    def frame(trace: Message) -> Frame:
+        file, function = strings.get(trace.file_id, trace.file), strings.get(trace.function_id, trace.function)
+        return Frame(file, trace.lineno, function, strings.get(trace.line_id, trace.line))
+
+    return [
+        LoggedOp(entry.name, list(entry.types), entry.float_ops or None, tuple(map(frame, entry.code_def.traces)))
+        for entry in log.log_entries
+    ]
+
+
+def _read_file(path: str) -> Message:
+    with trace_file.blaming(path):
+        data = raw.read(path)
+        try:
+            if raw.is_text(data):
+                text = raw.decode(data)
+                log = (json_format.Parse if text.lstrip().startswith("{") else text_format.Parse)(text, OpLogProto())
+            else:
+                log = OpLogProto.FromString(data)
+        except (json_format.ParseError, text_format.ParseError):
+            log = OpLogProto()
+        if not log.log_entries:
+            raise InputError("is not an OpLogProto with entries.")
+        return log
+
+
+def build(ops: Iterable[LoggedOp]) -> Message:
+    log, ids = OpLogProto(), {"": 0}
+    for op in ops:
+        entry = log.log_entries.add(name=op.name, types=op.types, float_ops=op.float_ops or 0)
+        for frame in op.stack:
+            file, function, text = (ids.setdefault(part, len(ids)) for part in (frame.file, frame.function, frame.text))
+            entry.code_def.traces.add(file_id=file, lineno=frame.line, function_id=function, line_id=text)
+    for text, number in ids.items():
+        if number:
+            log.id_to_string[number] = text
+    return log

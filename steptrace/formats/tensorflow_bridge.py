@@ -1,0 +1,100 @@
+"""The few jobs that need TensorFlow itself. It is imported only when one is asked for."""
+
+import contextlib
+import logging
+import os
+import sys
+from typing import Any, Dict, Iterator, Optional, Sequence
+
+from steptrace.errors import InputError, unknown
+from steptrace.formats import protos
+from steptrace.formats.protos import Message
+
+_BATCHED_SOURCES = {"Placeholder": "shape", "PlaceholderWithDefault": "shape", "IteratorGetNext": "output_shapes"}
+
+
+class NoTensorFlowError(InputError):
+    pass
+
+
+def _tensorflow(purpose: str) -> Any:
+    first_import = "tensorflow" not in sys.modules
+    if first_import:
+        os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    try:
+        import tensorflow
+    except ImportError:
+        raise NoTensorFlowError(f"{purpose} needs TensorFlow. Install steptrace's extra [tf1] or [tf2].") from None
+    if first_import:
+        logging.getLogger("tensorflow").setLevel(logging.ERROR)
+    return tensorflow.compat.v1
+
+
+def export_graph(graph: Any) -> bytes:
+    """A live graph as a `MetaGraphDef` with shapes, and with the collections that are sure to serialize."""
+    tf = _tensorflow("reading a live graph")
+    keys = tf.GraphKeys
+    wanted = [keys.GLOBAL_VARIABLES, keys.TRAINABLE_VARIABLES, keys.LOCAL_VARIABLES, keys.GLOBAL_STEP]
+    with graph.as_default():
+        # An empty list would mean all of them.
+        meta = tf.train.export_meta_graph(graph=graph, collection_list=[keys.TRAIN_OP, *filter(graph.get_collection, wanted)])
+    return bytes(meta.SerializeToString(deterministic=True))
+
+
+def with_inferred_shapes(graph_def: Message, batch_size: Optional[int], input_shapes: Dict[str, Sequence[int]]) -> Message:
+    """A copy with `_output_shapes` on every node, after giving the inputs their sizes."""
+    tf = _tensorflow("inferring a graph's shapes")
+    source = protos.convert(graph_def, tf.GraphDef)
+    inputs = {node.name: node for node in source.node if node.op in _BATCHED_SOURCES}
+    for name, sizes in input_shapes.items():
+        name = name[:-2] if name.endswith(":0") else name
+        if name not in inputs or inputs[name].op == "IteratorGetNext":
+            raise unknown("placeholder", name, [each for each, node in inputs.items() if node.op != "IteratorGetNext"])
+        inputs[name].attr["shape"].shape.CopyFrom(tf.TensorShape(sizes).as_proto())
+    for node in inputs.values():
+        attribute = node.attr[_BATCHED_SOURCES[node.op]]
+        for shape in attribute.list.shape if attribute.HasField("list") else [attribute.shape]:
+            if batch_size and shape.dim and shape.dim[0].size < 0:
+                shape.dim[0].size = batch_size
+    for node in source.node:
+        if "_output_shapes" in node.attr and (input_shapes or node.name in inputs):
+            del node.attr["_output_shapes"]
+    with tf.Graph().as_default() as graph:
+        try:
+            tf.import_graph_def(source, name="")
+        except (ValueError, tf.errors.OpError) as error:
+            raise InputError(f"TensorFlow cannot infer this graph's shapes: {str(error).splitlines()[0][:300]}") from None
+        return protos.convert(graph.as_graph_def(add_shapes=True), protos.GraphDef)
+
+
+class Checkpoint:
+    """A checkpoint's tensors. `path` may be its prefix, any of its files, or its folder."""
+
+    def __init__(self, path: str) -> None:
+        if not os.path.isdir(os.path.dirname(path) or ".") and "://" not in path:
+            raise InputError(f"{path}: no such file or folder.")
+        self._tf, self.path = _tensorflow("reading a checkpoint"), self._prefix(path)
+        with self._explaining():
+            self._reader = self._tf.train.load_checkpoint(self.path)
+            self.shapes: Dict[str, Sequence[int]] = self._reader.get_variable_to_shape_map()
+            self.dtypes = {name: dtype.name for name, dtype in self._reader.get_variable_to_dtype_map().items()}
+
+    @staticmethod
+    def _prefix(path: str) -> str:
+        stem, extension = os.path.splitext(path)
+        if extension in (".index", ".meta") or extension.startswith(".data-"):
+            return stem
+        saved_model = os.path.join(path, "variables", "variables")
+        return saved_model if os.path.exists(saved_model + ".index") else path
+
+    def tensor(self, name: str) -> Any:
+        with self._explaining():
+            return self._reader.get_tensor(name)
+
+    @contextlib.contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except (ValueError, RuntimeError, IndexError, self._tf.errors.OpError) as error:
+            cause = str(getattr(error, "message", error)).splitlines()[0][:200]
+            raise InputError(f"{self.path}: is not a readable checkpoint ({cause}).") from None

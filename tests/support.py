@@ -1,0 +1,102 @@
+import contextlib
+import io
+import json
+import os
+import pathlib
+import re
+import subprocess
+import sys
+from typing import NamedTuple
+
+import pytest
+
+from steptrace.cli.main import main
+
+ROOT = pathlib.Path(__file__).absolute().parent.parent
+FIXTURES = ROOT / "tests" / "fixtures"
+SCRIPTS = ROOT / "tests" / "scripts"
+SHARED = pathlib.Path(os.environ.get("STEPTRACE_SHARED") or ROOT.parent / "shared")
+
+
+def shared(name):
+    if not (SHARED / name).exists():
+        pytest.skip(f"needs {name} in ../shared or $STEPTRACE_SHARED")
+    return SHARED / name
+
+
+class Result(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+
+def cli(*arguments):
+    out, err = io.StringIO(), io.StringIO()
+    with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+        code = main([str(argument) for argument in arguments])
+    return Result(code, out.getvalue(), err.getvalue())
+
+
+def cli_json(*arguments):
+    result = cli(*arguments, "--json")
+    assert result.code == 0, result.err
+    return json.loads(result.out)
+
+
+def refusal(*arguments):
+    """The one line that a refused command prints."""
+    result = cli(*arguments)
+    assert (result.code, result.out, result.err.count("\n")) == (2, "", 1), result
+    return result.err
+
+
+def start(*arguments, env=None, **options):
+    variables = {**os.environ, "PYTHONPATH": os.pathsep.join([str(ROOT), str(SCRIPTS)]), **(env or {})}
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
+    return subprocess.Popen([sys.executable, *map(str, arguments)], env=variables, universal_newlines=True, **options)
+
+
+def finish(process, code=0, timeout=240):
+    try:
+        out, err = process.communicate(timeout=timeout)
+    finally:
+        process.kill()
+    assert process.returncode == code, (err or "")[-3000:]
+    return Result(process.returncode, out, err)
+
+
+def python(*arguments, code=0, **options):
+    return finish(start(*arguments, **options), code)
+
+
+def steps_in(folder, kind="timeline"):
+    matches = (re.fullmatch(kind + r"-(\d+)\..*", name) for name in os.listdir(str(folder)))
+    return sorted(int(match[1]) for match in matches if match)
+
+
+def manifest(folder):
+    return json.loads((pathlib.Path(folder) / "manifest.json").read_text())
+
+
+def missed(folder):
+    return {entry["step"]: entry["reason"] for entry in manifest(folder)["missed"]}
+
+
+CPU, GPU = "/job:localhost/replica:0/task:0/device:CPU:0", "/job:localhost/replica:0/task:0/device:GPU:0"
+EPOCH = 1_500_000_000_000_000
+
+
+def timeline(events):
+    """A document as TensorFlow's Timeline writes it, from (row, name, type, start, duration, *inputs)."""
+    rows = list(dict.fromkeys(event[0] for event in events))
+    document = [{"ph": "M", "name": "process_name", "pid": pid, "args": {"name": f"{row} Compute"}} for pid, row in enumerate(rows)]
+    for row, name, op_type, begin, duration, *inputs in events:
+        arguments = {"name": name, "op": op_type, **{f"input{n}": tensor for n, tensor in enumerate(inputs)}}
+        document.append({"ph": "X", "cat": "Op", "name": op_type, "pid": rows.index(row), "tid": 0, "ts": EPOCH + begin, "dur": duration, "args": arguments})
+    return {"traceEvents": document}
+
+
+def write_timeline(path, events):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps(timeline(events)))
+    return path

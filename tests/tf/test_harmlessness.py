@@ -1,0 +1,116 @@
+"""Profiling never harms training."""
+
+import gc
+import threading
+import weakref
+
+import pytest
+
+from steptrace.hooks import CostModelHook, ProfilerHook, TraceHook, tracing
+from steptrace.hooks.compat import tf
+from tests.support import cli, manifest, steps_in
+from tests.tf.graphs import IS_TF1, Witness, global_step, regression, train
+
+
+def test_weights_are_bit_identical_and_the_graph_is_unchanged(tmp_path):
+    def outcome(hooks):
+        with tf.Graph().as_default() as graph:
+            tf.set_random_seed(3)
+            train_op, _, weights = regression(global_step())
+            with tf.train.MonitoredTrainingSession(hooks=hooks) as session:
+                for _ in range(30):
+                    session.run(train_op)
+                return session.run(weights).tobytes(), [op.name for op in graph.get_operations()]
+
+    hooks = [TraceHook(tmp_path, "1,every:3"), CostModelHook(tmp_path, [5]), ProfilerHook(7, output_dir=str(tmp_path))]
+    assert outcome(hooks) == outcome([])
+    assert len(steps_in(tmp_path)) == 14
+
+
+def test_the_callers_run_options_come_back_unchanged_even_from_a_failed_run(tmp_path):
+    fed = tf.placeholder_with_default(1.0, [])
+    train_op = regression(global_step(), tf.ones([4, 8]) * tf.check_numerics(fed, "fed"))[0]
+    options, witness = tf.RunOptions(timeout_in_ms=60_000, inter_op_thread_pool=-1), Witness()
+    before = options.SerializeToString()
+    with tf.train.MonitoredTrainingSession(hooks=[TraceHook(tmp_path, [1, 3]), CostModelHook(tmp_path, [1]), witness]) as session:
+        with pytest.raises(tf.errors.InvalidArgumentError):
+            session.run(train_op, {fed: float("nan")}, options=options)
+        for _ in range(5):
+            assert options.SerializeToString() == before
+            session.run(train_op, options=options)
+    assert witness.traced == [1, 3]
+
+
+def test_a_run_metadata_that_the_caller_reuses_does_not_change_a_queued_trace(tmp_path):
+    train_op, metadata = regression(global_step())[0], tf.RunMetadata()
+    with tf.train.MonitoredTrainingSession(hooks=[TraceHook(tmp_path, [1])]) as session:
+        session.run(train_op, run_metadata=metadata)
+        stats = metadata.SerializeToString()
+        metadata.Clear()
+    assert tf.RunMetadata.FromString((tmp_path / "run_metadata-1.pb").read_bytes()) == tf.RunMetadata.FromString(stats)
+
+
+def test_traces_are_on_disk_when_an_exception_leaves_the_loop(tmp_path):
+    train_op = regression(global_step())[0]
+    with pytest.raises(KeyError), tf.train.MonitoredTrainingSession(hooks=[TraceHook(tmp_path, "1-20,99")]) as session:
+        for _ in range(20):
+            session.run(train_op)
+        raise KeyError
+    assert steps_in(tmp_path) == list(range(1, 21))
+    assert (manifest(tmp_path)["state"], manifest(tmp_path)["missed"][0]["step"]) == ("stopped", 99)
+
+
+def test_two_threads_can_trace_at_once(tmp_path):
+    both_running, errors = threading.Barrier(2, timeout=60), []
+
+    def job(name):
+        with tf.Graph().as_default():
+            meet = tf.py_func(lambda: both_running.wait() and None, [], [])
+            try:
+                train([TraceHook(tmp_path / name, "1-3")], [regression(global_step())[0], meet], 3)
+            except Exception as error:
+                errors.append(error)
+
+    threads = [threading.Thread(target=job, args=[name]) for name in "ab"]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert errors == []
+    assert steps_in(tmp_path / "a") == steps_in(tmp_path / "b") == [1, 2, 3]
+    assert {entry["trace_level"] for name in "ab" for entry in manifest(tmp_path / name)["steps"]} == {"FULL_TRACE", "SOFTWARE_TRACE"}
+
+
+@pytest.mark.skipif(IS_TF1, reason="TF 1 has no such profiler")
+def test_gives_way_to_the_tf2_profiler(tmp_path):
+    import tensorflow
+
+    with tensorflow.profiler.experimental.Profile(str(tmp_path / "theirs")):
+        train([TraceHook(tmp_path, [2])], regression(global_step())[0], 3)
+    assert manifest(tmp_path)["steps"][0]["trace_level"] == "SOFTWARE_TRACE"
+
+
+def test_a_closed_session_and_its_graph_are_freed(tmp_path):
+    hook = TraceHook(tmp_path, [1])
+    with tf.Graph().as_default() as graph:
+        train_op = regression(global_step())[0]
+        with tf.Session() as session, tracing(session, hook):
+            session.run(tf.global_variables_initializer())
+            session.run(train_op)
+    alive = [weakref.ref(graph), weakref.ref(session)]
+    del graph, session, train_op
+    gc.collect()
+    assert [each() for each in alive] == [None, None]
+
+
+def test_a_step_that_runs_out_of_memory_leaves_what_can_be_known(tmp_path):
+    rows = tf.placeholder_with_default(tf.constant(2, tf.int64), [])
+    huge = tf.reduce_sum(tf.random.uniform([rows, 1 << 20], name="huge"))
+    train_op = regression(global_step(), tf.ones([4, 8]) * huge)[0]
+    with pytest.raises(tf.errors.ResourceExhaustedError), tf.train.MonitoredTrainingSession(hooks=[TraceHook(tmp_path, [99])]) as session:
+        session.run(train_op)
+        session.run(train_op, {rows: 1 << 30})
+    said = cli("summary", tmp_path)
+    assert said.code == 0
+    assert "Step 2 died of ResourceExhaustedError in huge/RandomUniform [RandomUniform] (test_harmlessness.py:" in said.out
+    assert manifest(tmp_path)["state"] == "failed"
