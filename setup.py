@@ -25,7 +25,7 @@ setup(
     },
     install_requires=[
         "absl-py>=0.9",
-        "gin-config>=0.4",
+        "gin-config>=0.5",
         "numpy>=1.16",
         "prompt_toolkit>=3",
         "protobuf>=3.8",

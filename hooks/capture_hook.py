@@ -8,12 +8,12 @@ from steptrace.hooks.compat import tf
 from steptrace.hooks.folder_claim import check_writable
 from steptrace.hooks.monitored_session import LINK, Link
 from steptrace.hooks.request import Request
-from steptrace.hooks.subscription import Subscription
+from steptrace.hooks.subscription import Subscription, Tally
 
 
 class CaptureHook(tf.train.SessionRunHook):
     def __init__(self, request: Request) -> None:
-        self._request = request
+        self._request, self._tally = request, Tally()
         # By graph: `train_and_evaluate` may run one hook in an evaluation while it is still in training.
         self._subscriptions: "weakref.WeakKeyDictionary[Any, Subscription]" = weakref.WeakKeyDictionary()
 
@@ -23,15 +23,19 @@ class CaptureHook(tf.train.SessionRunHook):
     def __setstate__(self, state: Any) -> None:
         vars(self).update(state, _subscriptions=weakref.WeakKeyDictionary())
 
+    def _subscribe(self, graph: Any, where: destination.Destination) -> Subscription:
+        self._subscriptions[graph] = subscription = Subscription(self._request, where, self._tally)
+        return subscription
+
     def begin(self) -> None:
         graph = tf.get_default_graph()
-        self._subscriptions[graph] = subscription = Subscription(self._request, destination.find(graph))
+        subscription = self._subscribe(graph, destination.find(graph))
         check_writable(subscription.destination.folder(self._request.output_dir))
 
     def after_create_session(self, session: Any, coord: Any) -> None:
         subscription = self._subscriptions.get(session.graph)
         if subscription is None or subscription.in_use:
-            subscription = Subscription(self._request, destination.find(session.graph))
+            subscription = self._subscribe(session.graph, destination.find(session.graph))
         link = vars(session).get(LINK) or Link(session, subscription.destination)
         link.tracer.subscribe(subscription)
         link.tracer.mark_start()

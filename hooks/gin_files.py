@@ -96,6 +96,12 @@ def aim_hooks(output_dir: Optional[str], steps: Optional[Steps], default_dir: st
                 gin.bind_parameter(f"steptrace.hooks.ProfilerHook.{name}", None)
 
 
+def configured_hooks() -> List[Any]:
+    """The classes of the hooks that have any binding."""
+    bindings = gin.config_str()
+    return [gin.get_configurable(hook) for hook in _HOOKS if re.search(rf"^(\S*\.)?{hook.rpartition('.')[2]}\.", bindings, re.M)]
+
+
 def make_hooks(makers: Sequence[Any]) -> List[Any]:
     """From a gin list of hooks, as in [@TraceHook()], or of what makes them, as in [@TraceHook]."""
     if not isinstance(makers, (list, tuple)):

@@ -1,6 +1,7 @@
 """Gives a plain `tf.Session` loop what the hooks give a `MonitoredSession`."""
 
 import contextlib
+from time import perf_counter
 from typing import Any, Callable, Iterable, Iterator, List, Optional, Union
 
 from steptrace.errors import InputError
@@ -8,9 +9,9 @@ from steptrace.hooks import destination
 from steptrace.hooks.capture_hook import CaptureHook
 from steptrace.hooks.compat import tf
 from steptrace.hooks.step_roles import StepRoles
-from steptrace.hooks.subscription import Subscription
 from steptrace.hooks.tracer import Tracer
 
+Execute = Callable[[Any, Any], Any]
 Hooks = Union[CaptureHook, Iterable[CaptureHook]]
 
 
@@ -29,11 +30,10 @@ class PlainSession:
         self._hooks, self._graph = hooks, session.graph
         self.tracer = Tracer(session, where, roles)
         for hook in hooks:
-            hook._subscriptions[session.graph] = subscription = Subscription(hook._request, where)
-            self.tracer.subscribe(subscription)
+            self.tracer.subscribe(hook._subscribe(session.graph, where))
 
-    def call(self, fetches: Any, execute: Callable[[Any, Any], Any], options: Any, metadata: Any) -> Any:
-        """Runs `execute(options, metadata)`, on a copy of the options when the run is traced."""
+    def call(self, fetches: Any, execute: Execute, options: Any, metadata: Any, prepare: Optional[Callable[[Any], Any]] = None) -> Any:
+        """Runs `execute(options, metadata)`. A traced run gets a copy of the options, and `prepare` first, untimed."""
         run = self.tracer.before(fetches)
         if run is None:
             return execute(options, metadata)
@@ -44,6 +44,9 @@ class PlainSession:
             merged.trace_level = level
             options, metadata = merged, tf.RunMetadata() if metadata is None else metadata
         try:
+            if prepare and run.options is not None:
+                prepare(options)
+                run.started = perf_counter()
             results = execute(options, metadata)
         except BaseException as error:
             self.tracer.failed(run, error)

@@ -3,6 +3,7 @@
 import copy
 import itertools
 import logging
+from dataclasses import dataclass
 from typing import List, Optional
 
 from steptrace.hooks.destination import Destination
@@ -15,13 +16,21 @@ _log = logging.getLogger("steptrace")
 _MOST_LISTED = 1000
 
 
+@dataclass
+class Tally:
+    """What one hook has seen, over all its sessions."""
+
+    steps: int = 0
+    traced: int = 0
+
+
 class Subscription:
     """Outlives a session that is recovered, so that no step is traced twice and counted steps carry on."""
 
     folder: RunFolder
 
-    def __init__(self, request: Request, destination: Destination) -> None:
-        self.request, self.destination = request, destination
+    def __init__(self, request: Request, destination: Destination, tally: Tally) -> None:
+        self.request, self.destination, self.tally = request, destination, tally
         self.triggers: List[Trigger] = copy.deepcopy(request.schedule.triggers)
         self.recorder = next((trigger for trigger in self.triggers if isinstance(trigger, FlightRecorder)), None)
         self.typical_step: Optional[bytes] = None
@@ -49,6 +58,7 @@ class Subscription:
             if jumped != step:
                 self.folder.miss(jumped, f"the global step jumped past it; step {step} was traced in its place")
         self._settle(step)
+        self.tally.traced += 1
         return answered
 
     def _settle(self, step: int) -> None:

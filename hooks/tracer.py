@@ -1,5 +1,6 @@
 """Decides, for each run of one session, whether to trace it and under which step to file it."""
 
+import atexit
 import collections
 import logging
 import os
@@ -8,7 +9,7 @@ import threading
 import uuid
 import weakref
 from time import perf_counter
-from typing import Any, Deque, Dict, List, Optional, Tuple
+from typing import Any, Deque, Dict, List, Optional, Set, Tuple
 
 from steptrace.formats import layout
 from steptrace.hooks import session_facts, trace_slot
@@ -26,6 +27,17 @@ from steptrace.triggers import AfterSlowStep, Trigger
 
 _log = logging.getLogger("steptrace")
 _SAVE_TIMES_SECS = 10.0
+_unfinished: Set["Tracer"] = set()
+
+
+@atexit.register
+def _finish_all() -> None:
+    for tracer in list(_unfinished):
+        tracer.finish("stopped")
+
+
+def _median_us(seconds: Deque[float]) -> Optional[int]:
+    return round(statistics.median(seconds) * 1e6) if len(seconds) >= 3 else None
 
 
 class Run:
@@ -61,9 +73,12 @@ class Tracer:
         self._started = self.finished = False
         self._last_end = self._times_saved = perf_counter()
         self._times: List[StepTime] = []
-        self._recent: Deque[StepTime] = collections.deque(maxlen=20)
+        self._recent_runs: Deque[float] = collections.deque(maxlen=20)
+        self._recent_gaps: Deque[float] = collections.deque(maxlen=20)
         self._last_error: Optional[Tuple[str, bool]] = None
-        self._finalizer = weakref.finalize(session, self.finish, "abandoned", wait=False)
+        self._finalizer = weakref.finalize(session, self.finish, "stopped", wait=False)
+        self._finalizer.atexit = False  # `_finish_all` also waits for the writer.
+        _unfinished.add(self)
 
     def subscribe(self, subscription: Subscription) -> None:
         subscription.open(perf_counter())
@@ -114,7 +129,9 @@ class Tracer:
                 self._running -= 1
                 self._counter.count(run.role)
                 self._last_error = None
-                run_secs = now - run.started
+                run_secs, gap_secs = now - run.started, max(run.started - self._last_end, 0)
+                if self._steps:
+                    self._recent_gaps.append(gap_secs)
                 if run.options is not None:
                     trace_slot.give_back(run)
                     self._deliver(run, metadata, run_secs)
@@ -122,9 +139,8 @@ class Tracer:
                     if run.step_before is not None and self._counter.shared:
                         self._read_after(run)
                     if self._steps:  # The first run also builds the executor.
-                        time = (self._counter.value, run_secs, max(run.started - self._last_end, 0))
-                        self._times.append(time)
-                        self._recent.append(time)
+                        self._times.append((self._counter.value, run_secs, gap_secs))
+                        self._recent_runs.append(run_secs)
                 for trigger in self._triggers if self._steps else ():
                     trigger.observe(now, run_secs, run.options is not None)
                 self._steps += 1
@@ -155,6 +171,7 @@ class Tracer:
             return
         self.finished = True
         self._finalizer.detach()
+        _unfinished.discard(self)
         why = f"the run ended at step {self._counter.value}" if self._steps else "no run of the session was a step"
         if self._last_error:
             name, recovering = self._last_error
@@ -165,6 +182,7 @@ class Tracer:
         for folder in self._folders() if config else ():
             folder.add_file(layout.GIN_CONFIG, f"{config}\n")
         for subscription in self._subscriptions:
+            subscription.tally.steps += self._steps
             subscription.close(self._counter.value, why, state)
         if wait:
             writer.flush()
@@ -253,7 +271,6 @@ class Tracer:
                 _log.warning("steptrace: a step was slow. The trace is of the following step, %d, not of that one.", step)
 
     def _facts(self, step: int, run_secs: float, triggers: List[Trigger]) -> Facts:
-        enough = len(self._recent) >= 3
         return Facts(
             step=step,
             task=self._destination.task,
@@ -261,8 +278,8 @@ class Tracer:
             first_run=not self._steps,
             trigger=triggers[0].name if triggers else "",
             run_us=round(run_secs * 1e6),
-            untraced_us=round(statistics.median(time[1] for time in self._recent) * 1e6) if enough else None,
-            between_runs_us=round(statistics.median(time[2] for time in self._recent) * 1e6) if enough else None,
+            untraced_us=_median_us(self._recent_runs),
+            between_runs_us=_median_us(self._recent_gaps),
             graph_ops=self._graph.version,
             **session_facts.threads(self._config),
         )

@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 from dataclasses import dataclass, field
 from typing import Any, Dict, List
 
@@ -51,3 +52,39 @@ class ClusterTask:
 
     def start_server(self, config: Any) -> Any:
         return tf.train.Server(tf.train.ClusterSpec(self.cluster), job_name=self.job, task_index=self.index, config=config)
+
+
+class WaitForChief(tf.train.SessionRunHook):
+    """Holds a worker until the variables exist. TensorFlow would look only every 30 seconds."""
+
+    def __init__(self, target: str, config: Any) -> None:
+        self._target, self._config = target, config
+
+    def begin(self) -> None:
+        missing = tf.report_uninitialized_variables(tf.global_variables())
+        with tf.Session(self._target, config=self._config) as session:
+            while len(session.run(missing)):
+                time.sleep(0.2)
+
+
+class SyncHook(tf.train.SessionRunHook):
+    """Runs `SyncReplicasOptimizer`'s hook under a coordinator of its own.
+
+    Its thread ends blocked on gradients that never come, and the session's coordinator would wait two minutes for it.
+    """
+
+    def __init__(self, hook: Any) -> None:
+        self._hook = hook
+
+    def begin(self) -> None:
+        self._hook.begin()
+
+    def after_create_session(self, session: Any, coord: Any) -> None:
+        self._coordinator = tf.train.Coordinator()
+        self._hook.after_create_session(session, self._coordinator)
+
+    def before_run(self, run_context: Any) -> None:
+        self._coordinator.raise_requested_exception()
+
+    def end(self, session: Any) -> None:
+        self._coordinator.request_stop()

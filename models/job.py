@@ -7,7 +7,7 @@ import gin
 import numpy as np
 
 from steptrace.hooks.compat import tf
-from steptrace.models.cluster_task import ClusterTask
+from steptrace.models.cluster_task import ClusterTask, SyncHook
 from steptrace.models.datasets.source import Data, Split
 from steptrace.models.model import Model
 
@@ -98,7 +98,7 @@ class Job:
         if self.sync_replicas:
             optimizer = tf.train.SyncReplicasOptimizer(optimizer, self.task.workers, self.task.workers)
             # With no spare tokens the workers move in lock step, and so stop together.
-            hooks.append(optimizer.make_session_run_hook(self.task.is_chief, num_tokens=0))
+            hooks.append(SyncHook(optimizer.make_session_run_hook(self.task.is_chief, num_tokens=0)))
         return TrainingGraph(loss, optimizer.minimize(loss, step), hooks)
 
     def checkpointed_step(self) -> int:

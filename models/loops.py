@@ -6,6 +6,7 @@ from typing import Any, Optional
 
 from steptrace.errors import InputError, unknown
 from steptrace.hooks.compat import VERSION, tf
+from steptrace.models.cluster_task import WaitForChief
 from steptrace.models.job import Job
 from steptrace.models.progress import ProgressHook
 
@@ -24,6 +25,8 @@ def _serve_variables(job: Job) -> Any:
         raise InputError('TF_CONFIG has no "ps" tasks. Add some, or pass --strategy=multi_worker_mirrored.')
     server = job.task.start_server(job.session_config)
     job.session_config.device_filters.extend(["/job:ps", job.task.device])
+    if not job.task.is_chief:
+        job.hooks = [WaitForChief(server.target, job.session_config), *job.hooks]
     return server
 
 
@@ -86,7 +89,8 @@ def run_estimator(job: Job) -> None:
         model_dir=job.model_dir,
         tf_random_seed=job.seed,
         save_checkpoints_steps=job.checkpoint_steps,
-        save_summary_steps=0,
+        # Under this strategy TensorFlow saves no checkpoint unless it also saves summaries.
+        save_summary_steps=job.checkpoint_steps if job.strategy == "multi_worker_mirrored" else 0,
         log_step_count_steps=None,
         session_config=job.session_config,
         train_distribute=strategy,

@@ -3,7 +3,7 @@
 import bisect
 import collections
 import re
-from typing import Any, Counter, Dict, List, NamedTuple, Optional, Set, Tuple
+from typing import Any, Counter, Dict, Iterator, List, NamedTuple, Optional, Set, Tuple
 
 import numpy as np
 
@@ -81,6 +81,19 @@ class Executions:
         starts += [transfer.start_us for transfer in self.transfers]
         ends += [transfer.start_us + transfer.duration_us for transfer in self.transfers]
         return float(min(starts, default=0)), float(max(ends, default=0))
+
+    def dependencies(self) -> Iterator[List[Tuple[int, int]]]:
+        """For each execution, the execution and slot behind each input: in a loop, its producer's latest."""
+        latest: Dict[str, int] = {}
+        for index, op_id in enumerate(self.op.tolist()):
+            op, found = self.ops[op_id], []
+            for tensor in op.inputs:
+                node, slot = (tensor, 0) if tensor in latest else names.split_tensor(tensor)
+                producer = latest.get(node if node in latest else names.before_partitioning(node))
+                if producer is not None:
+                    found.append((producer, slot))
+            latest[op.name] = index
+            yield found
 
     def on_gpu(self) -> Column:
         return np.array([names.parse_device(name).type == "GPU" for name in self.devices], dtype=bool)[self.device]

@@ -3,7 +3,7 @@
 import collections
 import statistics
 from dataclasses import dataclass
-from typing import Dict, List, Optional, Tuple
+from typing import Dict, List, NamedTuple, Optional, Tuple
 
 from steptrace import names
 from steptrace.analysis import breakdown, transfers
@@ -19,7 +19,7 @@ IMBALANCE_FACTOR = 1.5
 class Worker:
     task: str
     step_us: Optional[float]  # From the start of one step to the start of the next.
-    waiting_us: float  # For other tasks, in a traced step.
+    waiting_us: Optional[float]  # For other tasks, in a traced step.
     own_us: Optional[float]  # The rest. In synchronous training only this tells workers apart.
     straggler: bool = False
 
@@ -50,6 +50,13 @@ class ClusterSummary:
     clock_offsets_us: Dict[str, float]
 
 
+class _TracedTimes(NamedTuple):
+    first_run: bool
+    own_us: float
+    wall_us: float
+    between_us: Optional[float]
+
+
 class ClusterWatcher:
     def __init__(self, recording: Recording) -> None:
         self._recording = recording
@@ -58,7 +65,7 @@ class ClusterWatcher:
         self._links: Dict[Tuple[str, str, str], float] = collections.defaultdict(float)  # Tracing task, from, to.
         self._variables: Dict[str, float] = collections.defaultdict(float)
         self._busy: Dict[str, float] = collections.defaultdict(float)
-        self._times: Dict[str, List[Tuple[bool, float, float]]] = collections.defaultdict(list)
+        self._times: Dict[str, List[_TracedTimes]] = collections.defaultdict(list)
 
     def add(self, runs: Executions) -> None:
         facts = runs.trace.facts
@@ -75,7 +82,8 @@ class ClusterWatcher:
                 self._variables[owners[transfer.tensor]] += transfer.bytes or 0
         for use in breakdown.device_use(runs):
             self._busy[names.parse_device(use.name).task_name] += use.busy_us
-        self._times[facts.task].append((facts.first_run, *breakdown.own_and_wall_time(runs, facts.task)))
+        own, wall = breakdown.own_and_wall_time(runs, facts.task)
+        self._times[facts.task].append(_TracedTimes(facts.first_run, own, wall, facts.between_runs_us))
 
     def result(self) -> Optional[ClusterSummary]:
         if not self._links and len(self._recording.tasks) < 2:
@@ -104,12 +112,13 @@ class ClusterWatcher:
         for task in filter(None, self._recording.tasks):
             times = self._recording.step_times.get(task)
             usual = times.near(None) if times else None
-            traced = [time[1:] for time in self._times[task] if not time[0]] or [time[1:] for time in self._times[task]]
-            between = usual.between_runs_us if usual else 0
-            waiting = statistics.median(wall - own for own, wall in traced) if traced else 0
-            own = statistics.median(own for own, _ in traced) + between if traced else None
-            step = usual.mean_us + between if usual else None
-            workers.append(Worker(task, step, waiting, own))
+            traced = [time for time in self._times[task] if not time.first_run] or self._times[task]
+            # A slow worker can meet a target on every step, and so have no untraced times.
+            between = usual.between_runs_us if usual else _median([time.between_us for time in traced]) or 0
+            run = usual.mean_us if usual else _median([time.wall_us for time in traced if not time.first_run])
+            own = _median([time.own_us for time in traced])
+            waiting = _median([time.wall_us - time.own_us for time in traced])
+            workers.append(Worker(task, run and run + between, waiting, own and own + between))
         for worker in workers:
             others = [other for other in workers if other is not worker]
             period = _median([other.step_us for other in others])

@@ -115,6 +115,8 @@ def _add_graph(
         op.shapes = [graph.stored_shape(name)] if node.op in names.VARIABLE_TYPES else graph.output_shapes(name)
         op.input_shapes = graph.input_shapes(name)
     costs.known.add("params")
+    for name in graph.variables():
+        costs.ops[name].measures["params"] = flops.elements(graph.stored_shape(name)) or 0
     for name in _trainable(graph, costs.warnings):
         costs.ops[name].types.add(TRAINABLE)
         costs.ops[name].measures["params"] = flops.elements(graph.stored_shape(name)) or 0
@@ -214,7 +216,6 @@ def _apply_log(costs: Costs, op_log: Sequence[LoggedOp]) -> None:
     trainable = {logged.name for logged in op_log if TRAINABLE in logged.types}
     for op in costs.ops.values() if trainable else ():
         op.types.discard(TRAINABLE)
-        op.measures["params"] = flops.elements(op.shapes[0]) or 0 if op.name in trainable and op.shapes else 0
     for logged in op_log:
         if logged.name in costs.ops:
             op = costs.ops[logged.name]

@@ -72,7 +72,8 @@ def profile(costs: Costs, view: str, options: Options, checkpoint: Optional[Chec
             raise InputError(f"cannot filter or order by {name}, which these inputs do not hold. Profile a run folder.")
     tree = profile_trees.build(view, costs, options.account_type_regexes)
     display = _Display(costs, options, view, checkpoint if "tensor_value" in options.select else None)
-    tree.children = display.listed(tree.children) if view == "op" else display.shown(display.starts(tree), 1)
+    top = 2 if view == "graph" else 1  # As in tfprof, where only this view counts the root as a level.
+    tree.children = display.listed(tree.children) if view == "op" else display.shown(display.starts(tree), top)
     display.settle(tree)
     defaults = [name for name in ("params", "float_ops", "micros", "requested_bytes") if name in costs.known]
     defaults += ["occurrence", "flops_per_sec", "bytes_per_flop"] if view == "op" and costs.steps else []
@@ -126,7 +127,7 @@ class _Display:
 
     def _is_visible(self, branch: Branch) -> bool:
         enough = all(self._judged(branch, measure) >= least for measure, least in self._minimums.items())
-        return branch.accounted and enough and self._shows(branch.name) and not self._hides(branch.name)
+        return enough and self._shows(branch.name) and not self._hides(branch.name)
 
     def _judged(self, branch: Branch, measure: str) -> float:
         # tfprof's own rule: in these views a scope is not shown for its children's parameters or FLOPs.

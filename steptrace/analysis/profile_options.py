@@ -31,7 +31,7 @@ class Options:
     min_occurrence: int = 0
     step: int = -1
     order_by: str = ""  # "": by time where there is a trace, else by name.
-    account_type_regexes: Tuple[str, ...] = (".*",)
+    account_type_regexes: Tuple[str, ...] = ()  # Empty: every op, but only trainable variables as params.
     start_name_regexes: Tuple[str, ...] = (".*",)
     trim_name_regexes: Tuple[str, ...] = ()
     show_name_regexes: Tuple[str, ...] = (".*",)

@@ -5,7 +5,7 @@ import os
 import re
 from typing import Any, Callable, Dict, Iterator, List, Optional, Sequence, Set
 
-from steptrace.analysis.op_costs import Costs, OpCost
+from steptrace.analysis.op_costs import TRAINABLE, Costs, OpCost
 from steptrace.errors import InputError
 from steptrace.formats.tracebacks import Frame
 
@@ -19,7 +19,6 @@ class Branch:
         self.name, self.frame = name, frame
         self.ops: List[OpCost] = []
         self.children: List["Branch"] = []
-        self.accounted = False  # Whether its own types match, as opposed to only a descendant's.
         self.own: Any = collections.Counter()
         self.total: Any = collections.Counter()
 
@@ -38,7 +37,7 @@ def matcher(regexes: Sequence[str]) -> Callable[[str], bool]:
 
 
 def build(view: str, costs: Costs, account_type_regexes: Sequence[str]) -> Branch:
-    matches = matcher(account_type_regexes)
+    matches = matcher(account_type_regexes or [".*"])
     ops = [costs.ops[name] for name in sorted(costs.ops)]
 
     def accounted(op: OpCost) -> bool:
@@ -46,7 +45,7 @@ def build(view: str, costs: Costs, account_type_regexes: Sequence[str]) -> Branc
 
     root = Branch(ROOT)
     if view == "scope":
-        _by_scope(root, list(filter(accounted, ops)), matches("_TFScope"))
+        _by_scope(root, list(filter(accounted, ops)))
     elif view == "op":
         _by_type(root, list(filter(accounted, ops)))
     elif view == "graph":
@@ -56,17 +55,14 @@ def build(view: str, costs: Costs, account_type_regexes: Sequence[str]) -> Branc
     for branch in reversed(list(root.walk())):
         for op in branch.ops:
             branch.own.update(op.measures)
+            if not account_type_regexes and TRAINABLE not in op.types:
+                branch.own["params"] -= op.measures["params"]
         for part in (branch.own, *(child.total for child in branch.children)):
             branch.total.update(part)
     return root
 
 
-def _hold(branch: Branch, op: OpCost) -> None:
-    branch.ops.append(op)
-    branch.accounted = True
-
-
-def _by_scope(root: Branch, ops: List[OpCost], scopes_accounted: bool) -> None:
+def _by_scope(root: Branch, ops: List[OpCost]) -> None:
     branches = {"": root}
     for op in ops:
         missing, name = [], op.name
@@ -75,10 +71,9 @@ def _by_scope(root: Branch, ops: List[OpCost], scopes_accounted: bool) -> None:
             name = name.rpartition("/")[0]
         for child in reversed(missing):
             branches[child] = Branch(child)
-            branches[child].accounted = scopes_accounted
             branches[name].children.append(branches[child])
             name = child
-        _hold(branches[op.name], op)
+        branches[op.name].ops.append(op)
 
 
 def _by_type(root: Branch, ops: List[OpCost]) -> None:
@@ -87,7 +82,7 @@ def _by_type(root: Branch, ops: List[OpCost]) -> None:
         if op.type not in branches:
             branches[op.type] = Branch(op.type)
             root.children.append(branches[op.type])
-        _hold(branches[op.type], op)
+        branches[op.type].ops.append(op)
 
 
 def _by_data_flow(root: Branch, ops: List[OpCost], accounted: Accounted) -> None:
@@ -105,7 +100,7 @@ def _by_data_flow(root: Branch, ops: List[OpCost], accounted: Accounted) -> None
         if accounted(op):
             parent.children.append(Branch(op.name))
             parent = parent.children[-1]
-            _hold(parent, op)
+            parent.ops.append(op)
         pending += [(parent, by_name[name]) for name in reversed(op.inputs) if name in by_name]
 
 
@@ -120,7 +115,6 @@ def _by_source(root: Branch, ops: List[OpCost], costs: Costs) -> None:
             key = (id(parent), frame)
             if key not in branches:
                 branches[key] = Branch(f"{os.path.basename(frame.file)}:{frame.line}:{frame.function}" if frame else NO_SOURCE, frame)
-                branches[key].accounted = True
                 parent.children.append(branches[key])
             parent = branches[key]
-        _hold(parent, op)
+        parent.ops.append(op)

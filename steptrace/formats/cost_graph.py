@@ -64,9 +64,8 @@ def _add_memory(metadata: Message, nodes: Dict[Tuple[str, str], Message]) -> Non
                     node.output_info.add(size=-1, alias_input_port=-1).shape.unknown_rank = True
                 tensor, info = output.tensor_description, node.output_info[output.slot]
                 allocation = tensor.allocation_description
-                size = allocation.allocated_bytes or allocation.requested_bytes
-                if size > info.size:
-                    info.size, info.dtype = size, tensor.dtype
+                if allocation.allocated_bytes > info.size:
+                    info.size, info.dtype = allocation.allocated_bytes, tensor.dtype
                     info.shape.CopyFrom(tensor.shape)
                     allocation_ids[node.id, output.slot] = allocation.allocation_id
     for node in nodes.values():

@@ -103,8 +103,10 @@ class Graph:
         # `initialized_value` leaves loose ends inside an initializer's scope.
         ends = [name for name in ends if "/Initializer/" not in name]
         if any(names.OPTIMIZER_TYPES.fullmatch(node.op) for node in self.nodes.values()):
-            # So does an optimizer, for gradients that no variable needs.
-            ends = [name for name in ends if not names.GRADIENT_SCOPE.search(name)]
+            # Gradients that no variable needs hang on control edges at most, and TensorFlow prunes them.
+            reached = self.upstream([name for name in ends if not names.GRADIENT_SCOPE.search(name)] + self.collection("train_op"))
+            outside = [name for name in reached if not names.GRADIENT_SCOPE.search(name)]
+            return self._reach(outside, lambda name: [producer for producer, slot in self.inputs[name] if slot >= 0])
         return self.upstream(ends + self.collection("train_op"))
 
     def conditional_nodes(self) -> Set[str]:

@@ -70,7 +70,7 @@ def page(profile: Profile, fold: bool = False) -> Page:
     steps = profile.steps
     basis = "from the graph alone" if not steps else f"in step {steps[0]}" if len(steps) == 1 else f"as the mean of {len(steps)} steps"
     exact = UNKNOWN if root.float_ops is None else f"{'at least ' if root.unknown_ops else ''}{root.float_ops:,.0f}"
-    totals = [] if root.params is None else [f"{root.params:,} trainable parameters"]
+    totals = [] if root.params is None else [f"{root.params:,} parameters"]
     totals += [f"{exact} FLOPs" if root.float_ops is not None else "unknown FLOPs"]
     totals += [] if root.micros is None else [f"{duration(root.micros)} of op time"]
     rows = list(_rows(root, 0))

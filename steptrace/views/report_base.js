@@ -33,7 +33,7 @@ function ticks(low, high, wanted) {
 function pastel(text) {
   let hash = 7;
   for (const character of text) hash = (hash * 31 + character.codePointAt(0)) % 9973;
-  return `hsl(${135 + (hash % 105)} 55% ${66 + (hash % 3) * 6}%)`;
+  return `hsl(${130 + (hash % 90)} 55% ${66 + (hash % 3) * 6}%)`;
 }
 
 function showTip(event, text) {

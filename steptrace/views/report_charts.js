@@ -35,7 +35,7 @@ function stepTimes(times, steps, chosen, choose) {
   const series = Object.entries(times);
   const points = [...series.flatMap(([, each]) => each), ...traced.map((step) => [step.step, step.wall])];
   if (points.length < 2) return [];
-  const plot = chart(extent(points.map((p) => p[0])), [0, extent(points.map((p) => p[1]))[1] * 1.08], (n) => "step " + n, duration, { wholeX: true });
+  const plot = chart(extent(points.map((p) => p[0])), [0, extent(points.map((p) => p[1]))[1] * 1.08], (n) => "step " + n, duration, { wholeX: true, height: 270 });
   series.forEach(([, each], index) => plot.line(each, SERIES[index % SERIES.length]));
   for (const step of traced) {
     const dot = plot.dot(step.step, step.wall, step.index === chosen ? 6 : 4, "#d6334c", `${step.label}: ${duration(step.wall)}`);
@@ -69,10 +69,10 @@ function roofline(ops = []) {
   const foot = Math.max(x0, y0 - bandwidth);
   plot.line([[foot, foot + bandwidth], [ys[1] - bandwidth, ys[1]], [x1, ys[1]]], "#7b8794", { "stroke-dasharray": "5 4" });
   timed.forEach(([name, intensity, rate, micros], index) => {
-    const tip = `${name}\n${quantity(rate)}FLOP/s, ${quantity(intensity)} FLOPs a byte, ${duration(micros)}`;
+    const tip = `${name}\n${quantity(rate)} FLOP/s, ${quantity(intensity)} FLOPs a byte, ${duration(micros)}`;
     plot.dot(...points[index], 2.5 + 8 * Math.sqrt(micros / longest), SERIES[0], tip);
   });
-  const roof = `The roof is the best that any op reached in this step, not the hardware's limit: ${quantity(10 ** ys[1])}FLOP/s and ${bytes(10 ** bandwidth)}/s.`;
+  const roof = `The roof is the best that any op reached in this step, not the hardware's limit: ${quantity(10 ** ys[1])} FLOP/s and ${bytes(10 ** bandwidth)}/s.`;
   return [plot.svg, element("p", { className: "note" }, roof)];
 }
 

@@ -47,10 +47,10 @@ def train(hooks, fetches, steps, feed=None, **options):
             session.run(fetches, feed)
 
 
-def traced_run(fetches, feed=None, config=None):
+def traced_run(fetches, feed=None, config=None, target=""):
     """A second run's metadata, taken the way users do by hand."""
     metadata = tf.RunMetadata()
-    with tf.Session(config=config) as session:
+    with tf.Session(target, config=config) as session:
         session.run(tf.global_variables_initializer())
         session.run(fetches, feed)
         session.run(fetches, feed, tf.RunOptions(trace_level=tf.RunOptions.FULL_TRACE, output_partition_graphs=True), metadata)

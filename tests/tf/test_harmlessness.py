@@ -65,7 +65,7 @@ def test_two_threads_can_trace_at_once(tmp_path):
 
     def job(name):
         with tf.Graph().as_default():
-            meet = tf.py_func(lambda: both_running.wait() and None, [], [])
+            meet = tf.py_func(both_running.wait, [], tf.int64)
             try:
                 train([TraceHook(tmp_path / name, "1-3")], [regression(global_step())[0], meet], 3)
             except Exception as error:

@@ -65,10 +65,10 @@ def test_follows_other_ways_to_advance_the_step(tmp_path, advance, runs, schedul
 def test_follows_a_step_that_advances_on_every_third_run(tmp_path):
     step, calls = global_step(), tf.Variable(0)
     due = tf.equal(tf.assign_add(calls, 1) % 3, 0)
-    advance = tf.cond(due, lambda: tf.group(tf.assign_add(step, 1, name="advance")), tf.no_op)
+    advance = tf.cond(due, lambda: tf.group(tf.assign_add(step, 1)), tf.no_op)
     train([TraceHook(tmp_path, [2, 20])], advance, 70)
     assert steps_in(tmp_path) == [2, 20]
-    assert all(any("advance" in name and "value" not in name for name in op_names(tmp_path, n)) for n in (2, 20))
+    assert all(any(name.endswith("AssignAddVariableOp") and "cond" in name for name in op_names(tmp_path, n)) for n in (2, 20))
 
 
 def test_files_a_jump_by_another_worker_under_the_step_really_reached(tmp_path):

@@ -1,0 +1,72 @@
+"""Tracing programs that nobody edits."""
+
+import signal
+import time
+
+import pytest
+
+import steptrace
+from steptrace.hooks.compat import tf
+from tests.support import SCRIPTS, cli_json, finish, manifest, python, start, steps_in
+from tests.tf.graphs import HAS_ESTIMATOR, IS_TF1, global_step, regression, train
+
+KINDS = ["monitored", "singular", "supervisor", "plain", "made_callable"] + ["estimator", "keras"] * HAS_ESTIMATOR + ["slim"] * IS_TF1
+RUN = ("-m", "steptrace", "run")
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_kind_of_script_is_traced_unedited(tmp_path, kind):
+    python(*RUN, "--steps=1,6,7", "--output_dir", tmp_path / "t", SCRIPTS / "unedited.py", kind, tmp_path)
+    assert steps_in(tmp_path / "t") == [1, 6]
+    for step in cli_json("summary", tmp_path / "t")["steps"]:
+        assert any("Apply" in each["type"] for each in step["op_types"])
+    assert kind != "estimator" or steps_in(tmp_path / "t" / "eval") == [1]
+
+
+def test_the_script_sees_no_difference(tmp_path):
+    arguments = ["-m", "nosy", "--steps=theirs", "--output_dir", "x", "--", "-m"]
+    (tmp_path / "ours.gin").write_text(f"TraceHook.steps = [2]\nTraceHook.output_dir = {str(tmp_path)!r}")
+    traced = start(*RUN, "--gin_file", tmp_path / "ours.gin", *arguments)
+    assert python(*arguments, code=7).out == finish(traced, code=7).out != ""
+    assert steps_in(tmp_path) == [2]
+
+
+@pytest.mark.skipif(IS_TF1, reason="eager is not TF 1's default")
+def test_says_why_an_eager_program_left_no_trace(tmp_path):
+    (tmp_path / "eager.py").write_text("import tensorflow as tf\nprint(int(tf.constant(2) + 3))")
+    result = python(*RUN, f"--output_dir={tmp_path}", tmp_path / "eager.py")
+    assert (result.out, "Eager code" in result.err) == ("5\n", True)
+
+
+def test_a_running_job_answers_the_signal(tmp_path):
+    (tmp_path / "job.py").write_text(
+        "import os, tensorflow.compat.v1 as tf\n"
+        "with tf.Graph().as_default(), tf.Session() as session:\n"
+        "    value = tf.random.normal([2])\n"
+        "    while not os.path.exists('stop'):\n"
+        "        session.run(value)\n"
+    )
+    job = start(*RUN, "--steps=1,signal", "--output_dir=.", "job.py", cwd=str(tmp_path))
+    try:
+        for count in (1, 2, 3):
+            deadline = time.monotonic() + 120
+            while len(steps_in(tmp_path)) < count and time.monotonic() < deadline:
+                time.sleep(0.05)
+            if count < 3:
+                job.send_signal(signal.SIGUSR1)
+    finally:
+        (tmp_path / "stop").touch()
+        finish(job)
+    assert [entry.get("trigger") for entry in manifest(tmp_path)["steps"]] == [None, "signal", "signal"]
+
+
+def test_attach_can_be_undone(tmp_path, caplog):
+    train_op, run = regression(global_step())[0], tf.Session.run
+    with steptrace.attach(tmp_path / "during", steps=[2]):
+        train([], train_op, 3)
+    assert tf.Session.run is run
+    with steptrace.attach(tmp_path / "later", steps=[2]):
+        pass
+    train([], train_op, 3)
+    assert (steps_in(tmp_path / "during"), steps_in(tmp_path / "later"), len(manifest(tmp_path / "during")["earlier"])) == ([2], [], 0)
+    assert "nothing was traced: the program ran no tf.Session" in caplog.text

@@ -1,0 +1,126 @@
+"""Real clusters: one process for each task, on loopback."""
+
+import contextlib
+import json
+import socket
+import subprocess
+import time
+
+import pytest
+
+import steptrace
+from steptrace.hooks.compat import tf
+from tests.support import cli, cli_json, finish, manifest, start, steps_in
+from tests.tf.graphs import HAS_ESTIMATOR, needs_estimator, reference_only, traced_run
+from tests.tf.test_trainers import MNIST, TINY
+
+
+def addresses(count):
+    with contextlib.ExitStack() as stack:
+        sockets = [stack.enter_context(socket.socket()) for _ in range(count)]
+        for each in sockets:
+            each.bind(("127.0.0.1", 0))
+        return [f"127.0.0.1:{each.getsockname()[1]}" for each in sockets]
+
+
+class Cluster:
+    def __init__(self, folder):
+        self.folder, self.processes = folder, []
+
+    def define(self, *flags, **sizes):
+        free = addresses(sum(sizes.values()))
+        self.spec, self.flags = {job: [free.pop() for _ in range(size)] for job, size in sizes.items()}, flags
+        for index in range(sizes.get("ps", 0)):
+            self.start("ps", index)
+
+    def start(self, job, index, *flags):
+        config = {"TF_CONFIG": json.dumps({"cluster": self.spec, "task": {"type": job, "index": index}})}
+        command = [*MNIST, *TINY, f"--model_dir={self.folder}", *self.flags, *flags]
+        self.processes.append(start(*command, env=config, stdout=subprocess.DEVNULL))
+        return self.processes[-1]
+
+    def wait_for_traces(self, task, count):
+        folder, deadline = self.folder / "trace" / task, time.monotonic() + 180
+        while not folder.exists() or len(steps_in(folder)) < count:
+            assert time.monotonic() < deadline, [process.poll() for process in self.processes]
+            time.sleep(0.1)
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    made = Cluster(tmp_path)
+    yield made
+    for process in made.processes:
+        process.kill()
+        process.wait()
+
+
+def dawdling(seconds):
+    return ["--gin_param=import dawdle", "--gin_param=train.hooks=[@TraceHook, @Dawdle]", f"--gin_param=Dawdle.seconds={seconds}"]
+
+
+@reference_only
+def test_names_the_slow_worker_and_a_restart_loses_no_trace(cluster):
+    cluster.define("--api=session", "--max_steps=1000000", "--trace_steps=every:25", ps=2, worker=3)
+    workers = [cluster.start("worker", index, *dawdling(0.5 if index == 1 else 0.05)) for index in range(3)]
+    for index in range(3):
+        cluster.wait_for_traces(f"worker-{index}", 3)
+    folder = cluster.folder / "trace" / "worker-2"
+    workers[2].kill()
+    workers[2].wait()
+    finished = {path.name: path.read_bytes() for path in folder.glob("*-[0-9]*")}
+    workers[2] = cluster.start("worker", 2, *dawdling(0.05))
+    cluster.wait_for_traces("worker-2", len(steps_in(folder)) + 2)
+    for worker in workers:
+        worker.send_signal(2)
+        worker.communicate(timeout=60)
+    assert all((folder / name).read_bytes() == content for name, content in finished.items())
+    assert set(steps_in(folder)) <= {entry["step"] for entry in manifest(folder)["steps"]}
+
+    found = cli_json("summary", cluster.folder / "trace")["cluster"]
+    assert found["stragglers"] == ["worker-1"]
+    assert "worker-1 is a straggler" in cli("summary", cluster.folder / "trace").out
+    assert [server["task"] for server in found["parameter_servers"]] == ["ps-0", "ps-1"]
+    assert found["imbalance"] > 1.3  # Round robin leaves every kernel on one server and every bias on the other.
+    assert found["variables"][0] == {"name": "dense1/weights", "bytes": 2 * 98 * 8 * 4}  # Read once, and one gradient.
+    assert set(found["clock_offsets_us"].values()) == {0}
+    cli_json("report", cluster.folder / "trace", "-o", cluster.folder / "r.html")
+    assert "All tasks" in (cluster.folder / "r.html").read_text()
+    cli_json("convert", cluster.folder / "trace", cluster.folder / "merged.json")
+    assert {step["task"] for step in cli_json("summary", cluster.folder / "merged.json")["steps"]} == {"worker-0", "worker-1", "worker-2"}
+
+
+def test_synchronous_replicas(cluster):
+    api = "estimator" if HAS_ESTIMATOR else "session"
+    cluster.define(f"--api={api}", "--sync_replicas", "--max_steps=12", "--trace_steps=5,7,9", ps=1, chief=1, worker=1)
+    for process in [cluster.start("chief", 0), cluster.start("worker", 0, *dawdling(0.3))]:
+        finish(process)
+    assert steps_in(cluster.folder / "trace" / "chief-0") == steps_in(cluster.folder / "trace" / "worker-0") == [5, 7, 9]
+    assert cli_json("summary", cluster.folder / "trace")["cluster"]["stragglers"] == ["worker-0"]
+
+
+@needs_estimator
+def test_multi_worker_mirrored_strategy(cluster):
+    cluster.define("--strategy=multi_worker_mirrored", "--max_steps=8", "--trace_steps=2,6", worker=2)
+    for process in [cluster.start("worker", index) for index in range(2)]:
+        finish(process)
+    steps = cli_json("summary", cluster.folder / "trace")["steps"]
+    assert [(step["step"], step["task"]) for step in steps] == [(2, "worker-0"), (2, "worker-1"), (6, "worker-0"), (6, "worker-1")]
+
+
+def test_a_skewed_clock_is_aligned_from_transfers_and_a_repeated_device_counts_once():
+    spec = tf.train.ClusterSpec(dict(zip(("ps", "worker"), ([address] for address in addresses(2)))))
+    servers = [tf.train.Server(spec, job, 0) for job in ("ps", "worker")]
+    with tf.device(tf.train.replica_device_setter(cluster=spec)):
+        weights = tf.get_variable("weights", [300, 300])
+        train_op = tf.train.GradientDescentOptimizer(0.1).minimize(tf.reduce_sum(tf.matmul(weights, weights)))
+    metadata = traced_run(train_op, target=servers[1].target)
+    true = steptrace.load(metadata).summary()
+    assert [(each.tensor.split("/")[0], each.bytes) for each in true.focus.transfers if each.source.startswith("/job:ps") and each.bytes > 9] == [("weights", 360_000)]
+    assert len(true.focus.devices) == 2
+    for device in metadata.step_stats.dev_stats:
+        for node in device.node_stats if "/job:ps" in device.device else ():
+            node.all_start_micros += 60_000_000
+    skewed = steptrace.load(metadata).summary()
+    assert skewed.cluster.clock_offsets_us["worker-0"] == pytest.approx(-60e6, abs=true.focus.wall_us)
+    assert skewed.focus.wall_us <= 2 * true.focus.wall_us
