@@ -10,8 +10,10 @@ _HOMES = {
     "ProfileOptionBuilder": "analysis.profile_options",
     "Profiler": "api",
     "Run": "api",
+    "WhatIf": "planning.prediction",
     "attach": "hooks.attaching",
     "load": "api",
+    "place_graph": "api",
     "profile": "api",
 }
 __all__ = ["FolderError", "InputError", "SteptraceError", "__version__"]

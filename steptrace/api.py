@@ -2,7 +2,7 @@
 
 import html
 import os
-from typing import Any, Dict, List, Mapping, Optional, Sequence
+from typing import Any, Dict, List, Mapping, Optional, Sequence, Tuple
 
 from steptrace.analysis import advice, diff, op_costs
 from steptrace.analysis import profile as profiles
@@ -15,9 +15,10 @@ from steptrace.formats.reader import open_path
 from steptrace.formats.recording import Context, Recording, Step
 from steptrace.formats.storage import save
 from steptrace.formats.tracebacks import Tracebacks
+from steptrace.planning import hardware, placer, prediction
 from steptrace.schedule import Steps
 from steptrace.trace import Trace
-from steptrace.views import json_view, profile_view, report, summary_view, terminal
+from steptrace.views import json_view, planning_view, profile_view, report, summary_view, terminal
 
 
 def _open(source: Any) -> Recording:
@@ -79,6 +80,12 @@ class Run:
 
     def diff(self, later: "Run", threshold: float = diff.DEFAULT_THRESHOLD) -> diff.Diff:
         return diff.compare(self._recording, self._steps, later._recording, later._steps, threshold)
+
+    def simulate(self, what_if: Optional[prediction.WhatIf] = None) -> "Tuple[prediction.Prediction, Run]":
+        """The prediction, and the simulated step as a run of its own."""
+        result, trace = prediction.predict(self._recording, self._steps, what_if or prediction.WhatIf())
+        steps = [Step(trace.facts, lambda: trace, context=self._recording.context)]
+        return result, Run(Recording("simulation", steps), steps)
 
     def __repr__(self) -> str:
         return terminal.text_of(summary_view.page(self.summary()))
@@ -157,3 +164,19 @@ def profile(
 ) -> profiles.Profile:
     """One view, with the arguments of `tf.profiler.profile`. `inputs` are the rest of `Profiler`'s."""
     return Profiler(graph, run_meta, op_log, **inputs).profile(cmd, options)
+
+
+def place_graph(metagraph: Any, cluster: Any = "k40x4", allotted_time: float = 30, verbose: bool = False, **options: Any) -> Any:
+    """A placed copy of a `MetaGraphDef`, as TensorFlow's `graph_placer.PlaceGraph` gave.
+
+    Args:
+        metagraph: the graph, with a train_op collection.
+        cluster: a preset's name, a cluster file, a dict like that file's, `NamedDevice`s or a Grappler cluster.
+        allotted_time: the seconds to spend.
+        verbose: print the prediction.
+        options: `seed`, `batch_size`, `ignore_devices` and `most_tries`, as for `steptrace place`.
+    """
+    placed, result = placer.place(metagraph, hardware.load_cluster(cluster), allotted_time, **options)
+    if verbose:
+        terminal.show(planning_view.placed_page(result))
+    return protos.convert(placed, type(metagraph))

@@ -34,6 +34,19 @@ def positive(kind: Callable[[str], Any]) -> Callable[[str], Any]:
     return parse
 
 
+def pair(form: str, value: Callable[[str], Any]) -> Callable[[str], Any]:
+    def parse(text: str) -> Any:
+        key, _, rest = text.rpartition("=")
+        try:
+            if key:
+                return key, value(rest)
+        except ValueError:
+            pass
+        raise argparse.ArgumentTypeError(f"{text!r} is not like {form}")
+
+    return parse
+
+
 def emit(options: argparse.Namespace, result: Any, page: Callable[[], Page]) -> None:
     if options.json:
         sys.stdout.write(json_view.dumps(result))

@@ -14,7 +14,7 @@ FILTERS = [
     {},
     {"account_type_regexes": ["_trainable_variables"]},
     {"account_type_regexes": VARIABLES},
-    {"account_type_regexes": ["Conv2D", "MatMul", "Mul"]},
+    {"account_type_regexes": ["Conv2D", "MatMul", "ReluGrad"]},
     {"max_depth": 1},
     {"max_depth": 3},
     {"min_params": 20},

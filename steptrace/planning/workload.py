@@ -1,0 +1,92 @@
+"""One step as the simulator sees it: tasks, what they wait for, and what they cost."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Dict, List, Optional, Sequence, Tuple
+
+from steptrace import flops, names
+from steptrace.errors import InputError
+from steptrace.formats import executed_shapes, protos
+from steptrace.formats.graph import Graph, attribute_of
+from steptrace.planning.hardware import Device
+from steptrace.units import plural
+
+# These pass a buffer on, or hold one from before the step: they touch no memory and allocate none.
+PASS_THROUGH = re.compile(
+    r"(Ref)?(Identity|Switch|Merge|Enter|Exit|NextIteration)N?|Reshape|Squeeze|ExpandDims|StopGradient|PreventGradient"
+    r"|NoOp|Const|Variable(V2)?|VarHandleOp|ReadVariableOp|Placeholder\w*|_Arg|_Retval|LoopCond"
+)
+_READS_ONLY_SHAPES = ("Shape", "ShapeN", "Size", "Rank")
+IN_PLACE = re.compile(r"Assign\w*|(Resource)?(Sparse)?Apply[A-Z]\w+|(Resource)?Scatter(Add|Sub|Update)")
+
+
+@dataclass
+class Task:
+    """One execution of an op. Tasks are listed producers first."""
+
+    name: str
+    type: str
+    device: str
+    inputs: List[Tuple[int, int]]  # The producing task and its slot; slot -1 only orders.
+    output_bytes: Dict[int, int] = field(default_factory=dict)
+    float_ops: float = 0
+    moved_bytes: float = 0
+    resident_bytes: int = 0
+    measured_us: Optional[float] = None
+    measured_transfer_us: Optional[float] = None
+    waits: bool = False  # It takes time but no thread, as a wait for input does.
+    speedup: float = 1
+
+    def micros(self, device: Device) -> float:
+        """As measured; or else its arithmetic at the device's peak, plus its memory traffic."""
+        if self.measured_us is not None:
+            return self.measured_us / self.speedup
+        return (self.float_ops / device.flops_per_us + self.moved_bytes / device.bytes_per_us) / self.speedup
+
+
+@dataclass
+class Workload:
+    tasks: List[Task]
+    warnings: List[str] = field(default_factory=list)
+
+
+def touched_bytes(op_type: str, inputs: Sequence[int], outputs: Sequence[int]) -> int:
+    if PASS_THROUGH.fullmatch(op_type):
+        return 0
+    return sum(outputs) + (0 if op_type in _READS_ONLY_SHAPES else sum(inputs))
+
+
+def _element_bytes(graph: Graph, name: str) -> int:
+    attribute = attribute_of(graph.nodes[name])
+    declared = next(filter(None, map(attribute, ("DstT", "out_type", "output_type", "dtype", "T"))), None)
+    return protos.dtype_bytes(declared.type) if declared else 4
+
+
+def of_graph(graph: Graph) -> Workload:
+    """The ops that the train_op collection needs; without one, all but initializers and savers."""
+    roots = graph.collection("train_op")
+    wanted = graph.upstream(roots) if roots else graph.step_nodes()
+    index: Dict[str, int] = {}
+    tasks: List[Task] = []
+    shapeless = []
+    for name in filter(wanted.__contains__, graph.in_order()):
+        node, width = graph.nodes[name], _element_bytes(graph, name)
+        sizes = [flops.elements(shape) for shape in graph.output_shapes(name)]
+        count = executed_shapes.static_float_ops(graph, name)
+        if count is None and flops.has_formula(node.op):
+            shapeless.append(name)
+        task = Task(name, node.op, node.device, [(index[p], slot) for p, slot in graph.inputs[name] if p in index], float_ops=count or 0)
+        task.output_bytes = {slot: (size or 0) * width for slot, size in enumerate(sizes)}
+        read = [tasks[producer].output_bytes.get(slot, 0) for producer, slot in task.inputs]
+        task.moved_bytes = touched_bytes(node.op, read, list(task.output_bytes.values()))
+        if node.op in names.VARIABLE_TYPES or node.op == "Const":
+            task.resident_bytes = (flops.elements(graph.stored_shape(name)) or 0) * width
+        index[name] = len(tasks)
+        tasks.append(task)
+    heavy = [name for name in shapeless if re.search("Conv|MatMul|Einsum", graph.nodes[name].op)]
+    if heavy or not tasks:
+        raise InputError(f"the shapes of {heavy[0]} are unknown, so it has no cost. Give --batch_size." if heavy else "the graph has no step to run.")
+    warnings = [f"Counted as free, for want of shapes: {plural(len(shapeless), 'op')}, such as {shapeless[0]}."] if shapeless else []
+    if graph.conditional_nodes() & {task.name for task in tasks if task.float_ops} or any(t.type in names.CALL_TYPES for t in tasks):
+        warnings.append("Each loop counts as one iteration, both branches of a cond count, and a function's body does not.")
+    return Workload(tasks, warnings)
