@@ -92,10 +92,14 @@ class Attachment:
         self._patched.append((owner, name, original))
         setattr(owner, name, patched)
 
-    def _monitored_init(self, original: Any, session: Any, session_creator: Any, hooks: Any, *args: Any, **kwargs: Any) -> None:
+    def _monitored_init(
+        self, original: Any, session: Any, session_creator: Any, hooks: Any, *args: Any, **kwargs: Any
+    ) -> None:
         self._saw_session = True
         theirs = list(hooks or ())
-        original(session, session_creator, theirs + [hook for hook in self._hooks if hook not in theirs], *args, **kwargs)
+        original(
+            session, session_creator, theirs + [hook for hook in self._hooks if hook not in theirs], *args, **kwargs
+        )
 
     def _create_session(self, original: Any, creator: Any) -> Any:
         """The runs that set a monitored session up are not a plain loop's."""
@@ -113,7 +117,9 @@ class Attachment:
             self._saw_session = True
         return watch
 
-    def _call(self, session: Any, fetches: Any, execute: Execute, options: Any, metadata: Any, prepare: Any = None) -> Any:
+    def _call(
+        self, session: Any, fetches: Any, execute: Execute, options: Any, metadata: Any, prepare: Any = None
+    ) -> Any:
         try:
             plain = self._plain_session(session, fetches)
         except Exception as error:
@@ -142,24 +148,41 @@ class Attachment:
     def _has_trained(self) -> bool:
         return self._saw_training or (not self._plain and any(hook._tally.steps for hook in self._hooks))
 
-    def _run(self, original: Any, session: Any, fetches: Any, feed_dict: Any = None, options: Any = None, run_metadata: Any = None) -> Any:
-        return self._call(session, fetches, functools.partial(original, session, fetches, feed_dict), options, run_metadata)
+    def _run(
+        self,
+        original: Any,
+        session: Any,
+        fetches: Any,
+        feed_dict: Any = None,
+        options: Any = None,
+        run_metadata: Any = None,
+    ) -> Any:
+        return self._call(
+            session, fetches, functools.partial(original, session, fetches, feed_dict), options, run_metadata
+        )
 
-    def _make_callable(self, original: Any, session: Any, fetches: Any, feed_list: Any = None, accept_options: bool = False) -> Any:
+    def _make_callable(
+        self, original: Any, session: Any, fetches: Any, feed_list: Any = None, accept_options: bool = False
+    ) -> Any:
         fast = original(session, fetches, feed_list, accept_options)
         if feed_list is not None:  # That kind goes through `run`.
             return fast
         with_options = fast if accept_options else original(session, fetches, None, True)
 
         def execute(options: Any, metadata: Any) -> Any:
-            return fast() if options is None and metadata is None else with_options(options=options, run_metadata=metadata)
+            return (
+                fast() if options is None and metadata is None else with_options(options=options, run_metadata=metadata)
+            )
 
         return lambda options=None, run_metadata=None: self._call(session, fetches, execute, options, run_metadata)
 
     def _make_callable_from_options(self, original: Any, session: Any, callable_options: Any) -> Any:
         """Graph-mode Keras. Options are fixed when such a callable is made, so tracing takes a second one."""
         template = type(callable_options).FromString(callable_options.SerializeToString())
-        fetches, plain_options = (*template.fetch, *template.target), tf.RunOptions.FromString(template.run_options.SerializeToString())
+        fetches, plain_options = (
+            (*template.fetch, *template.target),
+            tf.RunOptions.FromString(template.run_options.SerializeToString()),
+        )
         callables: Dict[bytes, Any] = {plain_options.SerializeToString(): original(session, callable_options)}
 
         def prepare(options: Any) -> Any:
@@ -186,7 +209,9 @@ class Attachment:
             original(session)
 
 
-def attach(output_dir: Optional[str] = None, steps: Optional[Steps] = None, hooks: Optional[Hooks] = None) -> Attachment:
+def attach(
+    output_dir: Optional[str] = None, steps: Optional[Steps] = None, hooks: Optional[Hooks] = None
+) -> Attachment:
     """Traces every session from now on: Estimator, monitored sessions, plain loops and graph-mode Keras.
 
     Args:

@@ -8,7 +8,8 @@ except ModuleNotFoundError as error:
     if error.name != "tensorflow":
         raise
     raise ModuleNotFoundError(
-        "steptrace's hooks and trainers need TensorFlow. Install it, or steptrace's extra [tf1] or [tf2].", name=error.name
+        "steptrace's hooks and trainers need TensorFlow. Install it, or steptrace's extra [tf1] or [tf2].",
+        name=error.name,
     ) from None
 
 tf: Any = tensorflow.compat.v1

@@ -31,7 +31,9 @@ class CostModelHook(CaptureHook):
         max_bytes: Optional[int] = request.DEFAULT_MAX_BYTES,
     ) -> None:
         folder, formats = request.folder_name(output_dir), ("cost_graph", "native_cost_graph")
-        super().__init__(request.Request(folder, Schedule(steps), formats, gzip=gzip, keep_last=keep_last, max_bytes=max_bytes))
+        super().__init__(
+            request.Request(folder, Schedule(steps), formats, gzip=gzip, keep_last=keep_last, max_bytes=max_bytes)
+        )
 
 
 def session_config(

@@ -43,7 +43,15 @@ def parse(files: Iterable[str], bindings: Iterable[str]) -> None:
         logging.disable(logging.ERROR)  # gin logs an error for each folder in which it looks in vain.
         try:
             read(source)
-        except (ValueError, SyntaxError, KeyError, OSError, ImportError, tokenize.TokenError, tf.errors.OpError) as error:
+        except (
+            ValueError,
+            SyntaxError,
+            KeyError,
+            OSError,
+            ImportError,
+            tokenize.TokenError,
+            tf.errors.OpError,
+        ) as error:
             raise InputError(f"{label}: {_explained(error)}") from None
         finally:
             logging.disable(quiet)
@@ -99,7 +107,11 @@ def aim_hooks(output_dir: Optional[str], steps: Optional[Steps], default_dir: st
 def configured_hooks() -> List[Any]:
     """The classes of the hooks that have any binding."""
     bindings = gin.config_str()
-    return [gin.get_configurable(hook) for hook in _HOOKS if re.search(rf"^(\S*\.)?{hook.rpartition('.')[2]}\.", bindings, re.M)]
+    return [
+        gin.get_configurable(hook)
+        for hook in _HOOKS
+        if re.search(rf"^(\S*\.)?{hook.rpartition('.')[2]}\.", bindings, re.M)
+    ]
 
 
 def make_hooks(makers: Sequence[Any]) -> List[Any]:

@@ -23,13 +23,17 @@ def order(edges: Iterable[Any], graph: Any = None, optimizers_off: bool = False)
         optimizers_off: the session will run without constant folding, so edges that it would drop are safe.
     """
     edges = list(edges)
-    graph = graph or next((end.graph for edge in edges for end in edge if hasattr(end, "graph")), tf.get_default_graph())
+    graph = graph or next(
+        (end.graph for edge in edges for end in edge if hasattr(end, "graph")), tf.get_default_graph()
+    )
     pairs = [ordering.parse_edge(edge) for edge in edges]
     ordering.ordered(_as_meta(graph), pairs, optimizers_off)
     # TensorFlow keeps no list of a graph's sessions.
     sessions = [each for each in gc.get_objects() if issubclass(type(each), (tf.Session, tf.InteractiveSession))]
     if any(vars(session).get("_graph") is graph and not session._closed for session in sessions):
-        raise InputError("cannot add an edge while a session is open on the graph: it would ignore the edge in silence.")
+        raise InputError(
+            "cannot add an edge while a session is open on the graph: it would ignore the edge in silence."
+        )
     for first, second in pairs:
         graph.get_operation_by_name(second)._add_control_input(graph.get_operation_by_name(first))
 

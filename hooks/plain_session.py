@@ -26,13 +26,22 @@ def checked_hooks(*given: Hooks) -> List[CaptureHook]:
 class PlainSession:
     """Drives a `Tracer` around a session's runs."""
 
-    def __init__(self, session: Any, hooks: List[CaptureHook], where: destination.Destination, roles: StepRoles) -> None:
+    def __init__(
+        self, session: Any, hooks: List[CaptureHook], where: destination.Destination, roles: StepRoles
+    ) -> None:
         self._hooks, self._graph = hooks, session.graph
         self.tracer = Tracer(session, where, roles)
         for hook in hooks:
             self.tracer.subscribe(hook._subscribe(session.graph, where))
 
-    def call(self, fetches: Any, execute: Execute, options: Any, metadata: Any, prepare: Optional[Callable[[Any], Any]] = None) -> Any:
+    def call(
+        self,
+        fetches: Any,
+        execute: Execute,
+        options: Any,
+        metadata: Any,
+        prepare: Optional[Callable[[Any], Any]] = None,
+    ) -> Any:
         """Runs `execute(options, metadata)`. A traced run gets a copy of the options, and `prepare` first, untimed."""
         run = self.tracer.before(fetches)
         if run is None:
@@ -76,7 +85,9 @@ def tracing(session: Any, *hooks: Hooks) -> Iterator[Any]:
     plain = PlainSession(session, checked_hooks(*hooks), where, roles)
     shadowed, original = vars(session).get("run"), session.run
 
-    def run(fetches: Any, feed_dict: Any = None, options: Optional[Any] = None, run_metadata: Optional[Any] = None) -> Any:
+    def run(
+        fetches: Any, feed_dict: Any = None, options: Optional[Any] = None, run_metadata: Optional[Any] = None
+    ) -> Any:
         return plain.call(fetches, lambda *traced: original(fetches, feed_dict, *traced), options, run_metadata)
 
     session.run = run

@@ -55,7 +55,9 @@ class ProfilerHook(CaptureHook):
                 raise unknown("tfprof view", view, TFPROF_VIEWS)
         formats = ("timeline", "run_metadata") if self._views else ("timeline",)
         folder, schedule = request.folder_name(output_dir), Schedule(parts if len(parts) > 1 else parts[0])
-        super().__init__(request.Request(folder, schedule, formats, dataflow=show_dataflow, memory=show_memory, tensorboard=True))
+        super().__init__(
+            request.Request(folder, schedule, formats, dataflow=show_dataflow, memory=show_memory, tensorboard=True)
+        )
 
     def _after_finish(self, graph: Any) -> None:
         subscription = self._subscriptions.get(graph)

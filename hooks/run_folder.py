@@ -235,7 +235,9 @@ class RunFolder:
         facts = {key: value for key, value in dataclasses.asdict(capture.facts).items() if value}
         facts.pop("timed")
         files = capture.files()
-        origins = {name: _COST_GRAPH_ORIGINS[kind] for name in files for kind in _COST_GRAPH_ORIGINS if name.startswith(kind)}
+        origins = {
+            name: _COST_GRAPH_ORIGINS[kind] for name in files for kind in _COST_GRAPH_ORIGINS if name.startswith(kind)
+        }
         entry = {"step": capture.step, "time": round(time.time(), 3), **facts, **extras}
         if origins:
             entry["cost_graphs"] = origins

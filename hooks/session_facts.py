@@ -32,7 +32,9 @@ def is_recoverable(error: Optional[BaseException]) -> bool:
 
 def failure(error: BaseException, step: int) -> Optional[Dict[str, Any]]:
     """TensorFlow returns no trace of a step that dies, so this is all that can be known of it."""
-    if not isinstance(error, tf.errors.OpError) or isinstance(error, (tf.errors.OutOfRangeError, tf.errors.CancelledError)):
+    if not isinstance(error, tf.errors.OpError) or isinstance(
+        error, (tf.errors.OutOfRangeError, tf.errors.CancelledError)
+    ):
         return None
     record = {"step": step, "error": type(error).__name__, "message": error.message[:_MESSAGE_LIMIT]}
     if error.op is not None:

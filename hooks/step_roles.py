@@ -214,7 +214,10 @@ def _train_ops(graph: Any) -> List[Any]:
         for op in ops
         if names.OPTIMIZER_TYPES.fullmatch(op.type)
         or (op.name in gradients and _WRITES.fullmatch(op.type))
-        or (op.type in names.CALL_TYPES and any(names.OPTIMIZER_TYPES.fullmatch(node.op) for node in _function_nodes(op)))
+        or (
+            op.type in names.CALL_TYPES
+            and any(names.OPTIMIZER_TYPES.fullmatch(node.op) for node in _function_nodes(op))
+        )
     ]
 
 

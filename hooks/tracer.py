@@ -175,7 +175,11 @@ class Tracer:
         why = f"the run ended at step {self._counter.value}" if self._steps else "no run of the session was a step"
         if self._last_error:
             name, recovering = self._last_error
-            why = f"the input ran out after step {self._counter.value}" if name == "OutOfRangeError" else f"{why} ({name})"
+            why = (
+                f"the input ran out after step {self._counter.value}"
+                if name == "OutOfRangeError"
+                else f"{why} ({name})"
+            )
             state = "recovering" if recovering else "finished" if name == "OutOfRangeError" else "failed"
         self._save_times(perf_counter())
         config = session_facts.gin_config()
@@ -261,14 +265,21 @@ class Tracer:
                 continue
             triggers = [trigger for _, fired, _ in takers for trigger in fired]
             requested = sorted({number for _, _, answered in takers for number in answered})
-            capture = Capture(serialized, self._facts(step, run_secs, triggers), [each.request for each, _, _ in takers])
-            extras = {"trace_level": tf.RunOptions.TraceLevel.Name(run.options.trace_level), "requested": requested[:20]}
+            capture = Capture(
+                serialized, self._facts(step, run_secs, triggers), [each.request for each, _, _ in takers]
+            )
+            extras = {
+                "trace_level": tf.RunOptions.TraceLevel.Name(run.options.trace_level),
+                "requested": requested[:20],
+            }
             folder.add_step(capture, self._graph, extras)
             for each, fired, _ in takers:
                 if each.recorder in fired and each.typical_step:
                     folder.add_file(layout.TYPICAL_STEP, each.typical_step)
             if any(isinstance(trigger, AfterSlowStep) for trigger in triggers):
-                _log.warning("steptrace: a step was slow. The trace is of the following step, %d, not of that one.", step)
+                _log.warning(
+                    "steptrace: a step was slow. The trace is of the following step, %d, not of that one.", step
+                )
 
     def _facts(self, step: int, run_secs: float, triggers: List[Trigger]) -> Facts:
         return Facts(

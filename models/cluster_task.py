@@ -25,7 +25,9 @@ class ClusterTask:
             task = cls(config["cluster"], config["task"]["type"], int(config["task"].get("index", 0)))
             known = task.job in ("chief", "worker", "ps") and 0 <= task.index < len(task.cluster.get(task.job, ()))
         except (ValueError, KeyError, TypeError, AttributeError) as error:
-            raise InputError(f'TF_CONFIG is not JSON with a "cluster" and a "task" ({type(error).__name__}: {error}).') from None
+            raise InputError(
+                f'TF_CONFIG is not JSON with a "cluster" and a "task" ({type(error).__name__}: {error}).'
+            ) from None
         if not known:
             raise InputError(f"TF_CONFIG: {task.job} {task.index} is not a chief, worker or ps task of its cluster.")
         return task
@@ -51,7 +53,9 @@ class ClusterTask:
         return self.job != "ps" and self.rank == 0
 
     def start_server(self, config: Any) -> Any:
-        return tf.train.Server(tf.train.ClusterSpec(self.cluster), job_name=self.job, task_index=self.index, config=config)
+        return tf.train.Server(
+            tf.train.ClusterSpec(self.cluster), job_name=self.job, task_index=self.index, config=config
+        )
 
 
 class WaitForChief(tf.train.SessionRunHook):

@@ -66,7 +66,9 @@ def train_from_flags(model: Model) -> None:
         define(kind, name, None, purpose)
     define(flags.DEFINE_string, "trace_steps", None, "Steps for every hook to trace, like 1,99,200-204,every:1000.")
     define(flags.DEFINE_string, "trace_dir", None, "Every hook's run folder. Default: trace, in model_dir.")
-    define(flags.DEFINE_multi_string, "gin_file", [], "A gin file, by path or by a shipped one's name. May be repeated.")
+    define(
+        flags.DEFINE_multi_string, "gin_file", [], "A gin file, by path or by a shipped one's name. May be repeated."
+    )
     define(flags.DEFINE_multi_string, "gin_param", [], "A gin binding, like 'TraceHook.steps=[5]'. May be repeated.")
 
     def main(given: Any) -> None:

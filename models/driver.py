@@ -83,12 +83,20 @@ def train(
     except (tf.errors.NotFoundError, tf.errors.InvalidArgumentError, tf.errors.DataLossError) as error:
         if "heckpoint" not in error.message:
             raise
-        raise InputError(f"{model_dir}: its checkpoint is damaged or from another model. Choose a new --model_dir.") from None
+        raise InputError(
+            f"{model_dir}: its checkpoint is damaged or from another model. Choose a new --model_dir."
+        ) from None
     if accuracy is not None:
         kind = "synthetic examples" if data.origin == SYNTHETIC else "examples"
         print(f"Stopped at step {job.checkpointed_step()}. Checkpoints are in {model_dir}.")
         print(f"Test accuracy: {accuracy:.2%} on {len(data.test.labels):,} {kind}.\n")
-    closing.describe([os.path.join(hook._request.output_dir, task.name).rstrip("/") for hook in made if isinstance(hook, CaptureHook)])
+    closing.describe(
+        [
+            os.path.join(hook._request.output_dir, task.name).rstrip("/")
+            for hook in made
+            if isinstance(hook, CaptureHook)
+        ]
+    )
     return accuracy
 
 

@@ -26,7 +26,9 @@ def learning_rate(step: Any, initial: float = 0.001, decay_steps: Optional[int] 
         decay_steps: how often it falls. None keeps it constant.
         decay_rate: the factor of each fall.
     """
-    return tf.train.exponential_decay(initial, step, decay_steps, decay_rate, staircase=True) if decay_steps else initial
+    return (
+        tf.train.exponential_decay(initial, step, decay_steps, decay_rate, staircase=True) if decay_steps else initial
+    )
 
 
 @gin.configurable(module="steptrace.models", allowlist=["shuffle_buffer", "parallel_calls", "prefetch"])
@@ -50,7 +52,9 @@ def input_pipeline(
 
     def examples(_: Any) -> Any:
         # Handed over at run time: as constants the arrays would be copied into every graph and trace.
-        images, labels = tf.py_func(lambda: (np.ascontiguousarray(split.images), split.labels), [], [tf.uint8, tf.int32])
+        images, labels = tf.py_func(
+            lambda: (np.ascontiguousarray(split.images), split.labels), [], [tf.uint8, tf.int32]
+        )
         sliced = tf.data.Dataset.from_tensor_slices((tf.reshape(images, split.images.shape), tf.reshape(labels, [-1])))
         return sliced.shuffle(shuffle_buffer, seed).repeat() if training else sliced
 
@@ -111,7 +115,9 @@ class Job:
             batches = input_pipeline(self.data.test, self.model.prepare, _EVALUATION_BATCH, False)
             iterator = tf.data.make_initializable_iterator(batches)
             images, labels = iterator.get_next()
-            right = tf.count_nonzero(tf.equal(tf.argmax(self.model.network(images, False), 1, output_type=tf.int32), labels))
+            right = tf.count_nonzero(
+                tf.equal(tf.argmax(self.model.network(images, False), 1, output_type=tf.int32), labels)
+            )
             with tf.Session() as session:
                 tf.train.Saver().restore(session, tf.train.latest_checkpoint(self.model_dir))
                 session.run(iterator.initializer)

@@ -47,7 +47,12 @@ def run_session(job: Job) -> None:
             is_chief=task.is_chief,
             checkpoint_dir=job.model_dir if task.is_chief else None,
             scaffold=tf.train.Scaffold(local_init_op=tf.group(iterator.initializer, tf.local_variables_initializer())),
-            hooks=[tf.train.StopAtStepHook(last_step=job.max_steps), ProgressHook(graph.loss, job.max_steps), *graph.hooks, *job.hooks],
+            hooks=[
+                tf.train.StopAtStepHook(last_step=job.max_steps),
+                ProgressHook(graph.loss, job.max_steps),
+                *graph.hooks,
+                *job.hooks,
+            ],
             save_checkpoint_steps=job.checkpoint_steps,
             save_summaries_steps=None,
             save_summaries_secs=None,

@@ -9,8 +9,8 @@ if not __package__:  # Run as a file, from a checkout that may not be installed.
 
 import gin
 
-from steptrace.models import command, model
 from steptrace.hooks.compat import tf
+from steptrace.models import command, model
 from steptrace.models.datasets import mnist_files
 from steptrace.models.datasets.source import CLASSES
 
@@ -20,7 +20,9 @@ def prepare(image: Any, training: bool) -> Any:
 
 
 @gin.configurable(module="steptrace.models", denylist=["images", "training"])
-def mnist_network(images: Any, training: bool, filters: Sequence[int] = (32, 64), hidden: int = 1024, dropout: float = 0.4) -> Any:
+def mnist_network(
+    images: Any, training: bool, filters: Sequence[int] = (32, 64), hidden: int = 1024, dropout: float = 0.4
+) -> Any:
     """Two convolutions, each pooled, and two dense layers.
 
     Args:

@@ -19,14 +19,18 @@ def _weights(shape: List[int], gain: float, weight_decay: float = 0.0) -> Any:
     fan_in = 1
     for size in shape[:-1]:
         fan_in *= size
-    weights = tf.get_variable("weights", shape, initializer=tf.truncated_normal_initializer(stddev=math.sqrt(gain / fan_in)))
+    weights = tf.get_variable(
+        "weights", shape, initializer=tf.truncated_normal_initializer(stddev=math.sqrt(gain / fan_in))
+    )
     if weight_decay:
         tf.add_to_collection(tf.GraphKeys.REGULARIZATION_LOSSES, weight_decay * tf.nn.l2_loss(weights))
     return weights
 
 
 def _add_biases(values: Any) -> Any:
-    return tf.nn.bias_add(values, tf.get_variable("biases", [int(values.shape[-1])], initializer=tf.zeros_initializer()))
+    return tf.nn.bias_add(
+        values, tf.get_variable("biases", [int(values.shape[-1])], initializer=tf.zeros_initializer())
+    )
 
 
 def convolution(name: str, images: Any, filters: int) -> Any:

@@ -16,8 +16,15 @@ class ProgressHook(tf.train.SessionRunHook):
 
     def begin(self) -> None:
         self._console = Console(stderr=True, highlight=False)
-        columns = progress.BarColumn(), progress.MofNCompleteColumn(), "{task.description}", progress.TimeRemainingColumn()
-        self._bar = progress.Progress(*columns, console=self._console, refresh_per_second=4, disable=not self._console.is_terminal)
+        columns = (
+            progress.BarColumn(),
+            progress.MofNCompleteColumn(),
+            "{task.description}",
+            progress.TimeRemainingColumn(),
+        )
+        self._bar = progress.Progress(
+            *columns, console=self._console, refresh_per_second=4, disable=not self._console.is_terminal
+        )
         self._task = self._bar.add_task("", total=self._last_step)
         self._bar.start()
 
@@ -33,7 +40,10 @@ class ProgressHook(tf.train.SessionRunHook):
         # The fetched step may be from before the increment or after it.
         previous, self._step = self._step, min(max(self._step + 1, int(seen)), self._last_step)
         self._bar.update(self._task, completed=self._step, description=f"loss {loss:.3f}")
-        if not self._console.is_terminal and previous * _LINES // self._last_step < self._step * _LINES // self._last_step:
+        if (
+            not self._console.is_terminal
+            and previous * _LINES // self._last_step < self._step * _LINES // self._last_step
+        ):
             self._console.print(f"step {self._step}/{self._last_step}  loss {loss:.3f}")
 
     def end(self, session: Any) -> None:

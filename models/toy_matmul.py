@@ -63,7 +63,9 @@ def build(mode: str, size: int, devices: List[str]) -> Experiment:
     return Experiment(fetches, feed, edges)
 
 
-def run(mode: str, size: int, steps: int, trace_dir: str, trace_steps: Optional[str]) -> Tuple[float, List[Tuple[str, str]]]:
+def run(
+    mode: str, size: int, steps: int, trace_dir: str, trace_steps: Optional[str]
+) -> Tuple[float, List[Tuple[str, str]]]:
     """The median step in microseconds, and the edges of the ordered modes."""
     config = session_config(single_thread=True, optimizers=False)
     config.device_count["CPU"] = 2
@@ -71,7 +73,9 @@ def run(mode: str, size: int, steps: int, trace_dir: str, trace_steps: Optional[
     schedule = trace_steps or f"2-{steps}"
     with tf.Graph().as_default():
         experiment, times = build(mode, size, [f"/device:{kind}:{number}" for number in range(2)]), []
-        with tf.train.SingularMonitoredSession([TraceHook(trace_dir, schedule), CostModelHook(trace_dir, schedule)], config=config) as session:
+        with tf.train.SingularMonitoredSession(
+            [TraceHook(trace_dir, schedule), CostModelHook(trace_dir, schedule)], config=config
+        ) as session:
             for _ in range(steps):
                 started = time.perf_counter()
                 session.run(experiment.fetches, experiment.feed)

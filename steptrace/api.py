@@ -33,7 +33,9 @@ def _open(source: Any) -> Recording:
     for step, message in (source if isinstance(source, Mapping) else {1: source}).items():
         kind = getattr(protos, getattr(getattr(message, "DESCRIPTOR", None), "name", ""), None)
         if kind is None:
-            raise InputError(f"{type(message).__name__} is not a path, a graph, RunMetadata, StepStats or CostGraphDef.")
+            raise InputError(
+                f"{type(message).__name__} is not a path, a graph, RunMetadata, StepStats or CostGraphDef."
+            )
         with trace_file.blaming(kind.__name__):
             trace_file.add_message(recording, protos.convert(message, kind), one_run=True)
         for added in recording.steps[-1:]:
@@ -67,7 +69,11 @@ class Run:
 
     def ops(self) -> List[Dict[str, Any]]:
         """One record for each execution of an op, ready for `pandas.DataFrame`."""
-        return [dict(zip(export.COLUMNS, row)) for _, trace in self._recording.read(self._steps) for row in export.rows(trace)]
+        return [
+            dict(zip(export.COLUMNS, row))
+            for _, trace in self._recording.read(self._steps)
+            for row in export.rows(trace)
+        ]
 
     def to_csv(self, path: str) -> None:
         save(path, export.render(list(self._recording.read(self._steps)), "csv", str(path)), [self._recording.path])
@@ -141,7 +147,9 @@ class Profiler:
     def _costs_of(self, step: int) -> op_costs.Costs:
         if step not in self._costs:
             steps = op_costs.steps_to_average(self._recording, step)
-            self._costs[step] = op_costs.measure(self._recording, steps, self._log, self._batch_size, self._input_shapes)
+            self._costs[step] = op_costs.measure(
+                self._recording, steps, self._log, self._batch_size, self._input_shapes
+            )
         return self._costs[step]
 
     def profile(self, view: str = "scope", options: Optional[Mapping[str, Any]] = None) -> profiles.Profile:
@@ -160,13 +168,20 @@ class Profiler:
 
 
 def profile(
-    graph: Any, run_meta: Any = None, op_log: Any = None, cmd: str = "scope", options: Optional[Mapping[str, Any]] = None, **inputs: Any
+    graph: Any,
+    run_meta: Any = None,
+    op_log: Any = None,
+    cmd: str = "scope",
+    options: Optional[Mapping[str, Any]] = None,
+    **inputs: Any,
 ) -> profiles.Profile:
     """One view, with the arguments of `tf.profiler.profile`. `inputs` are the rest of `Profiler`'s."""
     return Profiler(graph, run_meta, op_log, **inputs).profile(cmd, options)
 
 
-def place_graph(metagraph: Any, cluster: Any = "k40x4", allotted_time: float = 30, verbose: bool = False, **options: Any) -> Any:
+def place_graph(
+    metagraph: Any, cluster: Any = "k40x4", allotted_time: float = 30, verbose: bool = False, **options: Any
+) -> Any:
     """A placed copy of a `MetaGraphDef`, as TensorFlow's `graph_placer.PlaceGraph` gave.
 
     Args:

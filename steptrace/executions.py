@@ -206,7 +206,9 @@ class Executions:
         size = _COPY_BYTES.search(copy.op.detail)
         source, destination = ends or (gpu if direction else "", "")
         byte_count = int(size[1] or size[2]) if size else None
-        return Transfer(_EDGE.sub("", copy.node), source, destination, byte_count, copy.start_us, copy.duration_us, False)
+        return Transfer(
+            _EDGE.sub("", copy.node), source, destination, byte_count, copy.start_us, copy.duration_us, False
+        )
 
 
 def _kind(op: Op) -> int:

@@ -195,7 +195,10 @@ _FORMULAS: Dict[str, Callable[[Call], int]] = {
         "AssignAdd AssignSub AssignAddVariableOp AssignSubVariableOp": _per_input(1, 1),
         "ScatterAdd ScatterSub ResourceScatterAdd ResourceScatterSub": _per_input(1, 2),
         **{f"Apply{name} ResourceApply{name}": _update(cost) for name, cost in _OPTIMIZER_COSTS.items()},
-        **{f"SparseApply{name} ResourceSparseApply{name}": _sparse_update(cost) for name, cost in _OPTIMIZER_COSTS.items()},
+        **{
+            f"SparseApply{name} ResourceSparseApply{name}": _sparse_update(cost)
+            for name, cost in _OPTIMIZER_COSTS.items()
+        },
     }.items()
     for op_type in op_types.split()
 }

@@ -15,10 +15,11 @@ _INPUT_TYPES = re.compile(
     r"IteratorGetNext\w*|MultiDeviceIteratorGetNextFromShard|DatasetToSingleElement|QueueDequeue\w*"
     r"|(Ordered)?(Map)?Unstage\w*|ReaderRead\w*|RecordInput|BarrierTakeMany|InfeedDequeue\w*"
 )
-_TRANSFER_TYPES = re.compile(r"_(Host)?(Recv|Send)|RecvTensor|_?Nccl\w+|Collective\w+|Horovod\w+|\w*AccumulatorTakeGradient")
+_TRANSFER_TYPES = re.compile(
+    r"_(Host)?(Recv|Send)|RecvTensor|_?Nccl\w+|Collective\w+|Horovod\w+|\w*AccumulatorTakeGradient"
+)
 CALL_TYPES = frozenset(
-    "PartitionedCall StatefulPartitionedCall While StatelessWhile If StatelessIf Case StatelessCase RemoteCall "
-    "SymbolicGradient For".split()
+    ["PartitionedCall", "StatefulPartitionedCall", "While", "StatelessWhile", "If", "StatelessIf", "Case", "StatelessCase", "RemoteCall", "SymbolicGradient", "For"]
 )
 VARIABLE_TYPES = frozenset(("Variable", "VariableV2", "VarHandleOp", "AutoReloadVariable"))
 OPTIMIZER_TYPES = re.compile(r"(Resource)?(Sparse)?Apply[A-Z]\w+")

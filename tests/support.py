@@ -89,10 +89,24 @@ EPOCH = 1_500_000_000_000_000
 def timeline(events):
     """A document as TensorFlow's Timeline writes it, from (row, name, type, start, duration, *inputs)."""
     rows = list(dict.fromkeys(event[0] for event in events))
-    document = [{"ph": "M", "name": "process_name", "pid": pid, "args": {"name": f"{row} Compute"}} for pid, row in enumerate(rows)]
+    document = [
+        {"ph": "M", "name": "process_name", "pid": pid, "args": {"name": f"{row} Compute"}}
+        for pid, row in enumerate(rows)
+    ]
     for row, name, op_type, begin, duration, *inputs in events:
         arguments = {"name": name, "op": op_type, **{f"input{n}": tensor for n, tensor in enumerate(inputs)}}
-        document.append({"ph": "X", "cat": "Op", "name": op_type, "pid": rows.index(row), "tid": 0, "ts": EPOCH + begin, "dur": duration, "args": arguments})
+        document.append(
+            {
+                "ph": "X",
+                "cat": "Op",
+                "name": op_type,
+                "pid": rows.index(row),
+                "tid": 0,
+                "ts": EPOCH + begin,
+                "dur": duration,
+                "args": arguments,
+            }
+        )
     return {"traceEvents": document}
 
 

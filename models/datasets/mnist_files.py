@@ -38,7 +38,9 @@ def _read_idx(path: str, item_shape: Tuple[int, ...]) -> Any:
         raise InputError(f"{path}: is not an IDX file of {'images' if item_shape else 'labels'}.")
     shape = tuple(int(size) for size in np.frombuffer(data, ">u4", rank, 4))
     if shape[1:] != item_shape or len(data) - header != np.prod(shape, dtype=float):
-        raise InputError(f"{path}: is corrupt: its header says {'x'.join(map(str, shape))}, and it has {len(data) - header:,} bytes.")
+        raise InputError(
+            f"{path}: is corrupt: its header says {'x'.join(map(str, shape))}, and it has {len(data) - header:,} bytes."
+        )
     return np.frombuffer(data, np.uint8, offset=header).reshape(shape)
 
 

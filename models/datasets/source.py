@@ -82,7 +82,9 @@ class Source:
         except zlib.error:
             checked = content
         if hashlib.new(download.algorithm, checked).hexdigest() != download.checksum:
-            raise InputError(f"{url}: the download has the wrong checksum, so it was not kept. Try again, or pass --data_dir.")
+            raise InputError(
+                f"{url}: the download has the wrong checksum, so it was not kept. Try again, or pass --data_dir."
+            )
         return content
 
     def _synthetic(self) -> Data:

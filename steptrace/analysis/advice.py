@@ -66,7 +66,11 @@ class _Case:
         return breakdown.covered(*breakdown.working(self.runs, chosen))
 
     def costliest(self, chosen: Column) -> Optional[str]:
-        return self.runs.ops[self.runs.op[np.argmax(np.where(chosen, self.runs.cost_us, -1))]].name if chosen.any() else None
+        return (
+            self.runs.ops[self.runs.op[np.argmax(np.where(chosen, self.runs.cost_us, -1))]].name
+            if chosen.any()
+            else None
+        )
 
 
 def _input_starvation(case: _Case) -> Iterator[Finding]:
@@ -106,7 +110,9 @@ def _tiny_ops(case: _Case) -> Iterator[Finding]:
     lost = case.time.tiny_us + case.time.idle_us
     if case.time.tiny_ops >= _MANY_TINY_OPS and case.matters(lost, 2 * _WORTH_IT):
         tiny = (case.runs.kind == executions.COMPUTE) & (case.runs.cost_us < breakdown.TINY_US)
-        commonest = max((each for each in case.step.op_types if each.type not in ("Const", "NoOp")), key=lambda each: each.count)
+        commonest = max(
+            (each for each in case.step.op_types if each.type not in ("Const", "NoOp")), key=lambda each: each.count
+        )
         examples = tiny & np.array([op.type == commonest.type for op in case.runs.ops])[case.runs.op]
         yield Finding(
             "tiny_ops", "The step is spent dispatching tiny ops",
@@ -138,7 +144,9 @@ def _cpu_fallback(case: _Case) -> Iterator[Finding]:
     on_host = (runs.kind == executions.COMPUTE) & (runs.cost_us >= 4 * breakdown.TINY_US)
     on_host &= ~runs.by_kernel_time if runs.has_kernels else ~runs.on_gpu()
     if (runs.has_kernels or case.step.kernel_times_missing) and case.matters(case.busy_us(on_host), _NOTICEABLE):
-        types = [total.name for total in op_totals.by_type(runs) if total.launch_us is None and total.kind == names.COMPUTE]
+        types = [
+            total.name for total in op_totals.by_type(runs) if total.launch_us is None and total.kind == names.COMPUTE
+        ]
         yield Finding(
             "cpu_fallback", "Ops run on the CPU in a GPU step",
             f"Ops with no GPU kernel ran for {case.part(case.busy_us(on_host))}, chiefly {', '.join(types[:3])}.",
@@ -161,8 +169,16 @@ def _large_transfers(case: _Case) -> Iterator[Finding]:
 
 def _operations(case: _Case) -> Iterator[Finding]:
     for chosen, title, fix in (
-        (case.where(_UNFUSED_BATCH_NORM.search), "Batch normalization is not fused", "Pass fused=True, or use tf.nn.fused_batch_norm."),
-        (case.where(lambda name: "LayoutOptimizer" in name), "Images are transposed for the GPU", "Build the model in NCHW (channels_first)."),
+        (
+            case.where(_UNFUSED_BATCH_NORM.search),
+            "Batch normalization is not fused",
+            "Pass fused=True, or use tf.nn.fused_batch_norm.",
+        ),
+        (
+            case.where(lambda name: "LayoutOptimizer" in name),
+            "Images are transposed for the GPU",
+            "Build the model in NCHW (channels_first).",
+        ),
     ):
         if case.matters(case.busy_us(chosen), _WORTH_IT if "Batch" in title else _NOTICEABLE):
             evidence = f"{plural(int(chosen.sum()), 'op')} ran for {case.part(case.busy_us(chosen))}."
@@ -202,9 +218,17 @@ def _peak_memory(case: _Case) -> Iterator[Finding]:
 
 def _graph_growth(steps: List[Step], case: _Case) -> Iterator[Finding]:
     """Between steps of one session: a resumed job may rightly have another graph."""
-    pairs = [(a.facts, b.facts) for a, b in zip(steps, steps[1:]) if a.facts.session == b.facts.session and a.facts.task == b.facts.task]
+    pairs = [
+        (a.facts, b.facts)
+        for a, b in zip(steps, steps[1:])
+        if a.facts.session == b.facts.session and a.facts.task == b.facts.task
+    ]
     # A saver or summary made once between two steps is not growth.
-    grown = [(a, b) for a, b in pairs if a.graph_ops and (b.graph_ops or 0) - a.graph_ops >= (b.step or 0) - (a.step or 0) > 0]
+    grown = [
+        (a, b)
+        for a, b in pairs
+        if a.graph_ops and (b.graph_ops or 0) - a.graph_ops >= (b.step or 0) - (a.step or 0) > 0
+    ]
     if grown and len(grown) * 2 > len(pairs):
         first, last = grown[0][0], grown[-1][1]
         made_late = list(steps[-1].context.tracebacks.stacks)[first.graph_ops :]
@@ -217,7 +241,17 @@ def _graph_growth(steps: List[Step], case: _Case) -> Iterator[Finding]:
         )  # fmt: skip
 
 
-_CHECKERS = (_input_starvation, _expensive_ops, _tiny_ops, _accelerator_use, _cpu_fallback, _large_transfers, _operations, _job, _peak_memory)
+_CHECKERS = (
+    _input_starvation,
+    _expensive_ops,
+    _tiny_ops,
+    _accelerator_use,
+    _cpu_fallback,
+    _large_transfers,
+    _operations,
+    _job,
+    _peak_memory,
+)
 
 
 def advise(recording: Recording, steps: List[Step]) -> Advice:

@@ -66,7 +66,11 @@ def split_wall_time(runs: Executions) -> Breakdown:
     ends = starts + np.array([transfer.duration_us for transfer in runs.transfers], dtype=float)
     moves = runs.kind == executions.TRANSFER
     transfers = [(starts, ends), _on_host(runs, moves), _on_gpu(runs, moves)]
-    computing, or_waiting, or_moving = covered(*compute), covered(*compute, *waits), covered(*compute, *waits, *transfers)
+    computing, or_waiting, or_moving = (
+        covered(*compute),
+        covered(*compute, *waits),
+        covered(*compute, *waits, *transfers),
+    )
     return Breakdown(
         compute_us=computing,
         input_us=or_waiting - computing,
@@ -94,13 +98,21 @@ def device_use(runs: Executions) -> List[DeviceUse]:
         computes, launched = here & (runs.kind == executions.COMPUTE), here & runs.launched
         busy = covered(_on_gpu(runs, here)) if launched.any() else covered(*working(runs, computes))
         launch = float(runs.host_us[launched].sum()) if launched.any() else None
-        uses.append(DeviceUse(name, busy if runs.trace.facts.timed else float(runs.cost_us[computes].sum()), int(here.sum()), launch))
+        uses.append(
+            DeviceUse(
+                name, busy if runs.trace.facts.timed else float(runs.cost_us[computes].sum()), int(here.sum()), launch
+            )
+        )
     return sorted(uses, key=lambda use: use.name)
 
 
 def own_and_wall_time(runs: Executions, task: str) -> Tuple[float, float]:
     """How long one task's devices computed or waited for their own input, and how long the step took on its clock."""
-    mine = np.array([names.parse_device(name).task_name in (task, "") for name in runs.devices], dtype=bool)[runs.device]
-    own = covered(*working(runs, mine & (runs.kind == executions.COMPUTE)), _on_host(runs, mine & (runs.kind == executions.INPUT)))
+    mine = np.array([names.parse_device(name).task_name in (task, "") for name in runs.devices], dtype=bool)[
+        runs.device
+    ]
+    own = covered(
+        *working(runs, mine & (runs.kind == executions.COMPUTE)), _on_host(runs, mine & (runs.kind == executions.INPUT))
+    )
     wall = float(runs.end[mine].max() - runs.start[mine].min()) if mine.any() else 0.0
     return own, max(wall, runs.trace.facts.run_us or 0) if not runs.trace.facts.first_run else wall

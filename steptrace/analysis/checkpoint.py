@@ -43,7 +43,9 @@ def preview(values: Any) -> str:
     return " ".join(np.array2string(np.asarray(values), threshold=24, edgeitems=2, precision=5).split())
 
 
-def inspect(checkpoint: Checkpoint, other: Optional[Checkpoint] = None, regex: str = "", values: bool = False) -> Contents:
+def inspect(
+    checkpoint: Checkpoint, other: Optional[Checkpoint] = None, regex: str = "", values: bool = False
+) -> Contents:
     """With `other`, the tensors are its, marked with how they changed from `checkpoint`'s."""
     try:
         pattern = re.compile(regex)
@@ -83,7 +85,9 @@ def _describe(tensor: Tensor, array: Any, with_values: bool) -> None:
     if finite.size:
         tensor.min, tensor.max, tensor.mean, tensor.std = (float(f(finite)) for f in (np.min, np.max, np.mean, np.std))
     if with_values:
-        tensor.values = (array if array.dtype.kind in "iub" else array.astype(str) if array.dtype.kind == "c" else numbers).tolist()
+        tensor.values = (
+            array if array.dtype.kind in "iub" else array.astype(str) if array.dtype.kind == "c" else numbers
+        ).tolist()
 
 
 def _compare(tensor: Tensor, array: Any, old: Checkpoint, new: Checkpoint) -> None:

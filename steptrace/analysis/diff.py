@@ -98,7 +98,11 @@ def _changes(before: List[Dict[str, float]], after: List[Dict[str, float]], drif
 
 
 def compare(
-    before: Recording, before_steps: List[Step], after: Recording, after_steps: List[Step], threshold: float = DEFAULT_THRESHOLD
+    before: Recording,
+    before_steps: List[Step],
+    after: Recording,
+    after_steps: List[Step],
+    threshold: float = DEFAULT_THRESHOLD,
 ) -> Diff:
     old, new = _Side(before, before_steps), _Side(after, after_steps)
     basis, samples = "traced", (old.walls, new.walls)

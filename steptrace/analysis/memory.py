@@ -51,7 +51,9 @@ def peaks(trace: Trace, holders: int = 10) -> List[Peak]:
         held = np.bincount(owners[so_far], sizes[so_far], 1)
         largest = [event for event in np.argsort(-held, kind="stable")[:holders].tolist() if held[event] > 0]
         if levels[top] > 0:
-            found.append(Peak(allocator, int(levels[top]), float(times[top]), [_holder(trace, e, held[e]) for e in largest]))
+            found.append(
+                Peak(allocator, int(levels[top]), float(times[top]), [_holder(trace, e, held[e]) for e in largest])
+            )
     return sorted(found, key=lambda peak: -peak.peak_bytes)
 
 

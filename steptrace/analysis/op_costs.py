@@ -99,7 +99,11 @@ def _partitions_as_graph(metadata: Optional[Message]) -> Optional[Message]:
 
 
 def _add_graph(
-    costs: Costs, graph: Graph, batch_size: Optional[int], input_shapes: Optional[Dict[str, Sequence[int]]], needs_shapes: bool
+    costs: Costs,
+    graph: Graph,
+    batch_size: Optional[int],
+    input_shapes: Optional[Dict[str, Sequence[int]]],
+    needs_shapes: bool,
 ) -> None:
     if needs_shapes or batch_size or input_shapes:
         try:
@@ -126,16 +130,24 @@ def _trainable(graph: Graph, warnings: List[str]) -> List[str]:
     variables = graph.variables()
     if graph.collection("variables") or graph.collection("trainable_variables"):
         return graph.collection("trainable_variables")
-    updated = {graph.inputs[name][0][0] for name, node in graph.nodes.items() if names.OPTIMIZER_TYPES.fullmatch(node.op) and node.input}
+    updated = {
+        graph.inputs[name][0][0]
+        for name, node in graph.nodes.items()
+        if names.OPTIMIZER_TYPES.fullmatch(node.op) and node.input
+    }
     if updated & set(variables):
         return [name for name in variables if name in updated]
     floats = [name for name in graph.nodes if protos.is_float(graph.dtype(name) or 0) and not _STATISTICS.search(name)]
     if variables:
-        warnings.append("The graph does not say which variables are trainable: params are all its floating-point ones but moving averages.")
+        warnings.append(
+            "The graph does not say which variables are trainable: params are all its floating-point ones but moving averages."
+        )
         return sorted(set(floats) & set(variables))
     frozen = [name for name in floats if graph.nodes[name].op == "Const" and graph.stored_shape(name)]
     # Freezing keeps the node through which the variable was read.
-    frozen = [name for name in frozen if any(re.search(r"/(read|ReadVariableOp(_\d+)?)$", user) for user in graph.users[name])]
+    frozen = [
+        name for name in frozen if any(re.search(r"/(read|ReadVariableOp(_\d+)?)$", user) for user in graph.users[name])
+    ]
     if frozen:
         warnings.append("The graph is frozen: params are the constants that were variables.")
     return frozen
@@ -152,9 +164,13 @@ def _count_statically(costs: Costs, graph: Graph) -> None:
             count, repeated = None, repeated + 1
         op.measures.update({"unknown_ops": 1} if count is None else {"float_ops": count})
     if shapeless:
-        costs.warnings.append(f"Unknown shapes at {plural(shapeless, 'op')}. Give --batch_size or --input_shape, or profile a trace.")
+        costs.warnings.append(
+            f"Unknown shapes at {plural(shapeless, 'op')}. Give --batch_size or --input_shape, or profile a trace."
+        )
     if repeated:
-        costs.warnings.append(f"Not counted: {plural(repeated, 'op')} in loops, branches or functions. Only a trace says how often they run.")
+        costs.warnings.append(
+            f"Not counted: {plural(repeated, 'op')} in loops, branches or functions. Only a trace says how often they run."
+        )
 
 
 def _add_steps(costs: Costs, recording: Recording, steps: Sequence[Step], graph: Optional[Graph]) -> None:
@@ -168,10 +184,14 @@ def _add_steps(costs: Costs, recording: Recording, steps: Sequence[Step], graph:
         _add_step(costs, Executions(trace), step.metadata(), graph, totals)
     for name, total in totals.items():
         unknown = bool(total.pop("unknown_ops", 0))
-        costs.ops[name].measures.update({key: value / len(costs.steps) for key, value in total.items()}, unknown_ops=int(unknown))
+        costs.ops[name].measures.update(
+            {key: value / len(costs.steps) for key, value in total.items()}, unknown_ops=int(unknown)
+        )
 
 
-def _add_step(costs: Costs, runs: Executions, metadata: Optional[Message], graph: Optional[Graph], totals: Dict[str, Any]) -> None:
+def _add_step(
+    costs: Costs, runs: Executions, metadata: Optional[Message], graph: Optional[Graph], totals: Dict[str, Any]
+) -> None:
     columns = zip(*(column.tolist() for column in (runs.op, runs.device, runs.kind, runs.host_us, runs.kernel_us)))
     works = executed_shapes.work_of(runs, metadata, graph)
     for index, (work, (op_id, device, kind, host_us, kernel_us)) in enumerate(zip(works, columns)):
@@ -242,7 +262,11 @@ def _coverage(ops: Iterable[OpCost], by_time: bool) -> Coverage:
     total = 0.0
     for op in ops:
         measures = op.measures
-        weight = measures["micros"] - measures["waiting_micros"] if by_time else bool(measures["float_ops"] or measures["unknown_ops"])
+        weight = (
+            measures["micros"] - measures["waiting_micros"]
+            if by_time
+            else bool(measures["float_ops"] or measures["unknown_ops"])
+        )
         total += weight
         if measures["unknown_ops"]:
             unknown[op.type] += weight

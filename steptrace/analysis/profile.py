@@ -152,7 +152,9 @@ class _Display:
             **self._figures(total),
             unknown_ops=total["unknown_ops"],
             flops_per_sec=total["float_ops"] / busy_us * 1e6 if busy_us > 0 and total["float_ops"] else None,
-            bytes_per_flop=total["moved_bytes"] / total["float_ops"] if total["moved_bytes"] and total["float_ops"] else None,
+            bytes_per_flop=total["moved_bytes"] / total["float_ops"]
+            if total["moved_bytes"] and total["float_ops"]
+            else None,
             own=self._figures(branch.own),
             op_types=sorted({op_type for op in branch.ops for op_type in op.types}),
             devices=sorted({device for op in branch.ops for device in op.devices}),

@@ -11,7 +11,16 @@ from steptrace.errors import InputError, unknown
 VIEWS = ("scope", "op", "graph", "code")
 MEASURE_OF = {**{name: name for name in MEASURES}, "bytes": "requested_bytes"}
 ORDERS = ("name", *MEASURE_OF)
-COLUMNS = (*MEASURE_OF, "shapes", "input_shapes", "device", "op_types", "tensor_value", "flops_per_sec", "bytes_per_flop")
+COLUMNS = (
+    *MEASURE_OF,
+    "shapes",
+    "input_shapes",
+    "device",
+    "op_types",
+    "tensor_value",
+    "flops_per_sec",
+    "bytes_per_flop",
+)
 OUTPUTS = ("stdout", "none", "file", "json", "timeline", "pprof")
 _TRUTH = {"true": True, "1": True, "": True, "false": False, "0": False}
 
@@ -134,13 +143,18 @@ class ProfileOptionBuilder:
         self, min_bytes: int = 0, min_peak_bytes: int = 0, min_residual_bytes: int = 0, min_output_bytes: int = 0
     ) -> "ProfileOptionBuilder":
         return self._with(
-            min_bytes=min_bytes, min_peak_bytes=min_peak_bytes, min_residual_bytes=min_residual_bytes, min_output_bytes=min_output_bytes
+            min_bytes=min_bytes,
+            min_peak_bytes=min_peak_bytes,
+            min_residual_bytes=min_residual_bytes,
+            min_output_bytes=min_output_bytes,
         )
 
     def with_min_execution_time(
         self, min_micros: int = 0, min_accelerator_micros: int = 0, min_cpu_micros: int = 0
     ) -> "ProfileOptionBuilder":
-        return self._with(min_micros=min_micros, min_accelerator_micros=min_accelerator_micros, min_cpu_micros=min_cpu_micros)
+        return self._with(
+            min_micros=min_micros, min_accelerator_micros=min_accelerator_micros, min_cpu_micros=min_cpu_micros
+        )
 
     def with_min_parameters(self, min_params: int) -> "ProfileOptionBuilder":
         return self._with(min_params=min_params)

@@ -114,7 +114,9 @@ def _by_source(root: Branch, ops: List[OpCost], costs: Costs) -> None:
         for frame in frames:
             key = (id(parent), frame)
             if key not in branches:
-                branches[key] = Branch(f"{os.path.basename(frame.file)}:{frame.line}:{frame.function}" if frame else NO_SOURCE, frame)
+                branches[key] = Branch(
+                    f"{os.path.basename(frame.file)}:{frame.line}:{frame.function}" if frame else NO_SOURCE, frame
+                )
                 parent.children.append(branches[key])
             parent = branches[key]
         parent.ops.append(op)

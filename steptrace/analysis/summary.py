@@ -81,7 +81,15 @@ class Summarizer:
             {**failure, "source": recording.context.tracebacks.place(str(failure.get("op", "")))}
             for failure in recording.failures
         ]
-        return Summary(recording.path, steps, _overall(steps), self._cluster.result(), recording.missed, failures, recording.warnings)
+        return Summary(
+            recording.path,
+            steps,
+            _overall(steps),
+            self._cluster.result(),
+            recording.missed,
+            failures,
+            recording.warnings,
+        )
 
 
 def summarize(recording: Recording, steps: List[Step]) -> Summary:

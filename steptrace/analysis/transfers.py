@@ -28,7 +28,9 @@ def sized(runs: Executions) -> List[Transfer]:
     for transfer in runs.transfers:
         tensor = names.before_partitioning(transfer.tensor)
         exact = sizes.get(tensor)
-        rounded = transfer.bytes is None or (exact and transfer.bytes > 100_000 and abs(exact - transfer.bytes) < 60_000)
+        rounded = transfer.bytes is None or (
+            exact and transfer.bytes > 100_000 and abs(exact - transfer.bytes) < 60_000
+        )
         found.append(transfer._replace(tensor=tensor, bytes=exact if exact and rounded else transfer.bytes))
     return found
 

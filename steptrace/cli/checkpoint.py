@@ -17,5 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    contents = inspect(Checkpoint(options.path), options.other and Checkpoint(options.other), options.regex, options.values)
+    contents = inspect(
+        Checkpoint(options.path), options.other and Checkpoint(options.other), options.regex, options.values
+    )
     common.emit(options, contents, lambda: checkpoint_view.page(contents))

@@ -26,7 +26,14 @@ def run(options: argparse.Namespace) -> None:
     steps, traces = [step for step, _ in read], aligned([trace for _, trace in read])
     sources = [*options.inputs, *(trace.facts.source for trace in traces)]
     save(options.output, export.render(list(zip(steps, traces)), target, options.output), sources)
-    notes = [text for each in recordings for text in each.warnings] + [text for each in traces for text in each.warnings]
-    result = {"output": options.output, "format": target, "steps": [trace.facts.step for trace in traces], "warnings": notes}
+    notes = [text for each in recordings for text in each.warnings] + [
+        text for each in traces for text in each.warnings
+    ]
+    result = {
+        "output": options.output,
+        "format": target,
+        "steps": [trace.facts.step for trace in traces],
+        "warnings": notes,
+    }
     done = Line(f"Wrote {plural(len(traces), 'step')} to {options.output} ({target.replace('_', ' ')}).")
     common.emit(options, result, lambda: [done, *warnings(notes)])

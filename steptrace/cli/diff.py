@@ -21,7 +21,9 @@ def _percentage(text: str) -> float:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("before", metavar="A", help="the baseline: a run folder or trace file")
     parser.add_argument("after", metavar="B", help="the run to judge")
-    parser.add_argument("--fail_over", type=_percentage, metavar="10%", help="exit 1 if the step slowed by more than this")
+    parser.add_argument(
+        "--fail_over", type=_percentage, metavar="10%", help="exit 1 if the step slowed by more than this"
+    )
     common.add_steps(parser)
     common.add_json(parser)
 

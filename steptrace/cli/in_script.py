@@ -67,7 +67,11 @@ def _private_gin() -> Iterator[None]:
     """Imports gin afresh and then hides that copy, so that the script's configurables and ours never meet."""
 
     def take() -> Dict[str, Any]:
-        shared = [name for name in sys.modules if name.partition(".")[0] == "gin" or name in ("steptrace.hooks", "steptrace.hooks.gin_files")]
+        shared = [
+            name
+            for name in sys.modules
+            if name.partition(".")[0] == "gin" or name in ("steptrace.hooks", "steptrace.hooks.gin_files")
+        ]
         vars(steptrace).pop("hooks", None)
         return {name: sys.modules.pop(name) for name in shared}
 

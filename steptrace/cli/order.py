@@ -38,7 +38,17 @@ def run(options: argparse.Namespace) -> int:
     graph = place.graph_in(options.path)
     with trace_file.blaming(options.path):
         graph = ordering.ordered(graph, edges, options.optimizers_off)
-    was_graph_def = [field.name for field, _ in graph.ListFields()] == ["graph_def"] and not options.output.endswith(".meta")
-    save(options.output, export.serialize(graph.graph_def if was_graph_def else graph, options.output, binary=True), [options.path])
-    common.emit(options, {"output": options.output, "edges": edges}, lambda: [Line(f"Wrote {options.output} with {plural(len(edges), 'new edge')}.")])
+    was_graph_def = [field.name for field, _ in graph.ListFields()] == ["graph_def"] and not options.output.endswith(
+        ".meta"
+    )
+    save(
+        options.output,
+        export.serialize(graph.graph_def if was_graph_def else graph, options.output, binary=True),
+        [options.path],
+    )
+    common.emit(
+        options,
+        {"output": options.output, "edges": edges},
+        lambda: [Line(f"Wrote {options.output} with {plural(len(edges), 'new edge')}.")],
+    )
     return 0

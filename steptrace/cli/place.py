@@ -23,7 +23,13 @@ def add_link_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def link_from(options: argparse.Namespace) -> Optional[hardware.Link]:
-    return hardware.FREE if options.free_links else hardware.Link(options.link_gb_per_sec) if options.link_gb_per_sec else None
+    return (
+        hardware.FREE
+        if options.free_links
+        else hardware.Link(options.link_gb_per_sec)
+        if options.link_gb_per_sec
+        else None
+    )
 
 
 def graph_in(path: str) -> Message:
@@ -40,10 +46,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_link_arguments(parser)
     parser.add_argument("--links_from", metavar="TRACE", help="fit the links to this trace's transfers")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--most_tries", type=common.positive(int), help="stop after so many changes, for a repeatable result")
+    parser.add_argument(
+        "--most_tries", type=common.positive(int), help="stop after so many changes, for a repeatable result"
+    )
     parser.add_argument("--batch_size", type=common.positive(int), help="for a graph whose batch size is unknown")
     parser.add_argument("--ignore_devices", action="store_true", help="drop the devices that the graph already names")
-    parser.add_argument("-o", "--output", metavar="OUT.meta", help="the placed graph; without it, only the prediction is printed")
+    parser.add_argument(
+        "-o", "--output", metavar="OUT.meta", help="the placed graph; without it, only the prediction is printed"
+    )
     common.add_json(parser)
 
 

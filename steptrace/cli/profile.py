@@ -24,7 +24,14 @@ def add_inputs(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--op_log", metavar="FILE", help="an OpLogProto with more op types, FLOPs or tracebacks")
     parser.add_argument("--checkpoint", metavar="PATH", help="for --select=tensor_value")
     parser.add_argument("--batch_size", type=common.positive(int), help="the inputs' unknown first dimension")
-    parser.add_argument("--input_shape", type=_input_shape, action="append", default=[], metavar="NAME=1x28x28", help="a placeholder's shape")
+    parser.add_argument(
+        "--input_shape",
+        type=_input_shape,
+        action="append",
+        default=[],
+        metavar="NAME=1x28x28",
+        help="a placeholder's shape",
+    )
     tfprof = parser.add_argument_group("tfprof's options")
     for name in profile_options.NAMES:
         switch: Dict[str, Any] = {"nargs": "?", "const": "true"} if name == "account_displayed_op_only" else {}
@@ -32,7 +39,14 @@ def add_inputs(parser: argparse.ArgumentParser) -> None:
 
 
 def open_profiler(options: argparse.Namespace) -> Profiler:
-    return Profiler(options.path, options.run_meta, options.op_log, options.checkpoint, options.batch_size, dict(options.input_shape))
+    return Profiler(
+        options.path,
+        options.run_meta,
+        options.op_log,
+        options.checkpoint,
+        options.batch_size,
+        dict(options.input_shape),
+    )
 
 
 def given_options(options: argparse.Namespace) -> Dict[str, Any]:
@@ -43,7 +57,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_inputs(parser)
     parser.add_argument("--view", choices=profile_options.VIEWS, default="scope")
     parser.add_argument("--all", action="store_true", help="do not fold the nodes under 1%%")
-    parser.add_argument("--write_op_log", metavar="FILE", help="write the op types, FLOPs and tracebacks as an OpLogProto")
+    parser.add_argument(
+        "--write_op_log", metavar="FILE", help="write the op types, FLOPs and tracebacks as an OpLogProto"
+    )
     common.add_json(parser)
 
 

@@ -72,7 +72,9 @@ def run(options: argparse.Namespace) -> int:
         if "://" not in folder:
             _check_folder(folder)
     environment["STEPTRACE_RUN"] = json.dumps(settings)
-    environment["PYTHONPATH"] = os.pathsep.join(filter(None, [os.path.dirname(startup.__file__), settings["python_path"]]))
+    environment["PYTHONPATH"] = os.pathsep.join(
+        filter(None, [os.path.dirname(startup.__file__), settings["python_path"]])
+    )
     command = [sys.executable, *options.program]
     if os.name == "nt":
         return subprocess.call(command, env=environment)

@@ -15,17 +15,33 @@ from steptrace.views import planning_view
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     common.add_path(parser)
     speedup = common.pair("MatMul=2", lambda text: float(text.rstrip("x")))
-    parser.add_argument("--faster", type=speedup, action="append", default=[], metavar="NAME=2", help="an op type, op or scope runs so many times faster")
+    parser.add_argument(
+        "--faster",
+        type=speedup,
+        action="append",
+        default=[],
+        metavar="NAME=2",
+        help="an op type, op or scope runs so many times faster",
+    )
     parser.add_argument("--free_input", action="store_true", help="input never keeps the step waiting")
     parser.add_argument("--cluster", help="other hardware: a preset or a cluster file")
     place.add_link_arguments(parser)
     parser.add_argument("--threads", type=common.positive(int), help="how many ops a CPU runs at once")
     move = common.pair("conv1=/gpu:1", str)
-    parser.add_argument("--move", type=move, action="append", default=[], metavar="NAME=DEVICE", help="an op type, op or scope runs there")
+    parser.add_argument(
+        "--move",
+        type=move,
+        action="append",
+        default=[],
+        metavar="NAME=DEVICE",
+        help="an op type, op or scope runs there",
+    )
     parser.add_argument("--placement", metavar="PLACED.meta", help="ops run where this graph puts them")
     parser.add_argument("--edge", action="append", default=[], metavar="A:B", help="op B waits for op A")
     parser.add_argument("--batch_size", type=common.positive(int), help="for a graph whose batch size is unknown")
-    parser.add_argument("-o", "--output", help="write the simulated step, as for `convert`; `summary` and `report` open it")
+    parser.add_argument(
+        "-o", "--output", help="write the simulated step, as for `convert`; `summary` and `report` open it"
+    )
     common.add_json(parser)
 
 
@@ -44,5 +60,9 @@ def run(options: argparse.Namespace) -> None:
     )
     result, trace = predict(recording, recording.choose(options.steps), what_if, options.batch_size)
     if target:
-        save(options.output, export.render([(Step(trace.facts, lambda: trace), trace)], target, options.output), [options.path])
+        save(
+            options.output,
+            export.render([(Step(trace.facts, lambda: trace), trace)], target, options.output),
+            [options.path],
+        )
     common.emit(options, result, lambda: planning_view.prediction_page(result))

@@ -40,7 +40,9 @@ def repair(trace: Trace, limit_us: float = _DAY_US) -> Trace:
         for rows in gpus.values():
             adrift = [row for row in rows if not sound[row_ids == row].any()]
             members = possible & np.isin(row_ids, adrift)
-            if members.sum() * 2 > np.isin(row_ids, rows).sum() or (members.any() and starts[members].max() < reference):
+            if members.sum() * 2 > np.isin(row_ids, rows).sum() or (
+                members.any() and starts[members].max() < reference
+            ):
                 members &= np.abs(starts - _middle(starts[members])) < limit_us
                 shift = _shift_to_launches(trace, np.flatnonzero(members), np.flatnonzero(on_executor & sound))
                 shifts.update({trace.rows.values[row]: shift for row in adrift})

@@ -26,8 +26,16 @@ def _nodes_as_run(metadata: Optional[Message], graph: Optional[Graph]) -> Dict[T
 
 def _senders(nodes: Dict[Tuple[str, str], Message]) -> Dict[str, Tuple[str, int]]:
     """For each receive node, the tensor that was sent to it."""
-    ends = [(node, attribute_of(node)("tensor_name")) for (_, op_type), node in nodes.items() if op_type[-4:] in ("Send", "Recv")]
-    sent = {key.s: names.split_tensor(node.input[0]) for node, key in ends if key and node.op.endswith("Send") and node.input}
+    ends = [
+        (node, attribute_of(node)("tensor_name"))
+        for (_, op_type), node in nodes.items()
+        if op_type[-4:] in ("Send", "Recv")
+    ]
+    sent = {
+        key.s: names.split_tensor(node.input[0])
+        for node, key in ends
+        if key and node.op.endswith("Send") and node.input
+    }
     return {node.name: sent[key.s] for node, key in ends if key and node.op.endswith("Recv") and key.s in sent}
 
 
@@ -54,7 +62,9 @@ def work_of(runs: Executions, metadata: Optional[Message], graph: Optional[Graph
         outputs = [output.shape for output in produced] or (graph.output_shapes(op.name) if graph else [])
         latest[op.name] = produced
         dtypes = [each.dtype for each in (*produced, *inputs) if each and each.dtype]
-        call = flops.Call([each.shape if each else None for each in inputs], outputs, attribute_of(nodes.get((op.name, op.type))))
+        call = flops.Call(
+            [each.shape if each else None for each in inputs], outputs, attribute_of(nodes.get((op.name, op.type)))
+        )
         on_integers = dtypes and flops.has_formula(op.type) and not any(map(protos.is_float, dtypes))
         yield Work(inputs, outputs, 0 if on_integers else flops.float_ops(op.type, call))
 

@@ -16,7 +16,19 @@ from steptrace.units import tidy
 
 TARGETS = ("timeline", "step_stats", "run_metadata", "cost_graph", "csv")
 _BINARY, _TEXT = (".pb", ".bin", ".meta"), (".pbtxt", ".txt", ".prototxt")
-COLUMNS = ("step", "task", "device", "name", "type", "kind", "start_us", "total_us", "host_us", "kernel_us", "output_bytes")
+COLUMNS = (
+    "step",
+    "task",
+    "device",
+    "name",
+    "type",
+    "kind",
+    "start_us",
+    "total_us",
+    "host_us",
+    "kernel_us",
+    "output_bytes",
+)
 
 
 def _extension(path: str) -> str:
@@ -41,7 +53,9 @@ def render(steps: List[Tuple[Step, Trace]], target: str, path: str) -> Content:
     if target == "csv":
         return csv_chunks(COLUMNS, (row for trace in traces for row in rows(trace)))
     if target != "cost_graph" and not all(trace.facts.timed for trace in traces):
-        raise InputError(f"{source}: a cost graph has no start times, so it cannot become a {target.replace('_', ' ')}.")
+        raise InputError(
+            f"{source}: a cost graph has no start times, so it cannot become a {target.replace('_', ' ')}."
+        )
     if target == "timeline":
         return timeline_writer.chunks(traces, memory=True)
     if len(steps) > 1:
@@ -69,7 +83,9 @@ def rows(trace: Trace) -> Iterator[Sequence[Any]]:
     runs = Executions(trace)
     origin, facts = runs.span()[0], trace.facts
     columns = (runs.op, runs.device, runs.kind, runs.start, runs.cost_us, runs.host_us, runs.kernel_us, runs.launched)
-    for index, (op, device, kind, start, cost, host, kernel, launched) in enumerate(zip(*(c.tolist() for c in columns))):
+    for index, (op, device, kind, start, cost, host, kernel, launched) in enumerate(
+        zip(*(c.tolist() for c in columns))
+    ):
         outputs = runs.usage(index).outputs
         yield (
             facts.step, facts.task, runs.devices[device], runs.ops[op].name, runs.ops[op].type, KINDS[kind],

@@ -31,7 +31,9 @@ class Graph:
         self._described: Dict[str, Message] = self.nodes  # Where `_output_shapes` are read from.
         self._shapes: Dict[str, List[Shape]] = {}
 
-    def infer_shapes(self, batch_size: Optional[int] = None, input_shapes: Optional[Dict[str, Sequence[int]]] = None) -> None:
+    def infer_shapes(
+        self, batch_size: Optional[int] = None, input_shapes: Optional[Dict[str, Sequence[int]]] = None
+    ) -> None:
         """Needs TensorFlow, unless the file has its shapes and no input is being resized."""
         if batch_size or input_shapes or not any("_output_shapes" in node.attr for node in self.nodes.values()):
             inferred = tensorflow_bridge.with_inferred_shapes(self.meta.graph_def, batch_size, input_shapes or {})
@@ -69,7 +71,10 @@ class Graph:
         if key not in self.meta.collection_def:
             return []
         items = self.meta.collection_def[key]
-        tensors = [*items.node_list.value, *(VariableDef.FromString(item).variable_name for item in items.bytes_list.value)]
+        tensors = [
+            *items.node_list.value,
+            *(VariableDef.FromString(item).variable_name for item in items.bytes_list.value),
+        ]
         return [name for name, _ in map(names.split_tensor, tensors) if name in self.nodes]
 
     def variables(self) -> List[str]:
@@ -79,7 +84,9 @@ class Graph:
         return self._reach(roots, lambda name: [producer for producer, _ in self.inputs[name]])
 
     def downstream(self, roots: Iterable[str], stop_at: Sequence[str] = ()) -> Set[str]:
-        return self._reach(roots, lambda name: [user for user in self.users[name] if self.nodes[user].op not in stop_at])
+        return self._reach(
+            roots, lambda name: [user for user in self.users[name] if self.nodes[user].op not in stop_at]
+        )
 
     def _reach(self, roots: Iterable[str], neighbours: Callable[[str], List[str]]) -> Set[str]:
         found: Set[str] = set()
@@ -96,7 +103,8 @@ class Graph:
         setup = [
             name
             for name, node in self.nodes.items()
-            if node.op in _SAVERS or (node.op in _ASSIGNS and node.input and name == f"{self.inputs[name][0][0]}/Assign")
+            if node.op in _SAVERS
+            or (node.op in _ASSIGNS and node.input and name == f"{self.inputs[name][0][0]}/Assign")
         ]
         around_setup = self.downstream(setup)
         ends = [name for name in self.nodes if name not in around_setup and not self.users[name]]
@@ -104,7 +112,9 @@ class Graph:
         ends = [name for name in ends if "/Initializer/" not in name]
         if any(names.OPTIMIZER_TYPES.fullmatch(node.op) for node in self.nodes.values()):
             # Gradients that no variable needs hang on control edges at most, and TensorFlow prunes them.
-            reached = self.upstream([name for name in ends if not names.GRADIENT_SCOPE.search(name)] + self.collection("train_op"))
+            reached = self.upstream(
+                [name for name in ends if not names.GRADIENT_SCOPE.search(name)] + self.collection("train_op")
+            )
             outside = [name for name in reached if not names.GRADIENT_SCOPE.search(name)]
             return self._reach(outside, lambda name: [producer for producer, slot in self.inputs[name] if slot >= 0])
         return self.upstream(ends + self.collection("train_op"))
@@ -113,7 +123,9 @@ class Graph:
         """Those in a loop or a branch, which run an unknown number of times."""
         entries = [name for name, node in self.nodes.items() if node.op in ("Enter", "RefEnter")]
         switches = [name for name, node in self.nodes.items() if node.op in _SWITCHES]
-        return self.downstream(entries, ("Exit", "RefExit")) | self.downstream(switches, ("Merge", "RefMerge", "Exit", "RefExit"))
+        return self.downstream(entries, ("Exit", "RefExit")) | self.downstream(
+            switches, ("Merge", "RefMerge", "Exit", "RefExit")
+        )
 
     def in_order(self) -> List[str]:
         """Producers before their users, leaving out the edges that close loops."""
@@ -128,5 +140,7 @@ class Graph:
                 if not waiting[user]:
                     order.append(user)
         if len(order) < len(self.nodes):
-            raise InputError(f"the graph has a cycle through or before {next(name for name in waiting if waiting[name])}.")
+            raise InputError(
+                f"the graph has a cycle through or before {next(name for name in waiting if waiting[name])}."
+            )
         return order

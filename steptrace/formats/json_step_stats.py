@@ -51,7 +51,9 @@ class StepStatsCollector:
         for output in node.get("output", ()):
             tensor = output.get("tensorDescription", _NO_FIELDS)
             shape, dtype = tensor.get("shape", _NO_FIELDS), tensor.get("dtype", 0)
-            dims = None if shape.get("unknownRank") else tuple([int(dim.get("size", 0)) for dim in shape.get("dim", ())])
+            dims = (
+                None if shape.get("unknownRank") else tuple([int(dim.get("size", 0)) for dim in shape.get("dim", ())])
+            )
             size = int(tensor.get("allocationDescription", _NO_FIELDS).get("requestedBytes", 0))
             dtype = dtype if isinstance(dtype, int) else protos.DTYPES.get(dtype, 0)
             outputs.append(Output(int(output.get("slot", 0)), dtype, dims, size))

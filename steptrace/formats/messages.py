@@ -1,8 +1,10 @@
 """Recognises which TensorFlow message a file holds, in binary, text or JSON."""
 
+import contextlib
+import os
 import re
 import warnings
-from typing import Any, Optional, Tuple
+from typing import Any, Iterator, Optional, Tuple
 
 from google.protobuf import message as protobuf
 
@@ -69,8 +71,7 @@ def from_binary(data: bytes) -> Message:
         (protos.MetaGraphDef, lambda meta: _is_graph(meta.graph_def)),
     ):
         try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")  # protobuf 3 only warns of trailing rubbish.
+            with _quietly():
                 message = kind.FromString(data)
             if makes_sense(message):
                 return message
@@ -79,6 +80,20 @@ def from_binary(data: bytes) -> Message:
     if _ends_early(data):
         raise raw.cut_off(len(data))
     raise InputError(f"this binary file is {NOT_A_TRACE}.")
+
+
+@contextlib.contextmanager
+def _quietly() -> Iterator[None]:
+    """protobuf 3 complains of each wrong guess, partly from C++ and straight to the error stream."""
+    with warnings.catch_warnings(), open(os.devnull, "w") as nowhere:
+        warnings.simplefilter("ignore")
+        stream = os.dup(2)
+        try:
+            os.dup2(nowhere.fileno(), 2)
+            yield
+        finally:
+            os.dup2(stream, 2)
+            os.close(stream)
 
 
 def _is_step_stats(stats: Message) -> bool:

@@ -129,7 +129,9 @@ def _read_step(recording: Recording, paths: Dict[str, str], facts: Facts) -> Tra
             continue
         for error_before in errors:
             recording.warn(f"Ignored {error_before}")
-        trace.facts = dataclasses.replace(facts, source=paths[kind], timed=trace.facts.timed, simulated=trace.facts.simulated)
+        trace.facts = dataclasses.replace(
+            facts, source=paths[kind], timed=trace.facts.timed, simulated=trace.facts.simulated
+        )
         return trace
     raise errors[0]
 

@@ -72,7 +72,9 @@ class Recording:
         schedule = Schedule(steps)
         chosen = [step for step in self.steps if schedule.next_after((step.facts.step or 0) - 1) == step.facts.step]
         if not chosen:
-            held = ", ".join(str(step.facts.step) for step in self.steps[:20]) + (", ..." if len(self.steps) > 20 else "")
+            held = ", ".join(str(step.facts.step) for step in self.steps[:20]) + (
+                ", ..." if len(self.steps) > 20 else ""
+            )
             raise InputError(f"{self.path}: has no step {steps}. It holds: {held or 'none'}.")
         return chosen
 

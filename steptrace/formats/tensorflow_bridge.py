@@ -37,11 +37,15 @@ def export_graph(graph: Any) -> bytes:
     wanted = [keys.GLOBAL_VARIABLES, keys.TRAINABLE_VARIABLES, keys.LOCAL_VARIABLES, keys.GLOBAL_STEP]
     with graph.as_default():
         # An empty list would mean all of them.
-        meta = tf.train.export_meta_graph(graph=graph, collection_list=[keys.TRAIN_OP, *filter(graph.get_collection, wanted)])
+        meta = tf.train.export_meta_graph(
+            graph=graph, collection_list=[keys.TRAIN_OP, *filter(graph.get_collection, wanted)]
+        )
     return bytes(meta.SerializeToString(deterministic=True))
 
 
-def with_inferred_shapes(graph_def: Message, batch_size: Optional[int], input_shapes: Dict[str, Sequence[int]]) -> Message:
+def with_inferred_shapes(
+    graph_def: Message, batch_size: Optional[int], input_shapes: Dict[str, Sequence[int]]
+) -> Message:
     """A copy with `_output_shapes` on every node, after giving the inputs their sizes."""
     tf = _tensorflow("inferring a graph's shapes")
     source = protos.convert(graph_def, tf.GraphDef)
@@ -63,7 +67,9 @@ def with_inferred_shapes(graph_def: Message, batch_size: Optional[int], input_sh
         try:
             tf.import_graph_def(source, name="")
         except (ValueError, tf.errors.OpError) as error:
-            raise InputError(f"TensorFlow cannot infer this graph's shapes: {str(error).splitlines()[0][:300]}") from None
+            raise InputError(
+                f"TensorFlow cannot infer this graph's shapes: {str(error).splitlines()[0][:300]}"
+            ) from None
         return protos.convert(graph.as_graph_def(add_shapes=True), protos.GraphDef)
 
 

@@ -75,7 +75,9 @@ def add_message(recording: Recording, message: Message, one_run: bool = False) -
     if any(device.node_stats for device in metadata.step_stats.dev_stats):
         _add_traces(recording, [step_stats.to_trace(metadata.step_stats)], lambda: metadata, one_run)
     elif metadata.cost_graph.node:
-        _add_traces(recording, [cost_graph.to_trace(metadata.cost_graph, metadata.partition_graphs)], lambda: metadata, True)
+        _add_traces(
+            recording, [cost_graph.to_trace(metadata.cost_graph, metadata.partition_graphs)], lambda: metadata, True
+        )
     else:
         raise InputError(_NO_OPS)
 
@@ -148,7 +150,9 @@ def _add_json(recording: Recording, text: str, one_run: bool) -> None:
         add_message(recording, _parse(text), one_run)
 
 
-def _add_traces(recording: Recording, traces: List[Trace], metadata: Callable[[], Optional[Message]], one_run: bool) -> None:
+def _add_traces(
+    recording: Recording, traces: List[Trace], metadata: Callable[[], Optional[Message]], one_run: bool
+) -> None:
     runs = [run for trace in traces for run in ([clocks.repair(trace)] if one_run else clocks.steps_of(trace))]
     runs = [run for run in runs if _has_ops(run)]
     if not runs:

@@ -13,7 +13,9 @@ _FRAMEWORK = re.compile(
     r"^<|/(tensorflow|tensorflow_core|tensorflow_estimator|tf_keras|keras|absl|gin|wrapt|_pytest|pluggy)/.*\.py$"
     r"|/steptrace/(hooks|cli)/|/steptrace/__main__\.py$|/bin/steptrace$|/(runpy|contextlib|threading)\.py$"
 )
-_INSTALLED = re.compile(r"/lib/python\d[\d.]*/(?!.*/steptrace/models/)|/(site|dist)-packages/(?!steptrace/models/)", re.I)
+_INSTALLED = re.compile(
+    r"/lib/python\d[\d.]*/(?!.*/steptrace/models/)|/(site|dist)-packages/(?!steptrace/models/)", re.I
+)
 _GRADIENT = re.compile(names.GRADIENT_SCOPE.pattern + r"(.+?)_grad(?:_\d+)?/")
 
 
@@ -70,7 +72,9 @@ class Tracebacks:
     @classmethod
     def loads(cls, text: bytes) -> "Tracebacks":
         content = json.loads(text)
-        frames = [Frame(str(file), int(line), str(function), str(code)) for file, line, function, code in content["frames"]]
+        frames = [
+            Frame(str(file), int(line), str(function), str(code)) for file, line, function, code in content["frames"]
+        ]
         stacks = [tuple(frames[number] for number in stack) for stack in content["stacks"]]
         return cls({name: stacks[number] for name, number in content["ops"].items()}, dict(content["forward"]))
 

@@ -22,7 +22,9 @@ _MAKES_HANDLE = re.compile(
     r"VarHandleOp|\w*Dataset(V\d)?|(OneShot|Anonymous|MultiDevice)?Iterator(FromStringHandle)?(V\d)?|\w*Queue(V2)?|\w*HashTable\w*"
     r"|\w+Reader(V2)?|\w*ConditionalAccumulator|TensorArray(Grad)?V\d|Stack(V2)?|SummaryWriter|MutexV2|Barrier"
 )
-_TAKES_REFERENCE = re.compile(IN_PLACE.pattern + r"|Scatter\w+|StridedSliceAssign|IsVariableInitialized|CountUpTo|Ref\w+|DestroyTemporaryVariable")
+_TAKES_REFERENCE = re.compile(
+    IN_PLACE.pattern + r"|Scatter\w+|StridedSliceAssign|IsVariableInitialized|CountUpTo|Ref\w+|DestroyTemporaryVariable"
+)
 
 
 class Groups(NamedTuple):
@@ -36,11 +38,16 @@ def _gives_handle(graph: Graph, name: str, slot: int) -> bool:
 
 
 def _gives_reference(op_type: str) -> bool:
-    return op_type in names.VARIABLE_TYPES or op_type == "TemporaryVariable" or bool(_TAKES_REFERENCE.fullmatch(op_type))
+    return (
+        op_type in names.VARIABLE_TYPES or op_type == "TemporaryVariable" or bool(_TAKES_REFERENCE.fullmatch(op_type))
+    )
 
 
 def _is_cpu_only(graph: Graph, name: str) -> bool:
-    return bool(_CPU_ONLY.fullmatch(graph.nodes[name].op)) or (graph.dtype(name) or 0) % protos.REF_DTYPE_OFFSET == protos.DTYPES["DT_STRING"]
+    return (
+        bool(_CPU_ONLY.fullmatch(graph.nodes[name].op))
+        or (graph.dtype(name) or 0) % protos.REF_DTYPE_OFFSET == protos.DTYPES["DT_STRING"]
+    )
 
 
 def groups(graph: Graph, cluster: Cluster) -> Groups:
@@ -73,11 +80,17 @@ def groups(graph: Graph, cluster: Cluster) -> Groups:
 def _allowed(graph: Graph, group: List[str], cluster: Cluster) -> List[int]:
     allowed = list(range(len(cluster.devices)))
     for name in group:
-        needs = [(graph.nodes[name].device, f"is pinned to {graph.nodes[name].device}")] if graph.nodes[name].device else []
+        needs = (
+            [(graph.nodes[name].device, f"is pinned to {graph.nodes[name].device}")] if graph.nodes[name].device else []
+        )
         for device, reason in needs + ([("/device:CPU:*", "runs only on a CPU")] if _is_cpu_only(graph, name) else []):
             matching = cluster.matching(device)
             allowed = [index for index in allowed if index in matching]
             if not allowed:
-                cause = "the ops that must share its device cannot go there" if matching else "the cluster has no such device"
+                cause = (
+                    "the ops that must share its device cannot go there"
+                    if matching
+                    else "the cluster has no such device"
+                )
                 raise InputError(f"{name} {reason}, but {cause}. Change the cluster, or pass --ignore_devices.")
     return allowed

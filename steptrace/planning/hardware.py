@@ -16,10 +16,7 @@ from steptrace.executions import Transfer
 from steptrace.formats import raw, trace_file
 
 _PRESETS = os.path.dirname(__file__)
-_PROPERTIES = (
-    "type vendor model frequency num_cores environment num_registers l1_cache_size l2_cache_size l3_cache_size "
-    "shared_memory_size_per_multiprocessor memory_size bandwidth count threads flops_per_cycle"
-).split()
+_PROPERTIES = ["type", "vendor", "model", "frequency", "num_cores", "environment", "num_registers", "l1_cache_size", "l2_cache_size", "l3_cache_size", "shared_memory_size_per_multiprocessor", "memory_size", "bandwidth", "count", "threads", "flops_per_cycle"]
 _DEFAULT_KB_PER_SEC = {"GPU": 100e6, "CPU": 32e6}
 
 
@@ -78,7 +75,9 @@ def load_cluster(source: Any) -> Cluster:
         return source
     if hasattr(source, "ListDevices") or isinstance(source, (list, tuple)):
         listed = source.ListDevices() if hasattr(source, "ListDevices") else source
-        return Cluster([_device(each.name, {f.name: value for f, value in each.properties.ListFields()}) for each in listed])
+        return Cluster(
+            [_device(each.name, {f.name: value for f, value in each.properties.ListFields()}) for each in listed]
+        )
     path = "cluster" if isinstance(source, Mapping) else _find(os.fsdecode(source))
     with trace_file.blaming(path):
         if isinstance(source, Mapping):
@@ -88,7 +87,10 @@ def load_cluster(source: Any) -> Cluster:
 
 
 def _find(name: str) -> str:
-    presets = {os.path.basename(path)[: -len(".json")]: path for path in glob.glob(os.path.join(glob.escape(_PRESETS), "*.json"))}
+    presets = {
+        os.path.basename(path)[: -len(".json")]: path
+        for path in glob.glob(os.path.join(glob.escape(_PRESETS), "*.json"))
+    }
     if not os.path.exists(name) and name not in presets:
         raise unknown("cluster file or preset", name, presets)
     return name if os.path.isfile(name) else presets.get(name, name)
@@ -152,7 +154,9 @@ def _device(name: str, properties: Mapping[str, Any]) -> Device:
         raise unknown("device type", kind, _DEFAULT_KB_PER_SEC)
     cores, megahertz = float(properties.get("num_cores", 0)), float(properties.get("frequency", 0))
     if kind == "GPU" and cores > 500:
-        raise InputError(f"{name}: num_cores counts multiprocessors (a K40m has 15), and {cores:g} looks like CUDA cores.")
+        raise InputError(
+            f"{name}: num_cores counts multiprocessors (a K40m has 15), and {cores:g} looks like CUDA cores."
+        )
     architecture = float(dict(properties.get("environment", {})).get("architecture", 7))
     lanes = 32 if architecture < 3 else 192 if architecture < 4 else 128 if architecture < 6 else 64
     speed = cores * megahertz * float(properties.get("flops_per_cycle", 2 * lanes if kind == "GPU" else 1))

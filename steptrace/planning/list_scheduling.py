@@ -7,6 +7,7 @@ from typing import Dict, List, NamedTuple, Optional, Sequence, Tuple
 from steptrace.planning.simulator import Simulator
 
 Plan = List[int]
+_WORTHWHILE_SLOWDOWN = 10
 
 
 class Problem(NamedTuple):
@@ -21,6 +22,11 @@ class Problem(NamedTuple):
         devices = self.simulator.cluster.devices
         best = max(devices[index].flops_per_us for index in self.allowed[group])
         return [index for index in self.allowed[group] if devices[index].flops_per_us == best]
+
+    def worthwhile(self, group: int) -> List[int]:
+        """Leaves out far slower devices: the little they could add is less than the error in an op's cost."""
+        speeds = {index: self.simulator.cluster.devices[index].flops_per_us for index in self.allowed[group]}
+        return [index for index, speed in speeds.items() if speed * _WORTHWHILE_SLOWDOWN >= max(speeds.values())]
 
 
 def one_device(problem: Problem) -> Plan:
@@ -43,7 +49,9 @@ def by_memory(problem: Problem) -> Plan:
     sizes: Dict[int, int] = {}
     for index in sorted(range(len(tasks)), key=depth.__getitem__):
         task, group = tasks[index], problem.group_of[index]
-        sizes[group] = sizes.get(group, 0) + task.resident_bytes + bool(task.moved_bytes) * sum(task.output_bytes.values()) // 2
+        sizes[group] = (
+            sizes.get(group, 0) + task.resident_bytes + bool(task.moved_bytes) * sum(task.output_bytes.values()) // 2
+        )
     used, total = 0.0, sum(sizes.values()) + 1
     for group, size in sizes.items():
         choices = problem.fastest(group)
@@ -88,7 +96,11 @@ def _settle(problem: Problem, index: int, device: int, where: List[Optional[int]
         group = problem.group_of[index]
         if where[group] is None:
             where[group] = device if device in problem.allowed[group] else problem.fastest(group)[0]
-        pending += [producer for producer, _ in problem.simulator.tasks[index].inputs if where[problem.group_of[producer]] is None]
+        pending += [
+            producer
+            for producer, _ in problem.simulator.tasks[index].inputs
+            if where[problem.group_of[producer]] is None
+        ]
 
 
 def _finished(problem: Problem, where: List[Optional[int]]) -> Plan:
@@ -103,8 +115,12 @@ def heft(problem: Problem) -> Plan:
     busy: List[List[Tuple[float, float]]] = [[] for _ in simulator.cluster.devices]
     for index in sorted((index for index in range(len(ranks)) if not stored[index]), key=lambda index: -ranks[index]):
         fixed, options = where[problem.group_of[index]], []
-        for device in problem.allowed[problem.group_of[index]] if fixed is None else [fixed]:
-            start, cost, taken = _arrival(problem, index, device, ends, where), simulator.costs[index][device], busy[device]
+        for device in problem.worthwhile(problem.group_of[index]) if fixed is None else [fixed]:
+            start, cost, taken = (
+                _arrival(problem, index, device, ends, where),
+                simulator.costs[index][device],
+                busy[device],
+            )
             for position in range(max(bisect.bisect_left(taken, (start, 0.0)) - 1, 0), len(taken)):
                 if start + cost <= taken[position][0]:
                     break
@@ -123,7 +139,9 @@ def earliest_finish(problem: Problem, reserve: bool = False) -> Plan:
     critical, index = set(), max(range(len(ranks)), key=ranks.__getitem__)
     while reserve and index >= 0:
         critical.add(index)
-        index = max((user for _, users in simulator.outputs[index] for user in users), key=ranks.__getitem__, default=-1)
+        index = max(
+            (user for _, users in simulator.outputs[index] for user in users), key=ranks.__getitem__, default=-1
+        )
     reserved = simulator.cluster.preferred(range(len(simulator.cluster.devices))) if reserve else -1
     ends, free = [0.0] * len(ranks), [0.0] * len(simulator.cluster.devices)
     waiting = [len(set(task.inputs)) for task in simulator.tasks]
@@ -132,14 +150,18 @@ def earliest_finish(problem: Problem, reserve: bool = False) -> Plan:
         index = heappop(queue)[2]
         if not stored[index]:
             fixed = where[problem.group_of[index]]
-            choices = problem.allowed[problem.group_of[index]] if fixed is None else [fixed]
+            choices = problem.worthwhile(problem.group_of[index]) if fixed is None else [fixed]
             choices = [device for device in choices if (device == reserved) == (index in critical)] or choices
-            finishes = ((max(_arrival(problem, index, d, ends, where), free[d]) + simulator.costs[index][d], d) for d in choices)
+            finishes = (
+                (max(_arrival(problem, index, d, ends, where), free[d]) + simulator.costs[index][d], d) for d in choices
+            )
             ends[index], device = min(finishes)
             free[device] = ends[index]
             _settle(problem, index, device, where)
         for user in (user for _, users in simulator.outputs[index] for user in users):
             waiting[user] -= 1
             if not waiting[user]:
-                heappush(queue, (max(ends[producer] for producer, _ in simulator.tasks[user].inputs), -ranks[user], user))
+                heappush(
+                    queue, (max(ends[producer] for producer, _ in simulator.tasks[user].inputs), -ranks[user], user)
+                )
     return _finished(problem, where)

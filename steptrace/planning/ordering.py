@@ -12,7 +12,9 @@ from steptrace.formats.protos import Message
 from steptrace.planning import control_flow
 
 Edge = Tuple[str, str]  # The second op waits for the first.
-_NEVER_FOLDED = re.compile(r"Placeholder\w*|Var\w+|.*(Random|Truncated|Iterator|Queue|PyFunc|Read|Assign|Print|Call|Table|NoOp).*")
+_NEVER_FOLDED = re.compile(
+    r"Placeholder\w*|Var\w+|.*(Random|Truncated|Iterator|Queue|PyFunc|Read|Assign|Print|Call|Table|NoOp).*"
+)
 _SHAPE_ONLY = ("Shape", "ShapeN", "Size", "Rank", "ZerosLike", "OnesLike")
 _OPTIMIZERS_OFF = "Run with the optimizers off and pass optimizers_off, or choose another op."
 
@@ -98,7 +100,9 @@ def check(runs: Executions, edges: Sequence[Edge]) -> List[Held]:
     kernel_starts = dict(zip(runs.kernel_owner.tolist()[::-1], runs.kernel_start.tolist()[::-1]))
     for index, op in enumerate(runs.op.tolist()):
         if runs.ops[op].name in spans:
-            spans[runs.ops[op].name].append((kernel_starts.get(index, float(runs.start[index])), float(runs.end[index])))
+            spans[runs.ops[op].name].append(
+                (kernel_starts.get(index, float(runs.start[index])), float(runs.end[index]))
+            )
     results = []
     for first, second in edges:
         gap = min((start - end for (_, end), (start, _) in zip(spans[first], spans[second])), default=None)

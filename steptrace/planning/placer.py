@@ -55,7 +55,9 @@ def place(
     group_of = [numbers.setdefault(groups.of_node[task.name], len(numbers)) for task in workload.tasks]
     problem = Problem(simulator, group_of, [groups.allowed[group] for group in numbers])
     methods = (list_scheduling.one_device, list_scheduling.round_robin, list_scheduling.heft, list_scheduling.by_memory)
-    plans = [method(problem) for method in methods] + [list_scheduling.earliest_finish(problem, reserve) for reserve in (False, True)]
+    plans = [method(problem) for method in methods] + [
+        list_scheduling.earliest_finish(problem, reserve) for reserve in (False, True)
+    ]
     single, round_robin, heft, *_ = starts = [evaluate(problem, plan) for plan in plans]
     bound = simulator.lower_bound([problem.allowed[group] for group in group_of])
     _check_total_memory(problem)
@@ -85,10 +87,14 @@ def _check_total_memory(problem: Problem) -> None:
         stored[group] += task.resident_bytes
         room = max(devices[device].memory_bytes for device in problem.allowed[group])
         if stored[group] > room:
-            raise InputError(f"nothing fits: {task.name} needs {size(stored[group])}, {size(stored[group] - room)} more than any device has.")
+            raise InputError(
+                f"nothing fits: {task.name} needs {size(stored[group])}, {size(stored[group] - room)} more than any device has."
+            )
     needed, room = sum(stored.values()), sum(device.memory_bytes for device in devices)
     if needed > room:
-        raise InputError(f"nothing fits: the variables alone need {size(needed)}, {size(needed - room)} more than the cluster has.")
+        raise InputError(
+            f"nothing fits: the variables alone need {size(needed)}, {size(needed - room)} more than the cluster has."
+        )
 
 
 def _assign(graph: Graph, groups: constraints.Groups, cluster: Cluster, chosen: Dict[int, int]) -> None:

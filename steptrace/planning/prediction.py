@@ -49,7 +49,9 @@ class Prediction:
     warnings: List[str]
 
 
-def predict(recording: Recording, steps: List[Step], what_if: WhatIf, batch_size: Optional[int] = None) -> Tuple[Prediction, Trace]:
+def predict(
+    recording: Recording, steps: List[Step], what_if: WhatIf, batch_size: Optional[int] = None
+) -> Tuple[Prediction, Trace]:
     baseline = uncalibrated = untraced = None
     if steps:
         steps = [step for step in steps if step.facts.task == steps[-1].facts.task]
@@ -60,10 +62,14 @@ def predict(recording: Recording, steps: List[Step], what_if: WhatIf, batch_size
         measured_tasks = list(workload.tasks)
         baseline = _calibrate(workload, cluster, untraced) if untraced else uncalibrated
         if not untraced:
-            workload.warnings.append("No untraced step was recorded, so the ops' times still include the cost of tracing.")
+            workload.warnings.append(
+                "No untraced step was recorded, so the ops' times still include the cost of tracing."
+            )
         if what_if.cluster is not None:
             if not any(task.output_bytes for task in measured_tasks):
-                raise InputError(f"{recording.path}: has no shapes, so its ops cannot be costed on other hardware. Use run metadata.")
+                raise InputError(
+                    f"{recording.path}: has no shapes, so its ops cannot be costed on other hardware. Use run metadata."
+                )
             meta = steps[-1].context.graph
             workload.tasks = measured_tasks
             for task in measured_tasks if len(cluster.devices) == 1 else ():
@@ -119,7 +125,9 @@ def _calibrate(workload: Workload, cluster: Cluster, untraced_us: float) -> floa
     if spare >= 0:
         users = {producer for task in workload.tasks for producer, _ in task.inputs}
         ends = [(index, -1) for index in range(len(workload.tasks)) if index not in users]
-        last = Task("(outside the ops)", "SessionOverhead", workload.tasks[-1].device, ends, measured_us=spare, waits=True)
+        last = Task(
+            "(outside the ops)", "SessionOverhead", workload.tasks[-1].device, ends, measured_us=spare, waits=True
+        )
         workload.tasks.append(last)
         return _makespan(workload, cluster)
     low, high = 0.0, 2.0
@@ -135,9 +143,15 @@ def _calibrate(workload: Workload, cluster: Cluster, untraced_us: float) -> floa
 def _chosen(workload: Workload, key: str) -> List[Task]:
     """Ops of that type or name, or in that scope; a scope includes its gradients."""
     in_scope = re.compile(rf"(.*{names.GRADIENT_SCOPE.pattern})?{re.escape(key.rstrip('/'))}(_grad)?(/.*)?")
-    found = [task for task in workload.tasks if task.type == key] or [task for task in workload.tasks if in_scope.fullmatch(task.name)]
+    found = [task for task in workload.tasks if task.type == key] or [
+        task for task in workload.tasks if in_scope.fullmatch(task.name)
+    ]
     if not found:
-        raise unknown("op type or scope", key, {name for task in workload.tasks for name in (task.type, task.name.partition("/")[0])})
+        raise unknown(
+            "op type or scope",
+            key,
+            {name for task in workload.tasks for name in (task.type, task.name.partition("/")[0])},
+        )
     return found
 
 
@@ -166,5 +180,8 @@ def _apply(what_if: WhatIf, workload: Workload, cluster: Cluster) -> Cluster:
             if name not in by_name:
                 raise unknown("op", name, by_name)
         tasks[by_name[pair[1]]].inputs.append((by_name[pair[0]], -1))
-    devices = [dataclasses.replace(d, threads=what_if.threads) if what_if.threads and d.type == "CPU" else d for d in cluster.devices]
+    devices = [
+        dataclasses.replace(d, threads=what_if.threads) if what_if.threads and d.type == "CPU" else d
+        for d in cluster.devices
+    ]
     return dataclasses.replace(cluster, devices=devices).with_links(what_if.link, what_if.link)

@@ -28,7 +28,9 @@ def _needs_no_thread(runs: Executions) -> Column:
 def _costs(runs: Executions) -> Column:
     """Each execution's time with its device to itself: where k ops shared the cores, each is charged 1/k."""
     costs = np.where(runs.launched, np.maximum(runs.kernel_us, runs.host_us), runs.host_us)
-    collective = np.array([not op.type.endswith(("Recv", "Send", "RecvTensor")) for op in runs.ops], dtype=bool)[runs.op]
+    collective = np.array([not op.type.endswith(("Recv", "Send", "RecvTensor")) for op in runs.ops], dtype=bool)[
+        runs.op
+    ]
     costs[(runs.kind == executions.CALL) | ((runs.kind == executions.TRANSFER) & ~collective)] = 0
     sharing = ~_needs_no_thread(runs) & ~runs.on_gpu() & _shares_cores(runs)
     tasks = np.array([names.parse_device(name).task_name for name in runs.devices])[runs.device]
@@ -60,7 +62,9 @@ def measured(steps: Sequence[Executions]) -> Workload:
     runs = steps[-1]
     copies = {transfer.tensor: transfer.duration_us for transfer in runs.transfers if not transfer.remote}
     tasks = []
-    for index, (key, inputs, waits) in enumerate(zip(_keys(runs), runs.dependencies(), _needs_no_thread(runs).tolist())):
+    for index, (key, inputs, waits) in enumerate(
+        zip(_keys(runs), runs.dependencies(), _needs_no_thread(runs).tolist())
+    ):
         op = runs.ops[runs.op[index]]
         task = Task(op.name, op.type, runs.devices[runs.device[index]], inputs, waits=waits)
         task.output_bytes = {output.slot: output.bytes for output in runs.usage(index).outputs}
@@ -75,7 +79,9 @@ def estimate_instead(workload: Workload, runs: Executions, metadata: Optional[Me
         task.measured_transfer_us = None
         if not task.waits:
             task.measured_us, task.float_ops = None, work.float_ops or 0
-            task.moved_bytes = touched_bytes(task.type, [each.bytes for each in work.inputs if each], list(task.output_bytes.values()))
+            task.moved_bytes = touched_bytes(
+                task.type, [each.bytes for each in work.inputs if each], list(task.output_bytes.values())
+            )
 
 
 def cluster_of(runs: Executions) -> Cluster:
@@ -84,7 +90,9 @@ def cluster_of(runs: Executions) -> Cluster:
     for number, name in enumerate(runs.devices):
         own = (runs.device == number) & ~_needs_no_thread(runs)
         starts, ends = np.sort(runs.start[own]), np.sort(runs.start[own] + runs.host_us[own])
-        overlap = int((np.searchsorted(starts, starts, "right") - np.searchsorted(ends, starts, "right")).max(initial=1))
+        overlap = int(
+            (np.searchsorted(starts, starts, "right") - np.searchsorted(ends, starts, "right")).max(initial=1)
+        )
         serial = names.parse_device(name).type == "GPU" or _shares_cores(runs)
         devices.append(Device(name, threads=1 if serial else facts.inter_op_threads or overlap))
     return fitted(Cluster(devices), runs)
@@ -98,4 +106,6 @@ def fitted(cluster: Cluster, runs: Executions) -> Cluster:
         if transfer.remote:  # Leave out the wait for the sender.
             end = transfer.start_us + transfer.duration_us
             remote.append(transfer._replace(duration_us=min(transfer.duration_us, end - sent.get(transfer.tensor, 0))))
-    return cluster.with_links(fit_link([transfer for transfer in runs.transfers if not transfer.remote]), fit_link(remote))
+    return cluster.with_links(
+        fit_link([transfer for transfer in runs.transfers if not transfer.remote]), fit_link(remote)
+    )

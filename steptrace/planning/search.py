@@ -39,7 +39,11 @@ class Search:
         """Takes every change that is no worse. Memory is slow to check, so a plan that fits is rechecked only now and then."""
         problem, current = self._problem, best
         delays = self._delays(current)
-        while time.monotonic() < deadline and self.tried != most_tries and (best.excess_bytes or best.makespan > bound_us * 1.000001):
+        while (
+            time.monotonic() < deadline
+            and self.tried != most_tries
+            and (best.excess_bytes or best.makespan > bound_us * 1.000001)
+        ):
             self.tried += 1
             if current.excess_bytes:
                 moved = evaluate(problem, self._relieve(current))
@@ -68,7 +72,10 @@ class Search:
         while index >= 0:
             blocker, producer = schedule.blocker[index], schedule.last_input[index]
             slowness = schedule.end[index] - schedule.start[index] - min(costs[index])
-            for other, lost in ((blocker, schedule.start[index] - schedule.ready[index]), (producer, schedule.ready[index] - schedule.end[producer])):
+            for other, lost in (
+                (blocker, schedule.start[index] - schedule.ready[index]),
+                (producer, schedule.ready[index] - schedule.end[producer]),
+            ):
                 if other >= 0 and lost > 1e-9:
                     pairs.append((index, other))
                     weights.append(lost**0.5)
@@ -83,8 +90,8 @@ class Search:
         index, other = pair if chance.random() < 0.5 else pair[::-1]
         group = problem.group_of[index]
         here, there = plan[group], plan[problem.group_of[other]]
-        if here == there or there not in problem.allowed[group]:
-            choices = problem.fastest(group) if chance.random() < 0.85 else problem.allowed[group]
+        if here == there or there not in problem.worthwhile(group):
+            choices = problem.worthwhile(group)
             there = chance.choice([device for device in choices if device != here] or choices)
         if chance.random() < 0.25:
             self._swap(current, plan, index, here, there)
@@ -97,19 +104,33 @@ class Search:
         """Takes along the weights and constants that only this task's device needed."""
         group_of, allowed = self._problem.group_of, self._problem.allowed
         left = plan[group_of[index]]
-        for each in (index, *(p for p, _ in self._tasks[index].inputs if not self._tasks[p].moved_bytes and not self._has_work_before(p))):
+        for each in (
+            index,
+            *(
+                p
+                for p, _ in self._tasks[index].inputs
+                if not self._tasks[p].moved_bytes and not self._has_work_before(p)
+            ),
+        ):
             if device in allowed[group_of[each]] and plan[group_of[each]] == left:
                 plan[group_of[each]] = device
 
     def _has_work_before(self, index: int) -> bool:
-        return any(self._tasks[producer].inputs or self._tasks[producer].moved_bytes for producer, _ in self._tasks[index].inputs)
+        return any(
+            self._tasks[producer].inputs or self._tasks[producer].moved_bytes
+            for producer, _ in self._tasks[index].inputs
+        )
 
     def _stretch(self, plan: Plan, index: int, length: int) -> Set[int]:
         """Neighbours on the same device, all in one direction, so that a move does not cut a chain in the middle."""
         group_of, forward = self._problem.group_of, self._random.random() < 0.5
         found, device = {index}, plan[group_of[index]]
         for _ in range(length - 1):
-            nearby = self._users[index] if forward else [producer for producer, _ in self._tasks[index].inputs if self._tasks[producer].inputs]
+            nearby = (
+                self._users[index]
+                if forward
+                else [producer for producer, _ in self._tasks[index].inputs if self._tasks[producer].inputs]
+            )
             nearby = [each for each in nearby if plan[group_of[each]] == device and each not in found]
             if not nearby:
                 break
@@ -121,7 +142,11 @@ class Search:
         """Two devices trade all that they start in a window of time."""
         start, problem = current.schedule.start, self._problem
         reach = current.makespan * self._random.choice((0.002, 0.01, 0.04))
-        low, high = (start[index], start[index] + reach) if self._random.random() < 0.5 else (start[index] - reach, start[index])
+        low, high = (
+            (start[index], start[index] + reach)
+            if self._random.random() < 0.5
+            else (start[index] - reach, start[index])
+        )
         for each, began in enumerate(start):
             if low <= began <= high and current.plan[problem.group_of[each]] in (first, second):
                 self._move(plan, each, first + second - current.plan[problem.group_of[each]])
@@ -131,19 +156,27 @@ class Search:
         problem, simulator, plan = self._problem, self._problem.simulator, current.plan[:]
         placement, devices = problem.placement(plan), simulator.cluster.devices
         peaks = simulator.peaks(placement, current.schedule)
-        full = self._random.choice([index for index, device in enumerate(devices) if peaks[index] > device.memory_bytes])
+        full = self._random.choice(
+            [index for index, device in enumerate(devices) if peaks[index] > device.memory_bytes]
+        )
         held: Dict[int, int] = {}
         level = 0
         for device, _, size, owner in simulator.allocations(placement, current.schedule):
             if device == full and level < peaks[full]:
                 held[owner], level = held.get(owner, 0) + size, level + size
-        for index in self._random.choices(list(held), [max(size, 0) for size in held.values()], k=self._random.choice((1, 1, 4, 16))):
+        for index in self._random.choices(
+            list(held), [max(size, 0) for size in held.values()], k=self._random.choice((1, 1, 4, 16))
+        ):
             group = problem.group_of[index]
             choices = problem.fastest(group) if self._random.random() < 0.8 else problem.allowed[group]
             roomy = [device for device in choices if devices[device].memory_bytes - peaks[device] > held[index]]
             target = self._random.choice(roomy or choices)
             # What uses it goes too, or the tensor would only be copied back.
-            users = [each for user in self._users[index] for each in (user, *(() if self._tasks[user].moved_bytes else self._users[user]))]
+            users = [
+                each
+                for user in self._users[index]
+                for each in (user, *(() if self._tasks[user].moved_bytes else self._users[user]))
+            ]
             for each in (index, *users):
                 if placement[each] == full:
                     self._move(plan, each, target)

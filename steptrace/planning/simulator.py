@@ -40,24 +40,36 @@ class Simulator:
         devices = cluster.devices
         self.costs = [[task.micros(device) for device in devices] for task in self.tasks]
         self.free_links = cluster.within_task == cluster.between_tasks == FREE
-        self.links = [[cluster.within_task if a.task == b.task else cluster.between_tasks for b in devices] for a in devices]
+        self.links = [
+            [cluster.within_task if a.task == b.task else cluster.between_tasks for b in devices] for a in devices
+        ]
         # Each direction between two devices of a task, or between two tasks, carries one tensor at a time.
         wires: Dict[Tuple[str, str], int] = {}
         self._wires = [
-            [wires.setdefault((a.name, b.name) if a.task == b.task else (a.task, b.task), len(wires)) for b in devices] for a in devices
+            [wires.setdefault((a.name, b.name) if a.task == b.task else (a.task, b.task), len(wires)) for b in devices]
+            for a in devices
         ]
         users: List[Dict[int, List[int]]] = [collections.defaultdict(list) for _ in self.tasks]
         for index, task in enumerate(self.tasks):
             for producer, slot in dict.fromkeys(task.inputs):
                 users[producer][slot].append(index)
-        self.outputs = [[(task.output_bytes.get(slot, 0), each) for slot, each in own.items()] for task, own in zip(self.tasks, users)]
+        self.outputs = [
+            [(task.output_bytes.get(slot, 0), each) for slot, each in own.items()]
+            for task, own in zip(self.tasks, users)
+        ]
         self._waiting = [len(set(task.inputs)) for task in self.tasks]
         self._roots = [(0.0, index) for index, count in enumerate(self._waiting) if not count]
         self._threadless = [task.waits for task in self.tasks]
         self._passes = [bool(PASS_THROUGH.fullmatch(task.type) or IN_PLACE.fullmatch(task.type)) for task in self.tasks]
 
     def run(self, placement: Placement) -> Schedule:
-        count, costs, outputs, free_links, threadless = len(self.tasks), self.costs, self.outputs, self.free_links, self._threadless
+        count, costs, outputs, free_links, threadless = (
+            len(self.tasks),
+            self.costs,
+            self.outputs,
+            self.free_links,
+            self._threadless,
+        )
         waiting, queue = self._waiting[:], self._roots[:]
         ready, start, end = [0.0] * count, [0.0] * count, [0.0] * count
         last_input, blocker = [-1] * count, [-1] * count
@@ -105,7 +117,9 @@ class Simulator:
                 if not waiting[user]:
                     heappush(queue, (ready[user], user))
         if any(waiting):
-            raise InputError(f"the order makes a cycle, so {self.tasks[next(n for n, w in enumerate(waiting) if w)].name} can never run.")
+            raise InputError(
+                f"the order makes a cycle, so {self.tasks[next(n for n, w in enumerate(waiting) if w)].name} can never run."
+            )
         return Schedule(max(end, default=0.0), ready, start, end, last_input, blocker, moves)
 
     def lower_bound(self, allowed: Sequence[Sequence[int]]) -> float:
@@ -161,13 +175,19 @@ class Simulator:
     def trace(self, placement: Placement, schedule: Schedule) -> Trace:
         trace, rows = Trace(Facts(step=1, simulated=True)), [device.name for device in self.cluster.devices]
         for index, task in enumerate(self.tasks):
-            inputs = tuple(("^%s" if slot < 0 else f"%s:{slot}" if slot else "%s") % self.tasks[p].name for p, slot in task.inputs)
+            inputs = tuple(
+                ("^%s" if slot < 0 else f"%s:{slot}" if slot else "%s") % self.tasks[p].name for p, slot in task.inputs
+            )
             usage = Usage(tuple(Output(slot, 0, None, size) for slot, size in task.output_bytes.items()))
             began = schedule.start[index]
-            trace.add(rows[placement[index]], Op(task.name, task.type, inputs), began, schedule.end[index] - began, usage)
+            trace.add(
+                rows[placement[index]], Op(task.name, task.type, inputs), began, schedule.end[index] - began, usage
+            )
         for move in schedule.moves:
             label = f"[{move.size}B] edge_0_{self.tasks[move.producer].name} from {rows[placement[move.producer]]} to {rows[move.destination]}"
-            trace.add(rows[move.destination], Op("RecvTensor", "RecvTensor", (), label), move.start, move.end - move.start)
+            trace.add(
+                rows[move.destination], Op("RecvTensor", "RecvTensor", (), label), move.start, move.end - move.start
+            )
         for device, time, size, owner in self.allocations(placement, schedule):
             trace.allocations.add(names.short_device(rows[device]), time, size, owner)
         return trace

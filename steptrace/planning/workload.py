@@ -75,7 +75,13 @@ def of_graph(graph: Graph) -> Workload:
         count = executed_shapes.static_float_ops(graph, name)
         if count is None and flops.has_formula(node.op):
             shapeless.append(name)
-        task = Task(name, node.op, node.device, [(index[p], slot) for p, slot in graph.inputs[name] if p in index], float_ops=count or 0)
+        task = Task(
+            name,
+            node.op,
+            node.device,
+            [(index[p], slot) for p, slot in graph.inputs[name] if p in index],
+            float_ops=count or 0,
+        )
         task.output_bytes = {slot: (size or 0) * width for slot, size in enumerate(sizes)}
         read = [tasks[producer].output_bytes.get(slot, 0) for producer, slot in task.inputs]
         task.moved_bytes = touched_bytes(node.op, read, list(task.output_bytes.values()))
@@ -85,8 +91,20 @@ def of_graph(graph: Graph) -> Workload:
         tasks.append(task)
     heavy = [name for name in shapeless if re.search("Conv|MatMul|Einsum", graph.nodes[name].op)]
     if heavy or not tasks:
-        raise InputError(f"the shapes of {heavy[0]} are unknown, so it has no cost. Give --batch_size." if heavy else "the graph has no step to run.")
-    warnings = [f"Counted as free, for want of shapes: {plural(len(shapeless), 'op')}, such as {shapeless[0]}."] if shapeless else []
-    if graph.conditional_nodes() & {task.name for task in tasks if task.float_ops} or any(t.type in names.CALL_TYPES for t in tasks):
-        warnings.append("Each loop counts as one iteration, both branches of a cond count, and a function's body does not.")
+        raise InputError(
+            f"the shapes of {heavy[0]} are unknown, so it has no cost. Give --batch_size."
+            if heavy
+            else "the graph has no step to run."
+        )
+    warnings = (
+        [f"Counted as free, for want of shapes: {plural(len(shapeless), 'op')}, such as {shapeless[0]}."]
+        if shapeless
+        else []
+    )
+    if graph.conditional_nodes() & {task.name for task in tasks if task.float_ops} or any(
+        t.type in names.CALL_TYPES for t in tasks
+    ):
+        warnings.append(
+            "Each loop counts as one iteration, both branches of a cond count, and a function's body does not."
+        )
     return Workload(tasks, warnings)

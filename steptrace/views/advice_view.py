@@ -7,11 +7,22 @@ from steptrace.views.page import Line, Page, warnings
 
 def page(advice: Advice) -> Page:
     subject = f" in step {advice.step}, which took {duration(advice.wall_us)}" if advice.wall_us is not None else ""
-    blocks: Page = [Line(f"{plural(len(advice.findings), 'finding') if advice.findings else 'No findings'}{subject}.", "headline")]
+    blocks: Page = [
+        Line(f"{plural(len(advice.findings), 'finding') if advice.findings else 'No findings'}{subject}.", "headline")
+    ]
     blocks += warnings(advice.warnings)
     for rank, finding in enumerate(advice.findings, start=1):
-        saving = duration(finding.saves_us) if finding.saves_us else size(finding.saves_bytes) if finding.saves_bytes else None
-        blocks += [Line(""), Line(f"{rank}. {finding.title}" + (f" (saves at most {saving})" if saving else ""), "headline")]
+        saving = (
+            duration(finding.saves_us)
+            if finding.saves_us
+            else size(finding.saves_bytes)
+            if finding.saves_bytes
+            else None
+        )
+        blocks += [
+            Line(""),
+            Line(f"{rank}. {finding.title}" + (f" (saves at most {saving})" if saving else ""), "headline"),
+        ]
         blocks.append(Line(f"   {finding.evidence}"))
         blocks += [Line(f"   Made at {finding.source}.")] if finding.source else []
         blocks.append(Line(f"   Fix: {finding.fix}"))

@@ -17,16 +17,42 @@ def page(contents: Contents) -> Page:
     tensors = contents.tensors
     if contents.other:
         changes = collections.Counter(tensor.change or "unreadable" for tensor in tensors)
-        headline = f"From {contents.path} to {contents.other}: " + ", ".join(f"{n:,} {change}" for change, n in changes.most_common())
+        headline = f"From {contents.path} to {contents.other}: " + ", ".join(
+            f"{n:,} {change}" for change, n in changes.most_common()
+        )
         tensors = [tensor for tensor in tensors if tensor.change != "same" or _flags(tensor)]
     else:
         total = sum(tensor.size for tensor in tensors)
         headline = f"{plural(len(tensors), 'tensor')} with {plural(total, 'value')} ({size(sum(t.bytes or 0 for t in tensors))})"
     rows = [
-        (t.name, "x".join(map(str, t.shape)) or "scalar", t.dtype, t.bytes, t.min, t.max, t.mean, t.std, _flags(t), t.change, t.max_difference)
+        (
+            t.name,
+            "x".join(map(str, t.shape)) or "scalar",
+            t.dtype,
+            t.bytes,
+            t.min,
+            t.max,
+            t.mean,
+            t.std,
+            _flags(t),
+            t.change,
+            t.max_difference,
+        )
         for t in tensors
     ]
-    headings = ("Tensor", "Shape", "Type", ">Size", ">Min", ">Max", ">Mean", ">Std", "Not finite", "Change", ">Largest change")
+    headings = (
+        "Tensor",
+        "Shape",
+        "Type",
+        ">Size",
+        ">Min",
+        ">Max",
+        ">Mean",
+        ">Std",
+        "Not finite",
+        "Change",
+        ">Largest change",
+    )
     return [
         Line(headline + ".", "headline"),
         *warnings(f"{tensor.name} holds {_flags(tensor)}." for tensor in tensors if _flags(tensor)),

@@ -30,5 +30,7 @@ def tables(cluster: ClusterSummary, top: int) -> Page:
         table(("Worker", ">Step", ">Own work", ">Waiting"), workers, (str, duration, duration, duration))
         + table(("Parameter server", ">Traffic a step", ">Busy"), servers, (str, size, duration))
         + table(("Link", ">Traffic a step"), [(flow.name, flow.bytes) for flow in cluster.links[:top]], (str, size))
-        + table(("Variable", ">Traffic a step"), [(flow.name, flow.bytes) for flow in cluster.variables[:top]], (str, size))
+        + table(
+            ("Variable", ">Traffic a step"), [(flow.name, flow.bytes) for flow in cluster.variables[:top]], (str, size)
+        )
     )

@@ -9,7 +9,9 @@ from steptrace.views.page import Line, Page, table, warnings
 
 
 def _with_spread(spread: Spread) -> str:
-    return duration(spread.median) + (f" ({duration(spread.low)} to {duration(spread.high)})" if spread.count > 1 else "")
+    return duration(spread.median) + (
+        f" ({duration(spread.low)} to {duration(spread.high)})" if spread.count > 1 else ""
+    )
 
 
 def _headline(diff: Diff) -> str:

@@ -16,7 +16,11 @@ def prediction_page(result: Prediction) -> Page:
         basis = "Costs are FLOPs and bytes at each device's peak rate, so real hardware will be slower."
     else:
         basis = f"Costs are the medians of {plural(len(result.steps), 'traced step')}, which replay in {duration(result.uncalibrated_us)}."
-        basis += f" They are fitted to the recorded untraced step, {duration(result.untraced_us)}." if result.untraced_us else ""
+        basis += (
+            f" They are fitted to the recorded untraced step, {duration(result.untraced_us)}."
+            if result.untraced_us
+            else ""
+        )
     return [
         Line(f"A step would take {duration(result.predicted_us)}{against}.", "headline"),
         Line(basis, "note"),
@@ -31,7 +35,10 @@ def placed_page(result: Placed) -> Page:
     plans += [(single, result.single_device_us), ("lower bound", result.bound_us)]
     devices = [(name, count, result.peak_bytes.get(name)) for name, count in result.ops_per_device.items()]
     return [
-        Line(f"The placed step would take {duration(result.predicted_us)}, after trying {plural(result.plans_tried, 'change')}.", "headline"),
+        Line(
+            f"The placed step would take {duration(result.predicted_us)}, after trying {plural(result.plans_tried, 'change')}.",
+            "headline",
+        ),
         *warnings(result.warnings),
         *table(("Placement", ">Predicted"), plans, (str, duration)),
         *table(("Device", ">Ops", ">Peak memory"), devices, (str, "{:,}".format, size)),
@@ -41,6 +48,18 @@ def placed_page(result: Placed) -> Page:
 def order_page(results: List[Held]) -> Page:
     broken = [each for each in results if not each.held]
     steps = plural(len({each.step for each in results}), "traced step")
-    headline = f"The order did not hold in {len(broken)} of {plural(len(results), 'check')}." if broken else f"The order held in {steps}."
-    rows = [(each.step, each.first, each.second, "one did not run" if each.gap_us is None else f"{duration(-each.gap_us)} early") for each in broken]
+    headline = (
+        f"The order did not hold in {len(broken)} of {plural(len(results), 'check')}."
+        if broken
+        else f"The order held in {steps}."
+    )
+    rows = [
+        (
+            each.step,
+            each.first,
+            each.second,
+            "one did not run" if each.gap_us is None else f"{duration(-each.gap_us)} early",
+        )
+        for each in broken
+    ]
     return [Line(headline, "headline"), *table((">Step", "First", "Second", "The second was"), rows[:20])]

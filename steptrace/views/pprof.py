@@ -20,7 +20,9 @@ def _varint(number: int) -> bytes:
 
 def _message(fields: Iterable[Field]) -> bytes:
     return b"".join(
-        _varint(number << 3) + _varint(value) if isinstance(value, int) else _varint(number << 3 | 2) + _varint(len(value)) + value
+        _varint(number << 3) + _varint(value)
+        if isinstance(value, int)
+        else _varint(number << 3 | 2) + _varint(len(value)) + value
         for number, value in fields
     )
 
@@ -39,12 +41,18 @@ def encode(profile: Profile) -> bytes:
     while pending:
         node, callers = pending.pop()
         number += 1
-        name, file, line = strings.number(node.name), node.source.file if node.source else "", node.source.line if node.source else 0
+        name, file, line = (
+            strings.number(node.name),
+            node.source.file if node.source else "",
+            node.source.line if node.source else 0,
+        )
         fields.append((_FUNCTION, _message([(1, number), (2, name), (4, strings.number(file))])))
         fields.append((_LOCATION, _message([(1, number), (4, _message([(1, number), (2, max(line, 0))]))])))
         own = [(getattr(node, m) or 0) - sum(getattr(child, m) or 0 for child in node.children) for m in measures]
         stack = [number, *callers]
-        fields.append((_SAMPLE, _message([*((1, each) for each in stack), *((2, max(round(value), 0)) for value in own)])))
+        fields.append(
+            (_SAMPLE, _message([*((1, each) for each in stack), *((2, max(round(value), 0)) for value in own)]))
+        )
         pending += [(child, stack) for child in node.children]
     selected = [name for name in profile.columns if name in measures]
     default = "micros" if "micros" in selected else (selected or measures)[0]

@@ -22,7 +22,8 @@ _FORMATS: Dict[str, Callable[[Any], str]] = {
 
 def _shapes(shapes: Sequence[Shape]) -> str:
     return " ".join(
-        UNKNOWN if shape is None else "x".join(UNKNOWN if n < 0 else str(n) for n in shape) or "scalar" for shape in shapes
+        UNKNOWN if shape is None else "x".join(UNKNOWN if n < 0 else str(n) for n in shape) or "scalar"
+        for shape in shapes
     )
 
 
@@ -52,14 +53,20 @@ def _cell(node: Node, column: str) -> str:
 def _rows(node: Node, depth: int, least_us: float = 0, least_params: float = 0) -> Iterator[Tuple[Node, int]]:
     yield node, depth
     for child in node.children:
-        if (child.micros or child.float_ops or child.unknown_ops or 0) >= least_us or (child.params or 0) > least_params:
+        if (child.micros or child.float_ops or child.unknown_ops or 0) >= least_us or (
+            child.params or 0
+        ) > least_params:
             yield from _rows(child, depth + 1, least_us, least_params)
 
 
 def coverage_line(profile: Profile) -> Line:
     coverage = profile.coverage
     basis = "op time" if coverage.basis == "time" else "the ops that do arithmetic"
-    covered = "No op here does arithmetic." if coverage.share is None else f"FLOPs are known for {coverage.share:.1%} of {basis}."
+    covered = (
+        "No op here does arithmetic."
+        if coverage.share is None
+        else f"FLOPs are known for {coverage.share:.1%} of {basis}."
+    )
     missing = f" Unknown: {', '.join(coverage.unknown_types[:5])}." if coverage.unknown_types else ""
     return Line(f"{covered}{missing} {profile.convention}", "note")
 
@@ -68,7 +75,13 @@ def page(profile: Profile, fold: bool = False) -> Page:
     """`fold` leaves out nodes under 1% of the whole, so that the default output is the answer."""
     root = profile.root
     steps = profile.steps
-    basis = "from the graph alone" if not steps else f"in step {steps[0]}" if len(steps) == 1 else f"as the mean of {len(steps)} steps"
+    basis = (
+        "from the graph alone"
+        if not steps
+        else f"in step {steps[0]}"
+        if len(steps) == 1
+        else f"as the mean of {len(steps)} steps"
+    )
     exact = UNKNOWN if root.float_ops is None else f"{'at least ' if root.unknown_ops else ''}{root.float_ops:,.0f}"
     totals = [] if root.params is None else [f"{root.params:,} parameters"]
     totals += [f"{exact} FLOPs" if root.float_ops is not None else "unknown FLOPs"]
@@ -76,19 +89,31 @@ def page(profile: Profile, fold: bool = False) -> Page:
     rows = list(_rows(root, 0))
     hidden = 0
     if fold and len(rows) > 40:
-        folded = list(_rows(root, 0, (root.micros or root.float_ops or root.unknown_ops or 1) / 100, (root.params or 0) / 100))
+        folded = list(
+            _rows(root, 0, (root.micros or root.float_ops or root.unknown_ops or 1) / 100, (root.params or 0) / 100)
+        )
         rows, hidden = folded, len(rows) - len(folded)
     columns = list(profile.columns)
     if "params" in columns and "shapes" not in columns and len(columns) == 1:
         columns.append("shapes")
     numeric = (*MEASURES, "flops_per_sec", "bytes_per_flop")
     headings = [profile.view, *((">" if column in numeric else "") + column for column in columns)]
-    cells: List[Sequence[str]] = [["  " * min(depth, 30) + node.name, *(_cell(node, c) for c in columns)] for node, depth in rows]
+    cells: List[Sequence[str]] = [
+        ["  " * min(depth, 30) + node.name, *(_cell(node, c) for c in columns)] for node, depth in rows
+    ]
     if profile.view == "code":
         headings.append("line")
         cells = [[*row, node.source.text[:60] if node.source else ""] for row, (node, _) in zip(cells, rows)]
-    folded_note = [Line(f"{hidden:,} nodes under 1% are folded. Any filter, or --all, shows them.", "note")] if hidden else []
-    return [Line(f"{', '.join(totals)}, {basis}.", "headline"), *warnings(profile.warnings), Table(headings, cells), *folded_note, coverage_line(profile)]
+    folded_note = (
+        [Line(f"{hidden:,} nodes under 1% are folded. Any filter, or --all, shows them.", "note")] if hidden else []
+    )
+    return [
+        Line(f"{', '.join(totals)}, {basis}.", "headline"),
+        *warnings(profile.warnings),
+        Table(headings, cells),
+        *folded_note,
+        coverage_line(profile),
+    ]
 
 
 def _timeline(profile: Profile) -> Content:

@@ -39,18 +39,32 @@ def render(recording: Recording, steps: List[Step]) -> str:
     views = [{**data, **_step_text(summary, whole)} for summary, data in shown]
     if len(by_task) > 1:
         tasks = [Executions(trace) for trace in clock_offsets.aligned(list(by_task.values()))]
-        views.append({"label": "All tasks, latest steps", "headline": "Each task's latest traced step, on one clock.", "timeline": _timeline(tasks)})
+        views.append(
+            {
+                "label": "All tasks, latest steps",
+                "headline": "Each task's latest traced step, on one clock.",
+                "timeline": _timeline(tasks),
+            }
+        )
     data = {
         "title": os.path.basename(os.path.abspath(recording.path)),
         "notes": _blocks(_run_text(whole)),
         "cluster": _blocks(cluster_view.tables(whole.cluster, 20) if whole.cluster else []),
-        "times": {task: [[(s.first_step + s.last_step) / 2, s.mean_us] for s in times.spans] for task, times in recording.step_times.items()},
+        "times": {
+            task: [[(s.first_step + s.last_step) / 2, s.mean_us] for s in times.spans]
+            for task, times in recording.step_times.items()
+        },
         "steps": views,
         "focus": next(index for index, (summary, _) in enumerate(shown) if summary is whole.focus),
     }
     # "<" is escaped so that no name can close the script element or open a comment.
     payload = json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
-    head, tail = _asset("report.html").replace("/*STYLE*/", _asset("report.css")).replace("/*SCRIPT*/", _script()).split("/*DATA*/")
+    head, tail = (
+        _asset("report.html")
+        .replace("/*STYLE*/", _asset("report.css"))
+        .replace("/*SCRIPT*/", _script())
+        .split("/*DATA*/")
+    )
     return head + payload + tail
 
 
@@ -88,7 +102,9 @@ def _step_text(step: StepSummary, whole: Summary) -> Dict[str, Any]:
     }
 
 
-def _step_data(recording: Recording, step: Step, summary: StepSummary, runs: Executions, path: CriticalPath) -> Dict[str, Any]:
+def _step_data(
+    recording: Recording, step: Step, summary: StepSummary, runs: Executions, path: CriticalPath
+) -> Dict[str, Any]:
     data: Dict[str, Any] = {"memory": _memory(runs)}
     if runs.trace.facts.timed:
         data["timeline"] = _timeline([runs], path)
@@ -105,14 +121,19 @@ def _step_data(recording: Recording, step: Step, summary: StepSummary, runs: Exe
         rows.append((total.name, total.type, total.count, total.total_us, flops, rate, ratio, place(total.name)))
     headings = ("Op", "Type", ">Count", ">Time", ">FLOPs", ">FLOP/s", ">Bytes/FLOP", "Made at")
     data["ops"] = _blocks(table(headings, rows, (str, str, str, duration, count, count, "{:.3g}".format, str)))
-    data["roofline"] = [[name, 1 / ratio, rate, micros] for name, _, _, micros, _, rate, ratio, _ in rows if ratio and rate]
+    data["roofline"] = [
+        [name, 1 / ratio, rate, micros] for name, _, _, micros, _, rate, ratio, _ in rows if ratio and rate
+    ]
     return data
 
 
 def _profile_data(costs: op_costs.Costs) -> Dict[str, Any]:
     ran = Options().updated({"min_micros": 1})
     scopes = profile(costs, "scope", ran)
-    data: Dict[str, Any] = {"flames": {"Name scopes": _flame(scopes.root, (scopes.root.micros or 0) / 2000)}, "coverage": profile_view.coverage_line(scopes).text}
+    data: Dict[str, Any] = {
+        "flames": {"Name scopes": _flame(scopes.root, (scopes.root.micros or 0) / 2000)},
+        "coverage": profile_view.coverage_line(scopes).text,
+    }
     if costs.tracebacks:
         code = profile(costs, "code", ran).root
         data["flames"] = {"Source lines": _flame(code, (code.micros or 0) / 2000), **data["flames"]}
@@ -121,9 +142,16 @@ def _profile_data(costs: op_costs.Costs) -> Dict[str, Any]:
             if node.source:
                 figures = (node.own["micros"], node.micros, node.float_ops, node.requested_bytes)
                 lines[node.source] = [a + (b or 0) for a, b in zip(lines.get(node.source, [0] * 4), figures)]
-        rows = [(frame.place, frame.text[:90], own, total, flops or None, held or None) for frame, (own, total, flops, held) in lines.items()]
+        rows = [
+            (frame.place, frame.text[:90], own, total, flops or None, held or None)
+            for frame, (own, total, flops, held) in lines.items()
+        ]
         headings = ("Line", "Code", ">Own time", ">With callees", ">FLOPs", ">Allocated")
-        data["lines"] = _blocks(table(headings, sorted(rows, key=lambda row: -row[2])[:_OP_ROWS], (str, str, duration, duration, count, size)))
+        data["lines"] = _blocks(
+            table(
+                headings, sorted(rows, key=lambda row: -row[2])[:_OP_ROWS], (str, str, duration, duration, count, size)
+            )
+        )
     return data
 
 
@@ -178,11 +206,27 @@ def _timeline(traces: List[Executions], path: Optional[CriticalPath] = None) -> 
             label, own = prefix + names.short_device(device), np.flatnonzero(runs.device == number)
             kernels = np.flatnonzero(runs.device[runs.kernel_owner] == number)
             host_ends = runs.start[own] + runs.host_us[own]
-            rows.add(label + " launches" * bool(len(kernels)), runs.start[own], host_ends, [runs.ops[op] for op in runs.op[own].tolist()], flags[own])
+            rows.add(
+                label + " launches" * bool(len(kernels)),
+                runs.start[own],
+                host_ends,
+                [runs.ops[op] for op in runs.op[own].tolist()],
+                flags[own],
+            )
             owners = runs.kernel_owner[kernels]
             ops = [runs.ops[op] for op in runs.op[owners].tolist()]
             rows.add(f"{label} kernels", runs.kernel_start[kernels], runs.kernel_end[kernels], ops, flags[owners])
         copies = [transfer for transfer in runs.transfers if not transfer.remote]
         starts, ends = [copy.start_us for copy in copies], [copy.start_us + copy.duration_us for copy in copies]
-        rows.add(f"{prefix}Copies", starts, ends, [(copy.tensor, "copy") for copy in copies], [executions.TRANSFER] * len(copies))
-    return {"span": max(runs.span()[1] for runs in traces) - rows.origin, "strings": rows.strings.values, "rows": rows.rows}
+        rows.add(
+            f"{prefix}Copies",
+            starts,
+            ends,
+            [(copy.tensor, "copy") for copy in copies],
+            [executions.TRANSFER] * len(copies),
+        )
+    return {
+        "span": max(runs.span()[1] for runs in traces) - rows.origin,
+        "strings": rows.strings.values,
+        "rows": rows.rows,
+    }

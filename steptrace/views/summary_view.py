@@ -27,7 +27,9 @@ def named(op: OpTime) -> str:
 def headline(step: StepSummary) -> str:
     time, wall = step.breakdown, step.wall_us or 0
     if time is None:
-        return f"{title(step)} is a cost graph: it has op times but no start times, so there is no wall time or verdict."
+        return (
+            f"{title(step)} is a cost graph: it has op times but no start times, so there is no wall time or verdict."
+        )
 
     def part(micros: float) -> str:
         return f"{duration(micros)} ({share(micros, wall)})"
@@ -36,7 +38,13 @@ def headline(step: StepSummary) -> str:
     if step.verdict == "input":
         evidence = f"for {part(time.input_us)} every device waited on {named(culprit) if culprit else 'input'}"
     elif step.verdict == "transfer":
-        slowest = f", most of all {step.transfers[0].tensor}" if step.transfers else f" in {named(culprit)}" if culprit else ""
+        slowest = (
+            f", most of all {step.transfers[0].tensor}"
+            if step.transfers
+            else f" in {named(culprit)}"
+            if culprit
+            else ""
+        )
         evidence = f"for {part(time.transfer_us)} every device waited on transfers{slowest}"
     elif step.verdict == "overhead":
         evidence = f"for {part(time.idle_us + time.tiny_us)} nothing ran, or only its {plural(time.tiny_ops, 'op')} under {TINY_US} us"
@@ -60,13 +68,19 @@ def notes(step: StepSummary) -> Page:
         found.append("This is the step that followed a slow one. The slow step itself was not traced.")
     if step.blame:
         op = step.blame.op
-        cause = f"{named(op)} took {duration(op.total_us)} against its usual {duration(step.blame.typical_us)}" if op else ""
+        cause = (
+            f"{named(op)} took {duration(op.total_us)} against its usual {duration(step.blame.typical_us)}"
+            if op
+            else ""
+        )
         found.append(
             f"The flight recorder kept {title(step).lower()} (a typical one takes {duration(step.blame.typical_wall_us)}): "
             f"{cause or 'the time was lost outside its ops'}."
         )
     if step.between_runs_us and step.untraced_us and step.between_runs_us > max(step.untraced_us / 2, 1000):
-        found.append(f"The loop also spends {duration(step.between_runs_us)} between steps, in Python or in other runs.")
+        found.append(
+            f"The loop also spends {duration(step.between_runs_us)} between steps, in Python or in other runs."
+        )
     page = warnings(found)
     if step.run_us and step.untraced_us and not step.warm_up and not step.blame:
         ratio = step.run_us / step.untraced_us
@@ -81,15 +95,24 @@ def op_tables(step: StepSummary, top: Optional[int], overall: Optional[Overall] 
 
     def across(op_type: str) -> Optional[str]:
         spread = spreads.get(op_type)
-        return spread and f"{duration(spread.median)} ({duration(spread.low)} to {duration(spread.high)})" or None
+        return (spread and f"{duration(spread.median)} ({duration(spread.low)} to {duration(spread.high)})") or None
 
     rows = [
-        (t.type + ("" if t.kind == "compute" else " (waiting)"), t.count, t.total_us, t.total_us, t.launch_us, across(t.type))
+        (
+            t.type + ("" if t.kind == "compute" else " (waiting)"),
+            t.count,
+            t.total_us,
+            t.total_us,
+            t.launch_us,
+            across(t.type),
+        )
         for t in step.op_types[:top]
     ]
     formats = (str, _COUNT, duration, lambda micros: share(micros, total), duration, str)
     headings = ("Op type", ">Count", ">Time", ">Share", ">Launch", ">Median (quartiles)")
-    scopes = [(scope.name, scope.count, scope.total_us, scope.total_us) for scope in step.scopes[: top and max(top // 2, 1)]]
+    scopes = [
+        (scope.name, scope.count, scope.total_us, scope.total_us) for scope in step.scopes[: top and max(top // 2, 1)]
+    ]
     return table(headings, rows, formats) + table(("Scope", ">Count", ">Time", ">Share"), scopes, formats)
 
 
@@ -104,7 +127,12 @@ def device_table(step: StepSummary) -> Page:
 
 def transfer_table(step: StepSummary, top: Optional[int]) -> Page:
     rows = [
-        (t.tensor, f"{names.short_device(t.source) or '?'} -> {names.short_device(t.destination) or '?'}", t.bytes, t.total_us)
+        (
+            t.tensor,
+            f"{names.short_device(t.source) or '?'} -> {names.short_device(t.destination) or '?'}",
+            t.bytes,
+            t.total_us,
+        )
         for t in step.transfers[:top]
     ]
     return table(("Transfer", "Route", ">Size", ">Time"), rows, (str, str, size, duration))
@@ -115,7 +143,12 @@ def memory_tables(step: StepSummary, top: Optional[int]) -> Page:
         return [Line("Memory: this trace has no allocation records.", "note")]
     peaks = ", ".join(f"{peak.allocator} {size(peak.peak_bytes)} at {duration(peak.at_us)}" for peak in step.memory)
     rows = [
-        (holder.op, " ".join("x".join(map(str, shape)) or "scalar" for shape in holder.shapes[:2]), holder.bytes, holder.source)
+        (
+            holder.op,
+            " ".join("x".join(map(str, shape)) or "scalar" for shape in holder.shapes[:2]),
+            holder.bytes,
+            holder.source,
+        )
         for holder in step.memory[0].holders[:top]
     ]
     held = table(("Alive at the peak", "Output", ">Size", "Made at"), rows, (str, str, size, str))
@@ -126,13 +159,24 @@ def time_lines(step: StepSummary) -> Page:
     page: Page = []
     time, path = step.breakdown, step.critical_path
     if time:
-        parts = zip(("compute", "input wait", "transfer", "idle"), (time.compute_us, time.input_us, time.transfer_us, time.idle_us))
-        page.append(Line("Wall time: " + ", ".join(f"{n} {duration(t)} ({share(t, step.wall_us or 0)})" for n, t in parts) + "."))
-    page.append(Line("Op time: " + ", ".join(f"{phase.name} {duration(phase.total_us)}" for phase in step.phases) + "."))
+        parts = zip(
+            ("compute", "input wait", "transfer", "idle"),
+            (time.compute_us, time.input_us, time.transfer_us, time.idle_us),
+        )
+        page.append(
+            Line(
+                "Wall time: " + ", ".join(f"{n} {duration(t)} ({share(t, step.wall_us or 0)})" for n, t in parts) + "."
+            )
+        )
+    page.append(
+        Line("Op time: " + ", ".join(f"{phase.name} {duration(phase.total_us)}" for phase in step.phases) + ".")
+    )
     if path.op_count > 1:
         longest = sorted(path.ops, key=lambda op: -op.total_us)[:2]
         through = " and ".join(f"{op.name} ({duration(op.total_us)})" for op in longest)
-        page.append(Line(f"Critical path: {duration(path.length_us)} over {plural(path.op_count, 'op')}, through {through}."))
+        page.append(
+            Line(f"Critical path: {duration(path.length_us)} over {plural(path.op_count, 'op')}, through {through}.")
+        )
     return page
 
 
@@ -142,7 +186,9 @@ def failure_line(failure: Dict[str, Any]) -> Line:
     lines = [line.strip() for line in str(failure.get("message", "")).splitlines() if line.strip()]
     cause = next((line for line in lines if "OOM" in line), lines[0] if lines else "")
     task = f" of {failure['task']}" if failure.get("task") else ""
-    return Line(f"Step {failure.get('step')}{task} died of {failure.get('error')}{where}{source}: {cause[:300]}", "warning")
+    return Line(
+        f"Step {failure.get('step')}{task} died of {failure.get('error')}{where}{source}: {cause[:300]}", "warning"
+    )
 
 
 def run_notes(summary: Summary) -> Page:
@@ -173,7 +219,9 @@ def page(summary: Summary, top: int = 8) -> Page:
     blocks += run_notes(summary)
     others = [other for other in summary.steps if other is not step]
     warm_ups = [str(other.step) for other in others if other.warm_up]
-    blocks += [Line(f"Left out as warm-up: step {', '.join(warm_ups)}.", "note")] if warm_ups and not step.warm_up else []
+    blocks += (
+        [Line(f"Left out as warm-up: step {', '.join(warm_ups)}.", "note")] if warm_ups and not step.warm_up else []
+    )
     for other in [other for other in others if other.blame][-5:]:
         blocks += [line for line in notes(other) if isinstance(line, Line) and "flight recorder" in line.text]
     few = max(top // 2 - 1, 1)
@@ -184,7 +232,16 @@ def page(summary: Summary, top: int = 8) -> Page:
 
 def csv(summary: Summary) -> Iterator[str]:
     rows: List[Any] = [
-        (step.step, step.task, step.wall_us and tidy(step.wall_us), step.verdict, each.type, each.kind, each.count, tidy(each.total_us))
+        (
+            step.step,
+            step.task,
+            step.wall_us and tidy(step.wall_us),
+            step.verdict,
+            each.type,
+            each.kind,
+            each.count,
+            tidy(each.total_us),
+        )
         for step in summary.steps
         for each in step.op_types
     ]

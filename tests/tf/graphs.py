@@ -22,7 +22,9 @@ def regression(step=None, inputs=None):
     """Returns the train op, the loss and the weights."""
     weights = tf.get_variable("weights", [8, 8])
     inputs = tf.random.normal([4, 8]) if inputs is None else inputs
-    loss = tf.reduce_sum(tf.square(tf.matmul(tf.nn.dropout(inputs, rate=0.2), weights, name="product") - 1), name="loss")
+    loss = tf.reduce_sum(
+        tf.square(tf.matmul(tf.nn.dropout(inputs, rate=0.2), weights, name="product") - 1), name="loss"
+    )
     return tf.train.AdamOptimizer(0.01).minimize(loss, step, name="train"), loss, weights
 
 
@@ -53,7 +55,9 @@ def traced_run(fetches, feed=None, config=None, target=""):
     with tf.Session(target, config=config) as session:
         session.run(tf.global_variables_initializer())
         session.run(fetches, feed)
-        session.run(fetches, feed, tf.RunOptions(trace_level=tf.RunOptions.FULL_TRACE, output_partition_graphs=True), metadata)
+        session.run(
+            fetches, feed, tf.RunOptions(trace_level=tf.RunOptions.FULL_TRACE, output_partition_graphs=True), metadata
+        )
     return metadata
 
 

@@ -64,7 +64,9 @@ def ours(node):
 def with_ties_by_name(nodes):
     """tfprof leaves ties in no set order."""
     groups = itertools.groupby(nodes, key=lambda node: node[1])
-    return [(name, params, with_ties_by_name(children)) for _, group in groups for name, params, children in sorted(group)]
+    return [
+        (name, params, with_ties_by_name(children)) for _, group in groups for name, params, children in sorted(group)
+    ]
 
 
 @pytest.mark.parametrize("view", ["scope", "op", "graph"])
@@ -76,7 +78,11 @@ def test_agrees_over_options(graph, build, view):
     ask = {"scope": tfprof.profile_name_scope, "op": tfprof.profile_operations, "graph": tfprof.profile_graph}[view]
     try:
         for chosen, order, displayed_only in itertools.product(FILTERS, ["name", "params"], [False, True]):
-            if view == "op" and order == "params" and {"max_depth", "start_name_regexes", "trim_name_regexes"} & set(chosen):
+            if (
+                view == "op"
+                and order == "params"
+                and {"max_depth", "start_name_regexes", "trim_name_regexes"} & set(chosen)
+            ):
                 continue  # These cut the sorted list, so the result would hang on the order of ties.
             if view == "op" and "min_params" in chosen:
                 continue  # tfprof tests each type's running total, and so keeps types with no parameters at all.

@@ -10,7 +10,11 @@ from steptrace.hooks.compat import tf
 from tests.support import SCRIPTS, cli_json, finish, manifest, python, start, steps_in
 from tests.tf.graphs import HAS_ESTIMATOR, IS_TF1, global_step, regression, train
 
-KINDS = ["monitored", "singular", "supervisor", "plain", "made_callable"] + ["estimator", "keras"] * HAS_ESTIMATOR + ["slim"] * IS_TF1
+KINDS = (
+    ["monitored", "singular", "supervisor", "plain", "made_callable"]
+    + ["estimator", "keras"] * HAS_ESTIMATOR
+    + ["slim"] * IS_TF1
+)
 RUN = ("-m", "steptrace", "run")
 
 
@@ -68,5 +72,9 @@ def test_attach_can_be_undone(tmp_path, caplog):
     with steptrace.attach(tmp_path / "later", steps=[2]):
         pass
     train([], train_op, 3)
-    assert (steps_in(tmp_path / "during"), steps_in(tmp_path / "later"), len(manifest(tmp_path / "during")["earlier"])) == ([2], [], 0)
+    assert (
+        steps_in(tmp_path / "during"),
+        steps_in(tmp_path / "later"),
+        len(manifest(tmp_path / "during")["earlier"]),
+    ) == ([2], [], 0)
     assert "nothing was traced: the program ran no tf.Session" in caplog.text

@@ -56,7 +56,11 @@ def cluster(tmp_path):
 
 
 def dawdling(seconds):
-    return ["--gin_param=import dawdle", "--gin_param=train.hooks=[@TraceHook, @Dawdle]", f"--gin_param=Dawdle.seconds={seconds}"]
+    return [
+        "--gin_param=import dawdle",
+        "--gin_param=train.hooks=[@TraceHook, @Dawdle]",
+        f"--gin_param=Dawdle.seconds={seconds}",
+    ]
 
 
 @reference_only
@@ -87,7 +91,11 @@ def test_names_the_slow_worker_and_a_restart_loses_no_trace(cluster):
     cli_json("report", cluster.folder / "trace", "-o", cluster.folder / "r.html")
     assert "All tasks" in (cluster.folder / "r.html").read_text()
     cli_json("convert", cluster.folder / "trace", cluster.folder / "merged.json")
-    assert {step["task"] for step in cli_json("summary", cluster.folder / "merged.json")["steps"]} == {"worker-0", "worker-1", "worker-2"}
+    assert {step["task"] for step in cli_json("summary", cluster.folder / "merged.json")["steps"]} == {
+        "worker-0",
+        "worker-1",
+        "worker-2",
+    }
 
 
 def test_synchronous_replicas(cluster):
@@ -95,7 +103,9 @@ def test_synchronous_replicas(cluster):
     cluster.define(f"--api={api}", "--sync_replicas", "--max_steps=12", "--trace_steps=5,7,9", ps=1, chief=1, worker=1)
     for process in [cluster.start("chief", 0), cluster.start("worker", 0, *dawdling(0.3))]:
         finish(process)
-    assert steps_in(cluster.folder / "trace" / "chief-0") == steps_in(cluster.folder / "trace" / "worker-0") == [5, 7, 9]
+    assert (
+        steps_in(cluster.folder / "trace" / "chief-0") == steps_in(cluster.folder / "trace" / "worker-0") == [5, 7, 9]
+    )
     assert cli_json("summary", cluster.folder / "trace")["cluster"]["stragglers"] == ["worker-0"]
 
 
@@ -105,7 +115,12 @@ def test_multi_worker_mirrored_strategy(cluster):
     for process in [cluster.start("worker", index) for index in range(2)]:
         finish(process)
     steps = cli_json("summary", cluster.folder / "trace")["steps"]
-    assert [(step["step"], step["task"]) for step in steps] == [(2, "worker-0"), (2, "worker-1"), (6, "worker-0"), (6, "worker-1")]
+    assert [(step["step"], step["task"]) for step in steps] == [
+        (2, "worker-0"),
+        (2, "worker-1"),
+        (6, "worker-0"),
+        (6, "worker-1"),
+    ]
 
 
 def test_a_skewed_clock_is_aligned_from_transfers_and_a_repeated_device_counts_once():
@@ -116,7 +131,11 @@ def test_a_skewed_clock_is_aligned_from_transfers_and_a_repeated_device_counts_o
         train_op = tf.train.GradientDescentOptimizer(0.1).minimize(tf.reduce_sum(tf.matmul(weights, weights)))
     metadata = traced_run(train_op, target=servers[1].target)
     true = steptrace.load(metadata).summary()
-    assert [(each.tensor.split("/")[0], each.bytes) for each in true.focus.transfers if each.source.startswith("/job:ps") and each.bytes > 9] == [("weights", 360_000)]
+    assert [
+        (each.tensor.split("/")[0], each.bytes)
+        for each in true.focus.transfers
+        if each.source.startswith("/job:ps") and each.bytes > 9
+    ] == [("weights", 360_000)]
     assert len(true.focus.devices) == 2
     for device in metadata.step_stats.dev_stats:
         for node in device.node_stats if "/job:ps" in device.device else ():

@@ -68,7 +68,9 @@ def test_a_graph_that_grows(tmp_path):
         session.run(tf.global_variables_initializer())
         for _ in range(6):
             session.run([train_op, tf.reduce_sum(weights)])
-    (finding,) = [finding for finding in cli_json("advise", tmp_path)["findings"] if finding["checker"] == "graph_growth"]
+    (finding,) = [
+        finding for finding in cli_json("advise", tmp_path)["findings"] if finding["checker"] == "graph_growth"
+    ]
     assert finding["source"].startswith("test_diagnosis.py:")
 
 
@@ -81,7 +83,11 @@ def test_a_healthy_run_gets_no_advice(tmp_path):
 def test_diff_names_a_planted_slowdown(tmp_path):
     for name, extra in (("before", lambda values: values), ("after", slowly(0.06, "planted/extra"))):
         with tf.Graph().as_default():
-            train([TraceHook(tmp_path / name, "2-8")], regression(global_step(), extra(slowly(0.06, "base/work")(ONES)))[0], 8)
+            train(
+                [TraceHook(tmp_path / name, "2-8")],
+                regression(global_step(), extra(slowly(0.06, "base/work")(ONES)))[0],
+                8,
+            )
     said = cli("diff", tmp_path / "before", tmp_path / "after", "--fail_over=10%")
     assert said.code == 1
     assert "The largest change is in PyFunc" in said.out

@@ -42,16 +42,24 @@ def test_timeline_holds_every_op_event_of_tensorflows(cnn_run):
 def test_timeline_names_fused_ops_by_their_real_type_and_no_lane_overlaps(cnn_run):
     folder, metadata = cnn_run
     real = {node.name: node.op for graph in metadata.partition_graphs for node in graph.node}
-    events = [event for event in json.loads((folder / "timeline-3.json").read_text())["traceEvents"] if event["ph"] == "X"]
+    events = [
+        event for event in json.loads((folder / "timeline-3.json").read_text())["traceEvents"] if event["ph"] == "X"
+    ]
     assert "FusedConv2D" in real["conv1/Relu"]
     assert [event["name"] for event in events if event["args"]["name"] == "conv1/Relu"] == [real["conv1/Relu"]]
     events.sort(key=lambda event: (event["pid"], event["tid"], event["ts"], event["dur"]))
-    assert all(a["ts"] + a["dur"] <= b["ts"] for a, b in zip(events, events[1:]) if (a["pid"], a["tid"]) == (b["pid"], b["tid"]))
+    assert all(
+        a["ts"] + a["dur"] <= b["ts"]
+        for a, b in zip(events, events[1:])
+        if (a["pid"], a["tid"]) == (b["pid"], b["tid"])
+    )
 
 
 def test_step_stats_parse_back_to_the_same_message(cnn_run):
     folder, metadata = cnn_run
-    assert json_format.Parse((folder / "step_stats-3.json").read_text(), step_stats_pb2.StepStats()) == metadata.step_stats
+    assert (
+        json_format.Parse((folder / "step_stats-3.json").read_text(), step_stats_pb2.StepStats()) == metadata.step_stats
+    )
 
 
 def test_peak_memory_is_that_of_tensors_whose_sizes_are_known(tmp_path):
@@ -66,7 +74,10 @@ def test_peak_memory_is_that_of_tensors_whose_sizes_are_known(tmp_path):
 def test_rebuilt_cost_graph_matches_the_native_one(tmp_path):
     train_op, feed = small_cnn()
     train([CostModelHook(tmp_path, [1])], train_op, 1, feed, config=session_config())
-    assert manifest(tmp_path)["steps"][0]["cost_graphs"] == {"cost_graph-1.json": "rebuilt", "native_cost_graph-1.json": "native"}
+    assert manifest(tmp_path)["steps"][0]["cost_graphs"] == {
+        "cost_graph-1.json": "rebuilt",
+        "native_cost_graph-1.json": "native",
+    }
 
     def nodes(name):
         graph = json_format.Parse((tmp_path / name).read_text(), cost_graph_pb2.CostGraphDef())
@@ -112,7 +123,10 @@ def test_profiler_hook_is_a_drop_in(tmp_path):
     train([ProfilerHook(10, None, str(tmp_path))], regression(global_step())[0], 70)
     assert steps_in(tmp_path) == [10, 20, 30, 40, 50, 60, 70]
     events = [event for path in tmp_path.glob("events.*") for event in tf.train.summary_iterator(str(path))]
-    assert [event.tagged_run_metadata.tag for event in events if event.HasField("tagged_run_metadata")][:2] == ["step_10", "step_20"]
+    assert [event.tagged_run_metadata.tag for event in events if event.HasField("tagged_run_metadata")][:2] == [
+        "step_10",
+        "step_20",
+    ]
 
 
 def test_profiler_hook_writes_tfprofs_views_and_leaves_the_graph_alone(tmp_path, graph):
@@ -125,21 +139,33 @@ def test_profiler_hook_writes_tfprofs_views_and_leaves_the_graph_alone(tmp_path,
 
 def test_options_choose_formats_compression_and_level(tmp_path):
     witness = Witness()
-    hook = TraceHook(tmp_path, 2, "SOFTWARE_TRACE", show_dataflow=False, formats=["timeline"], gzip=True, tensorboard=True)
+    hook = TraceHook(
+        tmp_path, 2, "SOFTWARE_TRACE", show_dataflow=False, formats=["timeline"], gzip=True, tensorboard=True
+    )
     train([hook, witness], regression(global_step())[0], 2)
     assert witness.levels == {tf.RunOptions.SOFTWARE_TRACE}
     assert list(manifest(tmp_path)["steps"][0]["files"]) == ["timeline-2.json.gz"]
-    assert {event["ph"] for event in json.loads(gzip.decompress((tmp_path / "timeline-2.json.gz").read_bytes()))["traceEvents"]} == {"M", "X"}
+    assert {
+        event["ph"]
+        for event in json.loads(gzip.decompress((tmp_path / "timeline-2.json.gz").read_bytes()))["traceEvents"]
+    } == {"M", "X"}
     assert cli_json("summary", next(tmp_path.glob("events.*")))["steps"][0]["step"] == 2
 
 
 def test_keep_last_prunes_only_its_own_hooks_files(tmp_path):
     train([TraceHook(tmp_path, "every:1", keep_last=2), CostModelHook(tmp_path, [1])], regression(global_step())[0], 6)
-    assert (steps_in(tmp_path), steps_in(tmp_path, "cost_graph"), manifest(tmp_path)["pruned_steps"]) == ([5, 6], [1], 3)
+    assert (steps_in(tmp_path), steps_in(tmp_path, "cost_graph"), manifest(tmp_path)["pruned_steps"]) == (
+        [5, 6],
+        [1],
+        3,
+    )
 
 
 def test_max_bytes_is_never_passed(tmp_path):
-    hooks = [TraceHook(tmp_path / "some", "every:1", max_bytes=500_000), TraceHook(tmp_path / "none", [2], max_bytes=100)]
+    hooks = [
+        TraceHook(tmp_path / "some", "every:1", max_bytes=500_000),
+        TraceHook(tmp_path / "none", [2], max_bytes=100),
+    ]
     train(hooks, regression(global_step())[0], 30)
     assert 250_000 < sum(path.stat().st_size for path in (tmp_path / "some").glob("*-*")) <= 500_000
     assert steps_in(tmp_path / "some")[-1] == 30
@@ -171,7 +197,10 @@ def test_other_peoples_files_are_never_overwritten(tmp_path):
 def test_writes_to_any_gfile_path(tmp_path, scheme):
     folder = f"{scheme}{tmp_path if scheme == 'file://' else tmp_path.name}/run"
     train([TraceHook(folder, "1-3", keep_last=2)], regression(global_step())[0], 3)
-    assert sorted(name for name in tf.io.gfile.listdir(folder) if "timeline" in name) == ["timeline-2.json", "timeline-3.json"]
+    assert sorted(name for name in tf.io.gfile.listdir(folder) if "timeline" in name) == [
+        "timeline-2.json",
+        "timeline-3.json",
+    ]
     with tf.io.gfile.GFile(f"{folder}/manifest.json") as file:
         assert json.load(file)["problems"] == []
 
@@ -201,7 +230,9 @@ def test_an_unwritable_folder_fails_before_step_one(tmp_path):
 
 
 def test_hooks_are_configured_by_gin_and_the_config_is_kept(tmp_path):
-    gin.parse_config(f"TraceHook.output_dir = {str(tmp_path)!r}\nTraceHook.steps = [2, @EverySeconds()]\nEverySeconds.seconds = 999")
+    gin.parse_config(
+        f"TraceHook.output_dir = {str(tmp_path)!r}\nTraceHook.steps = [2, @EverySeconds()]\nEverySeconds.seconds = 999"
+    )
     try:
         train([TraceHook()], regression(global_step())[0], 3)
     finally:
@@ -216,7 +247,9 @@ ENCODINGS = {
     "json": lambda message: json_format.MessageToJson(message).encode(),
     "snake_case": lambda message: json_format.MessageToJson(message, preserving_proto_field_name=True).encode(),
     "twice": lambda message: json.dumps(json_format.MessageToJson(message)).encode(),
-    "utf16_crlf_gzip": lambda message: gzip.compress(text_format.MessageToString(message).replace("\n", "\r\n").encode("utf-16")),
+    "utf16_crlf_gzip": lambda message: gzip.compress(
+        text_format.MessageToString(message).replace("\n", "\r\n").encode("utf-16")
+    ),
 }
 
 
@@ -224,7 +257,9 @@ def test_every_encoding_of_every_message_opens_and_counts_each_op_once(tmp_path)
     train_op, feed = small_cnn()
     metadata = traced_run(train_op, feed, session_config())
     nodes = [node for device in metadata.step_stats.dev_stats if "/job:" in device.device for node in device.node_stats]
-    wall = max(node.all_start_micros + node.all_end_rel_micros for node in nodes) - min(node.all_start_micros for node in nodes)
+    wall = max(node.all_start_micros + node.all_end_rel_micros for node in nodes) - min(
+        node.all_start_micros for node in nodes
+    )
     path = tmp_path / "any.name"
 
     def check(content):
@@ -235,12 +270,17 @@ def test_every_encoding_of_every_message_opens_and_counts_each_op_once(tmp_path)
         assert sum(each["total_us"] for each in step["op_types"]) == sum(node.all_end_rel_micros for node in nodes)
         return step["peak_bytes"]
 
-    assert len({check(encode(message)) for encode in ENCODINGS.values() for message in (metadata, metadata.step_stats)}) == 1
+    assert (
+        len({check(encode(message)) for encode in ENCODINGS.values() for message in (metadata, metadata.step_stats)})
+        == 1
+    )
     assert check(timeline.Timeline(metadata.step_stats).generate_chrome_trace_format(show_memory=True).encode()) is None
     for encode in ENCODINGS.values():
         path.write_bytes(encode(metadata.cost_graph))
         costs = cli_json("summary", path)["steps"][0]["op_types"]
-        assert sum(each["total_us"] for each in costs) == sum(node.compute_cost for node in metadata.cost_graph.node if node.device)
+        assert sum(each["total_us"] for each in costs) == sum(
+            node.compute_cost for node in metadata.cost_graph.node if node.device
+        )
 
 
 def test_a_timeline_made_without_trace_options_says_so(tmp_path):

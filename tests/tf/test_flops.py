@@ -32,7 +32,10 @@ def test_the_classic_example(graph, tmp_path):
     for path in tmp_path.iterdir():
         root = cli_json("profile", path)["root"]
         assert (root["params"], root["float_ops"], root["micros"]) == (451, 10_440, None)
-        assert {child["name"]: child["float_ops"] for child in root["children"] if child["float_ops"]} == {"Conv2D": 5832, "Conv2D_1": 4608}
+        assert {child["name"]: child["float_ops"] for child in root["children"] if child["float_ops"]} == {
+            "Conv2D": 5832,
+            "Conv2D_1": 4608,
+        }
     assert flops(graph, traced_run(output)) == 10_440
 
 
@@ -71,7 +74,10 @@ def test_an_rnn_in_a_while_loop(graph, second_version):
     was_on = tf.control_flow_v2_enabled()
     (tf.enable_control_flow_v2 if second_version else tf.disable_control_flow_v2)()
     try:
-        inputs, weights = tf.placeholder(tf.float32, [None, None, 256]), tf.get_variable("weights", [512, 256], use_resource=True)
+        inputs, weights = (
+            tf.placeholder(tf.float32, [None, None, 256]),
+            tf.get_variable("weights", [512, 256], use_resource=True),
+        )
 
         def cell(time, state):
             return time + 1, tf.tanh(tf.matmul(tf.concat([inputs[time], state], 1), weights))
@@ -79,7 +85,9 @@ def test_an_rnn_in_a_while_loop(graph, second_version):
         state = tf.while_loop(lambda time, _: time < tf.shape(inputs)[0], cell, [0, tf.zeros_like(inputs[0])])[1]
     finally:
         (tf.enable_control_flow_v2 if was_on else tf.disable_control_flow_v2)()
-    assert flops(graph, traced_run(state, {inputs: np.ones([7, 3, 256])})) == pytest.approx(7 * 2 * 3 * 512 * 256, rel=0.01)
+    assert flops(graph, traced_run(state, {inputs: np.ones([7, 3, 256])})) == pytest.approx(
+        7 * 2 * 3 * 512 * 256, rel=0.01
+    )
     assert flops(graph) is None
 
 
@@ -103,7 +111,11 @@ def random(*shape):
         (lambda a, b: tf.einsum("bij,bkj->bik", a, b), [(2, 3, 4), (2, 5, 4)], 2 * 3 * 4 * 5),
         (lambda a, b: tf.nn.depthwise_conv2d(a, b, [1] * 4, "VALID"), [(2, 8, 8, 3), (3, 3, 3, 2)], 2 * 6 * 6 * 6 * 9),
         (lambda a, b: tf.nn.conv3d(a, b, [1] * 5, "VALID"), [(1, 5, 5, 5, 2), (2, 2, 2, 2, 3)], 4**3 * 3 * 16),
-        (lambda a, b: tf.nn.conv2d_transpose(a, b, [1, 8, 8, 5], [1, 2, 2, 1]), [(1, 4, 4, 3), (2, 2, 5, 3)], 16 * 3 * 20),
+        (
+            lambda a, b: tf.nn.conv2d_transpose(a, b, [1, 8, 8, 5], [1, 2, 2, 1]),
+            [(1, 4, 4, 3), (2, 2, 5, 3)],
+            16 * 3 * 20,
+        ),
     ],
 )
 def test_products_and_both_their_gradients(graph, layer, shapes, multiply_adds):
@@ -111,7 +123,11 @@ def test_products_and_both_their_gradients(graph, layer, shapes, multiply_adds):
     output = layer(*operands)
     gradients = tf.gradients(output * random(*output.shape), operands)
     products = ".*(MatMul|Conv|Einsum).*"
-    assert flops(graph, types=products) == flops(graph, traced_run([output, gradients]), types=products) == 3 * 2 * multiply_adds
+    assert (
+        flops(graph, types=products)
+        == flops(graph, traced_run([output, gradients]), types=products)
+        == 3 * 2 * multiply_adds
+    )
 
 
 def test_batch_norm_is_covered(graph):

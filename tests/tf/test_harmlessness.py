@@ -32,7 +32,9 @@ def test_the_callers_run_options_come_back_unchanged_even_from_a_failed_run(tmp_
     train_op = regression(global_step(), tf.ones([4, 8]) * tf.check_numerics(fed, "fed"))[0]
     options, witness = tf.RunOptions(timeout_in_ms=60_000, inter_op_thread_pool=-1), Witness()
     before = options.SerializeToString()
-    with tf.train.MonitoredTrainingSession(hooks=[TraceHook(tmp_path, [1, 3]), CostModelHook(tmp_path, [1]), witness]) as session:
+    with tf.train.MonitoredTrainingSession(
+        hooks=[TraceHook(tmp_path, [1, 3]), CostModelHook(tmp_path, [1]), witness]
+    ) as session:
         with pytest.raises(tf.errors.InvalidArgumentError):
             session.run(train_op, {fed: float("nan")}, options=options)
         for _ in range(5):
@@ -78,7 +80,10 @@ def test_two_threads_can_trace_at_once(tmp_path):
         thread.join()
     assert errors == []
     assert steps_in(tmp_path / "a") == steps_in(tmp_path / "b") == [1, 2, 3]
-    assert {entry["trace_level"] for name in "ab" for entry in manifest(tmp_path / name)["steps"]} == {"FULL_TRACE", "SOFTWARE_TRACE"}
+    assert {entry["trace_level"] for name in "ab" for entry in manifest(tmp_path / name)["steps"]} == {
+        "FULL_TRACE",
+        "SOFTWARE_TRACE",
+    }
 
 
 @pytest.mark.skipif(IS_TF1, reason="TF 1 has no such profiler")
@@ -107,10 +112,14 @@ def test_a_step_that_runs_out_of_memory_leaves_what_can_be_known(tmp_path):
     rows = tf.placeholder_with_default(tf.constant(2, tf.int64), [])
     huge = tf.reduce_sum(tf.random.uniform([rows, 1 << 20], name="huge"))
     train_op = regression(global_step(), tf.ones([4, 8]) * huge)[0]
-    with pytest.raises(tf.errors.ResourceExhaustedError), tf.train.MonitoredTrainingSession(hooks=[TraceHook(tmp_path, [99])]) as session:
+    with pytest.raises(tf.errors.ResourceExhaustedError), tf.train.MonitoredTrainingSession(
+        hooks=[TraceHook(tmp_path, [99])]
+    ) as session:
         session.run(train_op)
         session.run(train_op, {rows: 1 << 30})
     said = cli("summary", tmp_path)
     assert said.code == 0
-    assert "Step 2 died of ResourceExhaustedError in huge/RandomUniform [RandomUniform] (test_harmlessness.py:" in said.out
+    assert (
+        "Step 2 died of ResourceExhaustedError in huge/RandomUniform [RandomUniform] (test_harmlessness.py:" in said.out
+    )
     assert manifest(tmp_path)["state"] == "failed"

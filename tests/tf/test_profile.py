@@ -35,23 +35,38 @@ def walk(node):
 
 def executor_micros(folder, step):
     metadata = tf.RunMetadata.FromString((folder / f"run_metadata-{step}.pb").read_bytes())
-    return sum(node.all_end_rel_micros for device in metadata.step_stats.dev_stats if "/job" in device.device for node in device.node_stats)
+    return sum(
+        node.all_end_rel_micros
+        for device in metadata.step_stats.dev_stats
+        if "/job" in device.device
+        for node in device.node_stats
+    )
 
 
 @pytest.mark.parametrize("view", ["scope", "op", "graph", "code"])
 def test_every_view_counts_every_op_once(run, view):
     root = cli_json("profile", run, f"--view={view}")["root"]
-    assert (root["params"], root["micros"]) == (120_384, pytest.approx((executor_micros(run, 2) + executor_micros(run, 3)) / 2))
+    assert (root["params"], root["micros"]) == (
+        120_384,
+        pytest.approx((executor_micros(run, 2) + executor_micros(run, 3)) / 2),
+    )
     for node in walk(root):
-        assert node["micros"] == pytest.approx(node["own"]["micros"] + sum(child["micros"] for child in node["children"]))
+        assert node["micros"] == pytest.approx(
+            node["own"]["micros"] + sum(child["micros"] for child in node["children"])
+        )
     assert cli_json("profile", run, f"--view={view}", "-step", "1")["root"]["micros"] == executor_micros(run, 1)
 
 
 def test_the_code_view_charges_gradients_to_the_forward_line_and_folds_libraries(run):
     nodes = walk(cli_json("profile", run, "--view=code")["root"])
-    assert {node["source"]["file"].rpartition("/")[2] for node in nodes if node["source"]} == {"graphs.py", "test_profile.py"}
+    assert {node["source"]["file"].rpartition("/")[2] for node in nodes if node["source"]} == {
+        "graphs.py",
+        "test_profile.py",
+    }
     (line,) = [node for node in nodes if node["source"] and "tf.nn.conv2d" in node["source"]["text"]]
-    assert line["float_ops"] == pytest.approx(4 * (CONV1 + 2 * CONV2), rel=0.01)  # The forward passes are fused into the next line.
+    assert line["float_ops"] == pytest.approx(
+        4 * (CONV1 + 2 * CONV2), rel=0.01
+    )  # The forward passes are fused into the next line.
 
 
 def test_op_logs_are_read_and_written(run, tmp_path):
@@ -60,7 +75,9 @@ def test_op_logs_are_read_and_written(run, tmp_path):
     (tmp_path / "in.txt").write_text(text_format.MessageToString(log))
     flags = [f"--op_log={tmp_path / 'in.txt'}", "--account_type_regexes=head", f"--write_op_log={tmp_path / 'out'}"]
     assert cli_json("profile", run, *flags)["root"]["float_ops"] == 1000
-    written = {entry.name: entry for entry in tfprof_log_pb2.OpLogProto.FromString((tmp_path / "out").read_bytes()).log_entries}
+    written = {
+        entry.name: entry for entry in tfprof_log_pb2.OpLogProto.FromString((tmp_path / "out").read_bytes()).log_entries
+    }
     assert ("head" in written["dense/MatMul"].types, written["dense/MatMul"].float_ops) == (True, 1000)
     assert "graphs.py" in cli("profile", run / "graph.meta", "--view=code", f"--op_log={tmp_path / 'out'}").out
 
@@ -76,17 +93,31 @@ def test_file_and_timeline_outputs(run, tmp_path):
 @pytest.mark.skipif(not shutil.which("pprof"), reason="needs pprof on PATH")
 def test_the_real_pprof_opens_the_output(run, tmp_path):
     root = cli_json("profile", run, "--view=code", f"--output=pprof:outfile={tmp_path / 'p.pb.gz'}")["root"]
-    top = subprocess.check_output(["pprof", "-top", "-sample_index=params", str(tmp_path / "p.pb.gz")], universal_newlines=True)
+    top = subprocess.check_output(
+        ["pprof", "-top", "-sample_index=params", str(tmp_path / "p.pb.gz")], universal_newlines=True
+    )
     assert f"of {root['params']} total" in top
     assert re.search(r"graphs.py:\d+:small_cnn", top)
 
 
 def test_the_shell_takes_tfprofs_syntax_and_outlives_mistakes(run, monkeypatch):
-    lines = ["scope -max_depth 1 -select params", "scop", "set -max_depth 2 -select float_ops", "op -min_mikros 1", "scope", "help"]
+    lines = [
+        "scope -max_depth 1 -select params",
+        "scop",
+        "set -max_depth 2 -select float_ops",
+        "op -min_mikros 1",
+        "scope",
+        "help",
+    ]
     monkeypatch.setattr(sys, "stdin", io.StringIO("\n".join(lines)))
     code, out, err = cli("shell", run)
     first, second = out.split("-max_depth", 1)
-    assert ("conv1 " in first, "conv1/kernel" in first, "conv1/kernel" in second, "ranked findings" in second) == (True, False, True, True)
+    assert ("conv1 " in first, "conv1/kernel" in first, "conv1/kernel" in second, "ranked findings" in second) == (
+        True,
+        False,
+        True,
+        True,
+    )
     assert (code, "Did you mean 'scope'" in err, "Did you mean '-min_micros'" in err) == (2, True, True)
 
 
@@ -105,7 +136,9 @@ def test_an_unknown_key_in_an_option_dict_is_an_error(run):
 
 
 def test_tensor_values_come_from_the_checkpoint(run):
-    root = cli_json("profile", run, f"--checkpoint={run / 'model'}", "--select=tensor_value", "--show_name_regexes=global_step")["root"]
+    root = cli_json(
+        "profile", run, f"--checkpoint={run / 'model'}", "--select=tensor_value", "--show_name_regexes=global_step"
+    )["root"]
     assert root["children"][0]["tensor_value"] == "3"
 
 
@@ -122,10 +155,26 @@ def test_checkpoint_lists_flags_and_compares(tmp_path):
     old = save(tmp_path / "old", weights=weights, same=7, grows=[1.0], goes="text")
     new = save(tmp_path / "new", weights=weights + 0.5, same=7, grows=[1.0, 2.0], broken=[np.nan, np.inf, 2.0])
     (tensor,) = cli_json("checkpoint", old + ".index", "--regex=^w", "--values")["tensors"]
-    assert [tensor[key] for key in ("shape", "dtype", "bytes", "min", "max", "mean", "values")] == [[2, 2], "float32", 16, 1, 6, 3, weights.tolist()]
+    assert [tensor[key] for key in ("shape", "dtype", "bytes", "min", "max", "mean", "values")] == [
+        [2, 2],
+        "float32",
+        16,
+        1,
+        6,
+        3,
+        weights.tolist(),
+    ]
     assert "broken holds 1 NaN, 1 Inf" in cli("checkpoint", tmp_path).out
-    changes = {each["name"]: (each["change"], each["max_difference"]) for each in cli_json("checkpoint", old, new)["tensors"]}
-    assert changes == {"weights": ("changed", 0.5), "same": ("same", None), "grows": ("reshaped", None), "goes": ("removed", None), "broken": ("added", None)}
+    changes = {
+        each["name"]: (each["change"], each["max_difference"]) for each in cli_json("checkpoint", old, new)["tensors"]
+    }
+    assert changes == {
+        "weights": ("changed", 0.5),
+        "same": ("same", None),
+        "grows": ("reshaped", None),
+        "goes": ("removed", None),
+        "broken": ("added", None),
+    }
     (tmp_path / "new.data-00000-of-00001").write_bytes(b"cut")
     assert "not a readable checkpoint" in refusal("checkpoint", new)
     assert "not a readable checkpoint" in refusal("checkpoint", tmp_path / "none")

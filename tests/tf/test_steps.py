@@ -68,14 +68,18 @@ def test_follows_a_step_that_advances_on_every_third_run(tmp_path):
     advance = tf.cond(due, lambda: tf.group(tf.assign_add(step, 1)), tf.no_op)
     train([TraceHook(tmp_path, [2, 20])], advance, 70)
     assert steps_in(tmp_path) == [2, 20]
-    assert all(any(name.endswith("AssignAddVariableOp") and "cond" in name for name in op_names(tmp_path, n)) for n in (2, 20))
+    assert all(
+        any(name.endswith("AssignAddVariableOp") and "cond" in name for name in op_names(tmp_path, n)) for n in (2, 20)
+    )
 
 
 def test_files_a_jump_by_another_worker_under_the_step_really_reached(tmp_path):
     step = global_step()
     train_op, jump = regression(step)[0], tf.assign_add(step, 100)
     server = tf.train.Server.create_local_server()
-    with tf.train.MonitoredTrainingSession(server.target, hooks=[TraceHook(tmp_path, [20])]) as session, tf.Session(server.target) as other:
+    with tf.train.MonitoredTrainingSession(server.target, hooks=[TraceHook(tmp_path, [20])]) as session, tf.Session(
+        server.target
+    ) as other:
         for _ in range(5):
             session.run(train_op)
         other.run(jump)
@@ -88,7 +92,9 @@ def test_files_a_jump_by_another_worker_under_the_step_really_reached(tmp_path):
 def test_a_resumed_job_keeps_its_numbers_and_adds_to_the_folder(tmp_path):
     for _ in range(2):
         with tf.Graph().as_default():
-            train([TraceHook(tmp_path / "t", [1, 5, 6, 8])], regression(global_step())[0], 5, checkpoint_dir=str(tmp_path))
+            train(
+                [TraceHook(tmp_path / "t", [1, 5, 6, 8])], regression(global_step())[0], 5, checkpoint_dir=str(tmp_path)
+            )
     assert steps_in(tmp_path / "t") == [entry["step"] for entry in manifest(tmp_path / "t")["steps"]] == [1, 5, 6, 8]
     assert missed(tmp_path / "t") == {}
 
@@ -126,17 +132,27 @@ def test_input_that_runs_out_on_a_scheduled_step_leaves_no_file_for_it(tmp_path,
 
 def test_hooks_used_together_trace_a_step_once(tmp_path):
     witness = Witness()
-    hooks = [TraceHook(tmp_path, [2, 4]), CostModelHook(tmp_path, [4, 5]), ProfilerHook(output_dir=str(tmp_path), steps=[4, 6])]
+    hooks = [
+        TraceHook(tmp_path, [2, 4]),
+        CostModelHook(tmp_path, [4, 5]),
+        ProfilerHook(output_dir=str(tmp_path), steps=[4, 6]),
+    ]
     train([*hooks, witness], regression(global_step())[0], 8)
     assert witness.traced == [entry["step"] for entry in manifest(tmp_path)["steps"]] == [2, 4, 5, 6]
-    assert (steps_in(tmp_path), steps_in(tmp_path, "cost_graph"), steps_in(tmp_path, "step_stats")) == ([2, 4, 6], [4, 5], [2, 4])
+    assert (steps_in(tmp_path), steps_in(tmp_path, "cost_graph"), steps_in(tmp_path, "step_stats")) == (
+        [2, 4, 6],
+        [4, 5],
+        [2, 4],
+    )
 
 
 def test_untraced_steps_add_no_fetch_and_seldom_read_the_counter(tmp_path, monkeypatch):
     train_op = regression(global_step())[0]
     hook, calls, run = TraceHook(tmp_path, [1900]), [], tf.Session.run
     with tf.train.MonitoredTrainingSession(hooks=[hook]) as session:
-        monkeypatch.setattr(tf.Session, "run", lambda self, fetches, *a, **k: calls.append(fetches) or run(self, fetches, *a, **k))
+        monkeypatch.setattr(
+            tf.Session, "run", lambda self, fetches, *a, **k: calls.append(fetches) or run(self, fetches, *a, **k)
+        )
         for _ in range(2000):
             session.run(train_op)
     assert calls.count({"caller": train_op}) == 2000

@@ -9,7 +9,12 @@ from tests.support import ROOT, cli_json, finish, manifest, python, shared, star
 from tests.tf.graphs import HAS_ESTIMATOR, needs_estimator, reference_only
 
 MNIST = ("-m", "steptrace.models.mnist")
-TINY = ("--data_dir=synthetic", "--batch_size=8", "--gin_param=mnist_network.filters=(2,2)", "--gin_param=mnist_network.hidden=8")
+TINY = (
+    "--data_dir=synthetic",
+    "--batch_size=8",
+    "--gin_param=mnist_network.filters=(2,2)",
+    "--gin_param=mnist_network.hidden=8",
+)
 APIS = ["session"] + ["estimator"] * HAS_ESTIMATOR
 
 
@@ -35,15 +40,36 @@ def test_mnist_on_real_data(tmp_path):
 @reference_only
 def test_cifar10_on_real_data(tmp_path):
     data = shared("data/cifar-10-batches-bin")
-    result = python("-m", "steptrace.models.cifar10", "--max_steps=80", "--trace_steps=7,80", f"--model_dir={tmp_path}", f"--data_dir={data}", "--seed=1")
+    result = python(
+        "-m",
+        "steptrace.models.cifar10",
+        "--max_steps=80",
+        "--trace_steps=7,80",
+        f"--model_dir={tmp_path}",
+        f"--data_dir={data}",
+        "--seed=1",
+    )
     assert accuracy(result) > 20
     assert steps_in(tmp_path / "trace") == [7, 80]
     assert cli_json("profile", tmp_path / "trace")["coverage"]["share"] > 0.95
 
 
 def test_cifar10_runs_as_a_file_from_any_folder(tmp_path):
-    flags = ["--data_dir=synthetic", "--max_steps=2", "--batch_size=4", "--model_dir=m", "--gin_param=cifar10_network.filters=4"]
-    python(ROOT / "models" / "cifar10.py", *flags, "--gin_file=cost_model", "--trace_steps=2", cwd=str(tmp_path), env={"PYTHONPATH": ""})
+    flags = [
+        "--data_dir=synthetic",
+        "--max_steps=2",
+        "--batch_size=4",
+        "--model_dir=m",
+        "--gin_param=cifar10_network.filters=4",
+    ]
+    python(
+        ROOT / "models" / "cifar10.py",
+        *flags,
+        "--gin_file=cost_model",
+        "--trace_steps=2",
+        cwd=str(tmp_path),
+        env={"PYTHONPATH": ""},
+    )
     assert (steps_in(tmp_path / "m" / "trace", "cost_graph"), steps_in(tmp_path / "m" / "trace")) == ([2], [])
     assert manifest(tmp_path / "m" / "trace")["synthetic_data"]
 
@@ -66,7 +92,13 @@ def test_all_hooks_leave_the_weights_alone_and_the_saved_config_repeats_the_run(
     python(*common, "--gin_file=all", f"--model_dir={tmp_path / 'all'}")
     python(*common, "--gin_file=no_tracing", f"--model_dir={tmp_path / 'none'}")
     saved = tmp_path / "all" / "trace" / "operative_config.gin"
-    python(*MNIST, f"--gin_file={saved}", f"--model_dir={tmp_path / 'again'}", f"--trace_dir={tmp_path / 't'}", "--gin_file=trace")
+    python(
+        *MNIST,
+        f"--gin_file={saved}",
+        f"--model_dir={tmp_path / 'again'}",
+        f"--trace_dir={tmp_path / 't'}",
+        "--gin_file=trace",
+    )
     assert len({weights(tmp_path / name).tobytes() for name in ("all", "none", "again")}) == 1
     assert steps_in(tmp_path / "all" / "trace", "cost_graph") == [2, 4, 6, 8]
     assert (tmp_path / "all" / "trace" / "tfprof_op.txt").exists()

@@ -16,7 +16,9 @@ def _start() -> None:
         os.environ["PYTHONPATH"] = settings["python_path"]
 
     # By its path, as a checkout that is not installed is not on the script's own path.
-    spec = importlib.util.spec_from_file_location("steptrace", os.path.join(os.path.dirname(os.path.dirname(here)), "__init__.py"))
+    spec = importlib.util.spec_from_file_location(
+        "steptrace", os.path.join(os.path.dirname(os.path.dirname(here)), "__init__.py")
+    )
     assert spec and spec.loader
     sys.modules["steptrace"] = package = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(package)

@@ -1,0 +1,67 @@
+"""The report, in a real browser."""
+
+import shutil
+
+import pytest
+
+from tests.support import CPU, FIXTURES, cli_json, write_timeline
+
+sync_api = pytest.importorskip("playwright.sync_api", reason="the browser tests run in the core environment")
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs Chromium on PATH")
+
+
+@pytest.fixture
+def show(tmp_path):
+    problems = []
+    with sync_api.sync_playwright() as playwright:
+        page = playwright.chromium.launch(
+            executable_path=CHROMIUM, args=["--disable-background-networking", "--disable-quic"]
+        ).new_page()
+        page.on("pageerror", problems.append)
+        page.on("console", problems.append)
+        page.on("request", lambda request: request.url.startswith(("file:", "data:")) or problems.append(request.url))
+
+        def opened(path):
+            cli_json("report", path, "-o", tmp_path / "r.html")
+            page.goto((tmp_path / "r.html").as_uri())
+            return page
+
+        yield opened
+    assert problems == []
+
+
+def test_every_part_is_there_and_answers(show):
+    page = show(FIXTURES / "run_v1")
+    assert page.inner_text("#headline").startswith("Step 5 took")
+    assert all(
+        page.is_visible(part) for part in ("#timeline", "#times svg", "#memory svg", "#roofline svg", "#lines table")
+    )
+    assert "train.py:" in page.inner_text("#flame")
+    page.select_option("#step", label="Step 1 (warm-up)")
+    assert page.inner_text("#headline").startswith("Step 1 took")
+    page.click("#ops th:first-child")
+    names = page.locator("#ops td:first-child").all_inner_texts()
+    assert names == sorted(names) != []
+
+
+def test_a_hostile_name_stays_text(show, tmp_path):
+    name = "</script><script>document.title='x'</script><!--<img src=x>/*DATA*/"
+    page = show(write_timeline(tmp_path / "t", [(CPU, name, name, 0, 100)]))
+    assert page.inner_text("#ops td:first-child") == name
+    assert (page.title(), page.locator("img").count()) == ("t \u00b7 steptrace", 0)
+
+
+def test_100_000_events_can_be_searched_and_zoomed_with_work_bounded_by_the_screen(show, tmp_path):
+    page = show(write_timeline(tmp_path / "t", [(CPU, f"op{n}", "Add", n * 10, 8) for n in range(100_000)]))
+    count = """() => { const pen = timeline.canvas.getContext("2d"); let calls = 0;
+        pen.fillRect = () => calls++; timeline.draw(); delete pen.fillRect; return calls; }"""
+    assert 500 < page.evaluate(count) < 4000
+    page.fill("#search", "op99999")
+    assert page.inner_text("#matches").startswith("1 found")
+    page.press("#search", "Enter")
+    assert page.evaluate("timeline.to - timeline.from") == 24
+    page.click("#reset")
+    page.hover("#timeline", position={"x": 300, "y": 50})
+    page.mouse.wheel(0, -500)
+    page.wait_for_function("() => timeline.to - timeline.from < 500000")

@@ -1,0 +1,85 @@
+"""Whatever happens to the folder, the writer or the process, training ends with the same weights and whole files."""
+
+import json
+import random
+import signal
+import time
+
+import pytest
+
+from tests.support import SCRIPTS, cli_json, finish, manifest, missed, python, start, steps_in
+
+SCRIPT = SCRIPTS / "faulty.py"
+ALL = list(range(1, 31))
+
+
+@pytest.fixture(scope="module")
+def weights():
+    return python(SCRIPT, "no_hooks", "").out
+
+
+def assert_whole(folder):
+    for path in folder.glob("[!.]*.json"):
+        json.loads(path.read_text())
+    summary = cli_json("summary", folder)
+    assert summary["steps"]
+    assert all(warning.startswith("While tracing") for warning in summary["warnings"])
+
+
+@pytest.mark.parametrize(
+    ("fault", "written", "reason"),
+    [
+        ("deleted", ALL[10:], "deleted"),
+        ("read_only", ALL[:10] + ALL[20:], "Permission denied"),
+        ("full", ALL[:10], None),
+    ],
+)
+def test_a_folder_that_fails_mid_run_costs_one_warning(tmp_path, weights, fault, written, reason):
+    result = python(SCRIPT, fault, tmp_path)
+    assert (result.out, result.err.count("steptrace:"), steps_in(tmp_path)) == (weights, 1, written)
+    assert_whole(tmp_path)
+    assert not list(tmp_path.glob(".*"))
+    if reason:
+        assert sorted(missed(tmp_path)) == sorted(set(ALL) - set(written))
+        assert all(reason in text for text in missed(tmp_path).values())
+
+
+@pytest.mark.parametrize("fault", ["slow", "writer_dies"])
+def test_every_step_is_written_or_reported(tmp_path, weights, fault):
+    result = python(SCRIPT, fault, tmp_path)
+    assert (result.out, result.err.count("steptrace:")) == (weights, 1)
+    assert sorted([entry["step"] for entry in manifest(tmp_path)["steps"]] + list(missed(tmp_path))) == ALL
+    assert_whole(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("fault", "codes"), [("SIGTERM", [-signal.SIGTERM]), ("SIGINT", [1, -signal.SIGINT]), ("exception", [1])]
+)
+def test_finished_traces_are_flushed_when_the_job_is_stopped(tmp_path, fault, codes):
+    process = start(SCRIPT, fault, tmp_path, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+    process.communicate(timeout=120)
+    assert process.returncode in codes
+    assert steps_in(tmp_path) == [entry["step"] for entry in manifest(tmp_path)["steps"]] == ALL[:10]
+
+
+def test_ending_a_forked_child_leaves_the_parent_alone(tmp_path, weights):
+    assert (python(SCRIPT, "fork", tmp_path).out, steps_in(tmp_path)) == (weights, ALL)
+
+
+def test_two_jobs_given_one_folder_keep_apart(tmp_path, weights):
+    jobs = [start(SCRIPT, "shared", tmp_path) for _ in range(2)]
+    assert [finish(job).out for job in jobs] == [weights] * 2
+    assert steps_in(tmp_path) == steps_in(tmp_path / "job-2") == ALL
+
+
+def test_sigkill_at_random_moments_leaves_whole_files(tmp_path):
+    chance = random.Random(0)
+    for _ in range(3):
+        before = {path: path.stat().st_mtime_ns for path in tmp_path.glob("timeline-*")}
+        job, deadline = start(SCRIPT, "endless", tmp_path), time.monotonic() + 120
+        while set(tmp_path.glob("timeline-*")) == set(before) and time.monotonic() < deadline:
+            time.sleep(0.01)
+        time.sleep(chance.uniform(0, 0.5))
+        job.kill()
+        job.communicate()
+        assert_whole(tmp_path)
