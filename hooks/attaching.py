@@ -79,7 +79,10 @@ class Attachment:
         if steps:
             return f"the program ran {steps:,} steps, and none was scheduled or set off a trigger."
         if self._saw_session:
-            return "no run of a session was a step. A step runs the op that increments the global step, or else the train op."
+            return (
+                "no run of a session was a step. A step runs the op that "
+                "increments the global step, or else the train op."
+            )
         return "the program ran no tf.Session. Eager code and tf.function need TensorFlow's own profiler."
 
     def _patch(self, owner: Any, name: str, replacement: Callable[..., Any]) -> None:

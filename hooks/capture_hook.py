@@ -21,7 +21,7 @@ class CaptureHook(tf.train.SessionRunHook):
         return {**vars(self), "_subscriptions": None}
 
     def __setstate__(self, state: Any) -> None:
-        vars(self).update(state, _subscriptions=weakref.WeakKeyDictionary())
+        self.__dict__.update(state, _subscriptions=weakref.WeakKeyDictionary())
 
     def _subscribe(self, graph: Any, where: destination.Destination) -> Subscription:
         self._subscriptions[graph] = subscription = Subscription(self._request, where, self._tally)

@@ -30,7 +30,10 @@ def check_writable(path: str, what: str = "traces") -> None:
 
 
 class Claim:
-    """Holds `wanted`, or a job-N subfolder while another process holds that. The system frees it if the process dies."""
+    """Holds `wanted`, or a job-N subfolder while another process holds that.
+
+    The system frees it if the process dies.
+    """
 
     def __init__(self, wanted: str) -> None:
         self._handle: Optional[int] = None

@@ -88,8 +88,13 @@ class RunFolder:
             self._shelf.adopt_unlisted()
         self._manifest.header.update(
             versions={"steptrace": __version__, "tensorflow": compat.VERSION, "python": platform.python_version()},
-            host=platform.node(), task=destination.task, stage=destination.stage, state="running", started=_now(), **notes,
-        )  # fmt: skip
+            host=platform.node(),
+            task=destination.task,
+            stage=destination.stage,
+            state="running",
+            started=_now(),
+            **notes,
+        )
         self._shelf.write(layout.MANIFEST, self._manifest.chunks())
 
     def _load(self, name: str, parse: Callable[[bytes], Any], empty: Callable[[], Any]) -> Any:

@@ -157,7 +157,8 @@ def _global_step(graph: Any) -> Any:
 
 def _writers(variable: Any) -> Iterator[Tuple[Any, Role]]:
     root = variable.op
-    handles, seen = [(root.outputs[0], True)], set()
+    handles = [(root.outputs[0], True)]
+    seen: Set[str] = set()
     readers: Optional[Set[str]] = None
     while handles:
         handle, unconditional = handles.pop()
@@ -193,7 +194,8 @@ def _writes_integer(node: Any) -> bool:
 
 def _function_nodes(op: Any) -> Iterator[Any]:
     """The nodes of every function that a call op reaches."""
-    nodes, seen = [op.node_def], set()
+    nodes = [op.node_def]
+    seen: Set[str] = set()
     while nodes:
         node = nodes.pop()
         yield node

@@ -182,8 +182,10 @@ _FORMULAS: Dict[str, Callable[[Call], int]] = {
         "BlockLSTMGrad BlockLSTMGradV2": _block_lstm(2),
         "Softmax LogSoftmax": _per_output(5),
         "SoftmaxCrossEntropyWithLogits SparseSoftmaxCrossEntropyWithLogits": _per_input(8),
-        "Add AddV2 Sub Mul MulNoNan Div RealDiv DivNoNan FloorDiv FloorMod Neg Abs Sign Square Sqrt Rsqrt Reciprocal Inv "
-        "Exp Expm1 Log Log1p Pow Sin Cos Tan Tanh Erf Erfc Sigmoid Softplus Softsign Floor Ceil Round Rint Maximum Minimum "
+        "Add AddV2 Sub Mul MulNoNan Div RealDiv DivNoNan FloorDiv FloorMod "
+        "Neg Abs Sign Square Sqrt Rsqrt Reciprocal Inv "
+        "Exp Expm1 Log Log1p Pow Sin Cos Tan Tanh Erf Erfc Sigmoid Softplus "
+        "Softsign Floor Ceil Round Rint Maximum Minimum "
         "Relu Relu6 LeakyRelu Elu Selu ReluGrad Relu6Grad LeakyReluGrad BiasAdd BiasAddV1 Cumsum Cumprod Xdivy Xlogy "
         "Greater GreaterEqual Less LessEqual Equal NotEqual": _per_output(1),
         "SquaredDifference ClipByValue EluGrad SeluGrad SqrtGrad Swish": _per_output(2),

@@ -19,7 +19,19 @@ _TRANSFER_TYPES = re.compile(
     r"_(Host)?(Recv|Send)|RecvTensor|_?Nccl\w+|Collective\w+|Horovod\w+|\w*AccumulatorTakeGradient"
 )
 CALL_TYPES = frozenset(
-    ["PartitionedCall", "StatefulPartitionedCall", "While", "StatelessWhile", "If", "StatelessIf", "Case", "StatelessCase", "RemoteCall", "SymbolicGradient", "For"]
+    [
+        "PartitionedCall",
+        "StatefulPartitionedCall",
+        "While",
+        "StatelessWhile",
+        "If",
+        "StatelessIf",
+        "Case",
+        "StatelessCase",
+        "RemoteCall",
+        "SymbolicGradient",
+        "For",
+    ]
 )
 VARIABLE_TYPES = frozenset(("Variable", "VariableV2", "VarHandleOp", "AutoReloadVariable"))
 OPTIMIZER_TYPES = re.compile(r"(Resource)?(Sparse)?Apply[A-Z]\w+")

@@ -1,4 +1,7 @@
-"""tests/core needs no TensorFlow, and runs on the oldest Python and on one without it. tests/tf runs on each version."""
+"""tests/core needs no TensorFlow, and runs on the oldest Python and on one without it.
+
+tests/tf runs on each version.
+"""
 
 import importlib.util
 import os

@@ -77,19 +77,22 @@ def _input_starvation(case: _Case) -> Iterator[Finding]:
     if case.matters(case.time.input_us, _WORTH_IT):
         op = case.costliest(case.runs.kind == executions.INPUT)
         yield Finding(
-            "input_starvation", "The devices wait for input",
+            "input_starvation",
+            "The devices wait for input",
             f"For {case.part(case.time.input_us)} nothing ran while {op} waited.",
             "End the pipeline with prefetch, give map num_parallel_calls, and cache what does not change.",
-            op, saves_us=case.time.input_us,
-        )  # fmt: skip
+            op,
+            saves_us=case.time.input_us,
+        )
     between = case.step.between_runs_us or 0
     if between > max(0.5 * (case.step.untraced_us or case.wall_us), 4 * _LEAST_US):
         yield Finding(
-            "input_starvation", "The devices wait for the Python loop",
+            "input_starvation",
+            "The devices wait for the Python loop",
             f"{duration(between)} pass between one step's end and the next one's start.",
             "Prepare batches in a tf.data pipeline and not through feed_dict, and log or evaluate less often.",
             saves_us=between,
-        )  # fmt: skip
+        )
 
 
 def _expensive_ops(case: _Case) -> Iterator[Finding]:
@@ -99,11 +102,15 @@ def _expensive_ops(case: _Case) -> Iterator[Finding]:
         op = computes[0]
         fix = "Make its inputs smaller, use a cheaper dtype, or run it less often."
         yield Finding(
-            "expensive_ops", f"One {op.type} dominates the step",
+            "expensive_ops",
+            f"One {op.type} dominates the step",
             f"{op.name} takes {duration(op.total_us)}, {share(op.total_us, total)} of all op time.",
-            "It runs Python under the interpreter lock: rewrite it with TensorFlow's ops." if "PyFunc" in op.type else fix,
-            op.name, saves_us=case.busy_us(case.where(op.name.__eq__)),
-        )  # fmt: skip
+            "It runs Python under the interpreter lock: rewrite it with TensorFlow's ops."
+            if "PyFunc" in op.type
+            else fix,
+            op.name,
+            saves_us=case.busy_us(case.where(op.name.__eq__)),
+        )
 
 
 def _tiny_ops(case: _Case) -> Iterator[Finding]:
@@ -115,28 +122,36 @@ def _tiny_ops(case: _Case) -> Iterator[Finding]:
         )
         examples = tiny & np.array([op.type == commonest.type for op in case.runs.ops])[case.runs.op]
         yield Finding(
-            "tiny_ops", "The step is spent dispatching tiny ops",
-            f"{plural(case.time.tiny_ops, 'op')} take under {breakdown.TINY_US} us each, and {commonest.type} alone runs "
+            "tiny_ops",
+            "The step is spent dispatching tiny ops",
+            f"{plural(case.time.tiny_ops, 'op')} take under {breakdown.TINY_US} us each, "
+            f"and {commonest.type} alone runs "
             f"{commonest.count:,} times. They and the gaps between them fill {case.part(lost)}.",
             "Stack small tensors and work on them at once, use a larger batch, or compile with XLA.",
             # Tracing slows such a step most of all, so the untraced time is the honest bound.
-            case.costliest(examples), saves_us=min(lost, case.step.untraced_us or lost),
-        )  # fmt: skip
+            case.costliest(examples),
+            saves_us=min(lost, case.step.untraced_us or lost),
+        )
 
 
 def _accelerator_use(case: _Case) -> Iterator[Finding]:
     if case.step.kernel_times_missing:
         yield Finding(
-            "accelerator_use", "GPU use cannot be judged", "The trace has launch times but no kernel times.",
+            "accelerator_use",
+            "GPU use cannot be judged",
+            "The trace has launch times but no kernel times.",
             "Put libcupti on LD_LIBRARY_PATH and trace again with FULL_TRACE.",
-        )  # fmt: skip
+        )
     for use in case.step.devices:
         if use.launch_us is not None and use.busy_us < case.wall_us / 2:
             yield Finding(
-                "accelerator_use", f"{names.short_device(use.name)} is mostly idle", f"It ran kernels for {case.part(use.busy_us)}.",
+                "accelerator_use",
+                f"{names.short_device(use.name)} is mostly idle",
+                f"It ran kernels for {case.part(use.busy_us)}.",
                 "Remove what it waits for, as the other findings say, or use a larger batch.",
-                saves_us=case.wall_us - max(other.busy_us for other in case.step.devices if other.launch_us is not None),
-            )  # fmt: skip
+                saves_us=case.wall_us
+                - max(other.busy_us for other in case.step.devices if other.launch_us is not None),
+            )
 
 
 def _cpu_fallback(case: _Case) -> Iterator[Finding]:
@@ -148,23 +163,27 @@ def _cpu_fallback(case: _Case) -> Iterator[Finding]:
             total.name for total in op_totals.by_type(runs) if total.launch_us is None and total.kind == names.COMPUTE
         ]
         yield Finding(
-            "cpu_fallback", "Ops run on the CPU in a GPU step",
+            "cpu_fallback",
+            "Ops run on the CPU in a GPU step",
             f"Ops with no GPU kernel ran for {case.part(case.busy_us(on_host))}, chiefly {', '.join(types[:3])}.",
             "Move them into the input pipeline, or use an op or dtype that has a GPU kernel.",
-            case.costliest(on_host), saves_us=case.busy_us(on_host),
-        )  # fmt: skip
+            case.costliest(on_host),
+            saves_us=case.busy_us(on_host),
+        )
 
 
 def _large_transfers(case: _Case) -> Iterator[Finding]:
     if case.step.transfers and case.matters(case.time.transfer_us, _WORTH_IT):
         slowest = case.step.transfers[0]
         yield Finding(
-            "large_transfers", "The devices wait for transfers",
+            "large_transfers",
+            "The devices wait for transfers",
             f"For {case.part(case.time.transfer_us)} only transfers ran. The slowest is {slowest.tensor}"
             f"{f' ({size(slowest.bytes)})' if slowest.bytes else ''} at {duration(slowest.total_us)}.",
             "Keep a tensor's producer and users on one device, prefetch input to the device, and fetch less.",
-            slowest.tensor, saves_us=case.time.transfer_us,
-        )  # fmt: skip
+            slowest.tensor,
+            saves_us=case.time.transfer_us,
+        )
 
 
 def _operations(case: _Case) -> Iterator[Finding]:
@@ -190,17 +209,21 @@ def _job(case: _Case) -> Iterator[Finding]:
     for worker in [worker for worker in cluster.workers if worker.straggler] if cluster else ():
         usual = min(other.own_us or 0 for other in cluster.workers) if cluster else 0
         yield Finding(
-            "job", f"{worker.task} is a straggler",
+            "job",
+            f"{worker.task} is a straggler",
             f"Its own work takes {duration(worker.own_us)} a step, against {duration(usual)} on the fastest worker.",
             "Check its machine and its share of the input; with synchronous training, add backup workers.",
             saves_us=worker.own_us and worker.own_us - usual,
-        )  # fmt: skip
+        )
     if cluster and (cluster.imbalance or 0) > IMBALANCE_FACTOR and case.matters(case.time.transfer_us, _WORTH_IT):
         yield Finding(
-            "job", "The parameter servers are unbalanced", f"The busiest carries {cluster.imbalance:.1f}x the mean traffic.",
+            "job",
+            "The parameter servers are unbalanced",
+            f"The busiest carries {cluster.imbalance:.1f}x the mean traffic.",
             "Partition the largest variables, or place them by size.",
-            cluster.variables[0].name if cluster.variables else None, saves_us=case.time.transfer_us * (1 - 1 / (cluster.imbalance or 1)),
-        )  # fmt: skip
+            cluster.variables[0].name if cluster.variables else None,
+            saves_us=case.time.transfer_us * (1 - 1 / (cluster.imbalance or 1)),
+        )
 
 
 def _peak_memory(case: _Case) -> Iterator[Finding]:
@@ -209,11 +232,15 @@ def _peak_memory(case: _Case) -> Iterator[Finding]:
         held = sum(holder.bytes for holder in largest)
         if peak.peak_bytes >= _LARGE_PEAK_BYTES and held >= 0.6 * peak.peak_bytes:
             yield Finding(
-                "peak_memory", "A few tensors hold most of the peak memory",
-                f"Of {size(peak.peak_bytes)} on {peak.allocator}: " + ", ".join(f"{h.op} {size(h.bytes)}" for h in largest) + ".",
+                "peak_memory",
+                "A few tensors hold most of the peak memory",
+                f"Of {size(peak.peak_bytes)} on {peak.allocator}: "
+                + ", ".join(f"{h.op} {size(h.bytes)}" for h in largest)
+                + ".",
                 "Work on them in slices, use a smaller batch or dtype, or order their users to run sooner.",
-                largest[0].op, saves_bytes=held,
-            )  # fmt: skip
+                largest[0].op,
+                saves_bytes=held,
+            )
 
 
 def _graph_growth(steps: List[Step], case: _Case) -> Iterator[Finding]:
@@ -233,12 +260,13 @@ def _graph_growth(steps: List[Step], case: _Case) -> Iterator[Finding]:
         first, last = grown[0][0], grown[-1][1]
         made_late = list(steps[-1].context.tracebacks.stacks)[first.graph_ops :]
         yield Finding(
-            "graph_growth", "The graph grows as training runs",
+            "graph_growth",
+            "The graph grows as training runs",
             f"It had {first.graph_ops:,} ops at step {first.step} and {last.graph_ops:,} at step {last.step}.",
             "Build every op before the loop and feed it new values; graph.finalize() will point at the line.",
             made_late[0] if made_late else None,
             saves_us=max((last.run_us or 0) - case.wall_us, 0) + (last.between_runs_us or 0),
-        )  # fmt: skip
+        )
 
 
 _CHECKERS = (

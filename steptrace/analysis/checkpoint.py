@@ -66,7 +66,7 @@ def inspect(
         if other:
             _compare(tensor, array, checkpoint, other)
         tensors.append(tensor)
-    return Contents(checkpoint.path, other and other.path, tensors)
+    return Contents(checkpoint.path, other.path if other else None, tensors)
 
 
 def _numbers(array: Any) -> Any:

@@ -140,7 +140,8 @@ def _trainable(graph: Graph, warnings: List[str]) -> List[str]:
     floats = [name for name in graph.nodes if protos.is_float(graph.dtype(name) or 0) and not _STATISTICS.search(name)]
     if variables:
         warnings.append(
-            "The graph does not say which variables are trainable: params are all its floating-point ones but moving averages."
+            "The graph does not say which variables are trainable: "
+            "params are all its floating-point ones but moving averages."
         )
         return sorted(set(floats) & set(variables))
     frozen = [name for name in floats if graph.nodes[name].op == "Const" and graph.stored_shape(name)]
@@ -169,7 +170,8 @@ def _count_statically(costs: Costs, graph: Graph) -> None:
         )
     if repeated:
         costs.warnings.append(
-            f"Not counted: {plural(repeated, 'op')} in loops, branches or functions. Only a trace says how often they run."
+            f"Not counted: {plural(repeated, 'op')} in loops, "
+            "branches or functions. Only a trace says how often they run."
         )
 
 

@@ -68,7 +68,7 @@ def profile(costs: Costs, view: str, options: Options, checkpoint: Optional[Chec
     if "tensor_value" in options.select and checkpoint is None:
         raise InputError("select=tensor_value needs a checkpoint.")
     for name, measure in MEASURE_OF.items():
-        if measure not in costs.known and (getattr(options, f"min_{name}", 0) or options.order_by == name):
+        if measure not in costs.known and (vars(options).get(f"min_{name}") or options.order_by == name):
             raise InputError(f"cannot filter or order by {name}, which these inputs do not hold. Profile a run folder.")
     tree = profile_trees.build(view, costs, options.account_type_regexes)
     display = _Display(costs, options, view, checkpoint if "tensor_value" in options.select else None)

@@ -91,7 +91,7 @@ def _by_data_flow(root: Branch, ops: List[OpCost], accounted: Accounted) -> None
     used = {name for op in ops for name in op.inputs}
     seen: Set[str] = set()
     # Those that are used come last, for the ops of a loop that no output leads to.
-    pending = [(root, op) for op in reversed(sorted(ops, key=lambda op: op.name in used))]
+    pending = [(root, op) for op in sorted(ops, key=lambda op: op.name in used)[::-1]]
     while pending:
         parent, op = pending.pop()
         if op.name in seen:

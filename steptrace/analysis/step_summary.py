@@ -10,6 +10,9 @@ from steptrace import executions
 from steptrace.analysis import breakdown, memory, op_totals, transfers
 from steptrace.analysis.critical_path import CriticalPath, critical_path
 from steptrace.analysis.op_totals import Total
+from steptrace.analysis.breakdown import Breakdown, DeviceUse
+from steptrace.analysis.memory import Peak
+from steptrace.analysis.transfers import Traffic
 from steptrace.executions import Executions
 from steptrace.formats.step_times import StepTimes
 from steptrace.formats.tracebacks import Tracebacks
@@ -61,17 +64,17 @@ class StepSummary:
     source: str
     wall_us: Optional[float]  # None, like the verdict and breakdown, for a cost graph.
     verdict: Optional[str]
-    breakdown: Optional[breakdown.Breakdown]
+    breakdown: Optional[Breakdown]
     culprit: Optional[OpTime]  # The costliest op of the kind that the verdict names.
-    devices: List[breakdown.DeviceUse]
+    devices: List[DeviceUse]
     op_types: List[OpType]
     ops: List[OpTime]
     scopes: List[Total]
     phases: List[Total]
     critical_path: PathSummary
-    transfers: List[transfers.Traffic]
+    transfers: List[Traffic]
     peak_bytes: Optional[int]  # Of the allocator with the highest peak; None without allocation records.
-    memory: List[memory.Peak]
+    memory: List[Peak]
     op_count: int
     warm_up: bool
     kernel_times_missing: bool

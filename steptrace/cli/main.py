@@ -33,7 +33,10 @@ class _Parser(argparse.ArgumentParser):
 
 def _usage() -> str:
     listed = "".join(f"  {name:<12}{purpose}\n" for name, purpose in COMMANDS.items())
-    return f"usage: steptrace COMMAND ...\n\nProfiles graph-mode TensorFlow training.\n\n{listed}\nEach command takes --help."
+    return (
+        "usage: steptrace COMMAND ...\n\nProfiles graph-mode TensorFlow "
+        f"training.\n\n{listed}\nEach command takes --help."
+    )
 
 
 def _dispatch(arguments: List[str]) -> int:

@@ -54,7 +54,7 @@ class Graph:
 
     def dtype(self, name: str) -> Optional[int]:
         """The element type that the node works on, where its attributes say."""
-        found = next(filter(None, map(attribute_of(self.nodes[name]), ("T", "dtype"))), None)
+        found: Any = next(filter(None, map(attribute_of(self.nodes[name]), ("T", "dtype"))), None)
         return int(found.type) if found else None
 
     def stored_shape(self, name: str) -> Shape:

@@ -97,9 +97,8 @@ def _quietly() -> Iterator[None]:
 
 
 def _is_step_stats(stats: Message) -> bool:
-    nodes = [node for device in stats.dev_stats for node in device.node_stats[:3]]
     named = all(device.device.startswith("/") for device in stats.dev_stats)
-    return bool(stats.dev_stats) and named and all(node.node_name.isprintable() for node in nodes)
+    return bool(stats.dev_stats) and named
 
 
 def _is_graph(graph: Message) -> bool:

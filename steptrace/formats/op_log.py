@@ -58,7 +58,5 @@ def build(ops: Iterable[LoggedOp]) -> Message:
         for frame in op.stack:
             file, function, text = (ids.setdefault(part, len(ids)) for part in (frame.file, frame.function, frame.text))
             entry.code_def.traces.add(file_id=file, lineno=frame.line, function_id=function, line_id=text)
-    for text, number in ids.items():
-        if number:
-            log.id_to_string[number] = text
+    log.id_to_string.update({number: string for string, number in ids.items() if number})
     return log

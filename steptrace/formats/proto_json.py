@@ -3,7 +3,7 @@
 import base64
 import json
 import math
-from json.encoder import encode_basestring_ascii as quote
+from json.encoder import encode_basestring_ascii as quote  # type: ignore[attr-defined]
 from typing import Any, Callable, Dict
 
 from google.protobuf.descriptor import FieldDescriptor as Field

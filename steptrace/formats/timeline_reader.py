@@ -155,7 +155,7 @@ def _timeline_op(event: Dict[str, Any], arguments: Dict[str, Any]) -> Op:
     op_type = str(arguments.get("op", event.get("name", ""))).partition("#")[0] or "unknown"
     if op_type == "unknown" and ":" in name:
         return labels.parse_op("/stream#", name, str(arguments.get("detail", "")))
-    inputs = []
+    inputs: List[str] = []
     while f"input{len(inputs)}" in arguments:
         inputs.append(str(arguments[f"input{len(inputs)}"]))
     return Op(name, name if name == "RecvTensor" else op_type, tuple(inputs), str(arguments.get("detail", "")))

@@ -3,7 +3,7 @@
 import dataclasses
 import heapq
 import json
-from json.encoder import encode_basestring_ascii as quote
+from json.encoder import encode_basestring_ascii as quote  # type: ignore[attr-defined]
 from typing import Dict, Iterator, List, Sequence, Tuple
 
 from steptrace import names

@@ -119,7 +119,8 @@ def _parse(content: Union[bytes, str]) -> Message:
 
 def _documents(text: str, collector: Optional[Callable[[Any], Any]] = None) -> List[Any]:
     """Every JSON value in the text: appending one run after another to a file leaves several."""
-    decoder, documents, position = json.JSONDecoder(object_hook=collector), [], 0
+    decoder, position = json.JSONDecoder(object_hook=collector), 0
+    documents: List[Any] = []
     while True:
         next_value = _FIRST_CHARACTER.match(text, position)
         if not (next_value and next_value[1]):

@@ -1,6 +1,5 @@
 """Devices and the links between them, from a preset, a JSON or gin file, or a trace's own transfers."""
 
-import dataclasses
 import glob
 import json
 import math
@@ -16,7 +15,24 @@ from steptrace.executions import Transfer
 from steptrace.formats import raw, trace_file
 
 _PRESETS = os.path.dirname(__file__)
-_PROPERTIES = ["type", "vendor", "model", "frequency", "num_cores", "environment", "num_registers", "l1_cache_size", "l2_cache_size", "l3_cache_size", "shared_memory_size_per_multiprocessor", "memory_size", "bandwidth", "count", "threads", "flops_per_cycle"]
+_PROPERTIES = [
+    "type",
+    "vendor",
+    "model",
+    "frequency",
+    "num_cores",
+    "environment",
+    "num_registers",
+    "l1_cache_size",
+    "l2_cache_size",
+    "l3_cache_size",
+    "shared_memory_size_per_multiprocessor",
+    "memory_size",
+    "bandwidth",
+    "count",
+    "threads",
+    "flops_per_cycle",
+]
 _DEFAULT_KB_PER_SEC = {"GPU": 100e6, "CPU": 32e6}
 
 
@@ -141,7 +157,7 @@ def _described(tasks: Any = 1, devices: Any = (), job: str = "localhost", links:
             raise unknown("kind of link", kind, ["within_task", "between_tasks"])
         if not (link.gb_per_sec > 0 and link.latency_us >= 0):
             raise InputError(f"links.{kind} needs gb_per_sec above 0 and latency_us of 0 or more.")
-    return dataclasses.replace(Cluster(made), **chosen)
+    return Cluster(made, **chosen)
 
 
 def _device(name: str, properties: Mapping[str, Any]) -> Device:

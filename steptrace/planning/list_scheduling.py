@@ -2,7 +2,7 @@
 
 import bisect
 from heapq import heappop, heappush
-from typing import Dict, List, NamedTuple, Optional, Sequence, Tuple
+from typing import Dict, List, NamedTuple, Optional, Sequence, Set, Tuple
 
 from steptrace.planning.simulator import Simulator
 
@@ -38,26 +38,27 @@ def round_robin(problem: Problem) -> Plan:
 
 
 def by_memory(problem: Problem) -> Plan:
-    """Cuts the graph, in order, into one stretch of equal memory for each of the fastest devices."""
-    tasks, plan = problem.simulator.tasks, one_device(problem)
-    depth = [0] * len(tasks)
-    for index, task in enumerate(tasks):
-        depth[index] = 1 + max((depth[producer] for producer, _ in task.inputs), default=0)
-    for index in reversed(range(len(tasks))):  # Weights belong where they are first used.
-        users = [depth[user] for _, each in problem.simulator.outputs[index] for user in each]
-        depth[index] = min(users) - 1 if users else depth[index]
+    """Cuts the graph, by depth, into one stretch of equal memory for each of the fastest devices."""
+    tasks, stored = problem.simulator.tasks, _is_stored(problem)
+    depths: List[int] = []
+    for task, is_stored in zip(tasks, stored):
+        depths.append(0 if is_stored else 1 + max((depths[producer] for producer, _ in task.inputs), default=0))
     sizes: Dict[int, int] = {}
-    for index in sorted(range(len(tasks)), key=depth.__getitem__):
-        task, group = tasks[index], problem.group_of[index]
-        sizes[group] = (
-            sizes.get(group, 0) + task.resident_bytes + bool(task.moved_bytes) * sum(task.output_bytes.values()) // 2
-        )
+    counted: Set[int] = set()
+    for index in sorted((index for index in range(len(tasks)) if not stored[index]), key=depths.__getitem__):
+        weights = [producer for producer, _ in tasks[index].inputs if stored[producer]]
+        for each in weights:  # They count where they are first used, and will follow that op.
+            weights += [producer for producer, _ in tasks[each].inputs]
+        sizes[index] = sum(tasks[each].resident_bytes for each in set(weights) - counted)
+        sizes[index] += bool(tasks[index].moved_bytes) * sum(tasks[index].output_bytes.values()) // 2
+        counted.update(weights)
+    where: List[Optional[int]] = [None] * len(problem.allowed)
     used, total = 0.0, sum(sizes.values()) + 1
-    for group, size in sizes.items():
-        choices = problem.fastest(group)
-        plan[group] = choices[int((used + size / 2) * len(choices) / total)]
+    for index, size in sizes.items():
+        choices = problem.fastest(problem.group_of[index])
+        _settle(problem, index, choices[int((used + size / 2) * len(choices) / total)], where)
         used += size
-    return plan
+    return _finished(problem, where)
 
 
 def _ranks(problem: Problem) -> List[float]:

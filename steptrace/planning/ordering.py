@@ -53,7 +53,10 @@ def _objection(graph: Graph, first: str, second: str, optimizers_off: bool) -> O
     if scopes[first].loops != scopes[second].loops:
         return "it crosses the boundary of a while loop, which fails when the graph runs."
     if scopes[first].branches != scopes[second].branches:
-        return "it crosses the boundary of a cond branch or loop body. If that is not taken, the waiting op fails or is skipped in silence."
+        return (
+            "it crosses the boundary of a cond branch or loop body. If that is not taken, "
+            "the waiting op fails or is skipped in silence."
+        )
     if control_flow.primitive(graph.nodes[first].op) or control_flow.primitive(graph.nodes[second].op):
         return "one end is itself the boundary of a loop or cond. Choose an op before or after it."
     for name in (first, second):
@@ -63,9 +66,15 @@ def _objection(graph: Graph, first: str, second: str, optimizers_off: bool) -> O
         return f"it would do nothing: {second} already depends on {first}."
     if not optimizers_off:
         if not any(_NEVER_FOLDED.fullmatch(graph.nodes[name].op) for name in graph.upstream([second])):
-            return f"it could do nothing: {second} depends only on constants, and would be folded into one. {_OPTIMIZERS_OFF}"
+            return (
+                f"it could do nothing: {second} depends only on constants, "
+                f"and would be folded into one. {_OPTIMIZERS_OFF}"
+            )
         if graph.users[first] and all(graph.nodes[user].op in _SHAPE_ONLY for user in graph.users[first]):
-            return f"it could do nothing: only the shape of {first} is used, so it would be optimized away. {_OPTIMIZERS_OFF}"
+            return (
+                f"it could do nothing: only the shape of {first} is used, "
+                f"so it would be optimized away. {_OPTIMIZERS_OFF}"
+            )
     return None
 
 

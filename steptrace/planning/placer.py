@@ -88,7 +88,8 @@ def _check_total_memory(problem: Problem) -> None:
         room = max(devices[device].memory_bytes for device in problem.allowed[group])
         if stored[group] > room:
             raise InputError(
-                f"nothing fits: {task.name} needs {size(stored[group])}, {size(stored[group] - room)} more than any device has."
+                f"nothing fits: {task.name} needs {size(stored[group])}, "
+                f"{size(stored[group] - room)} more than any device has."
             )
     needed, room = sum(stored.values()), sum(device.memory_bytes for device in devices)
     if needed > room:
@@ -102,7 +103,7 @@ def _assign(graph: Graph, groups: constraints.Groups, cluster: Cluster, chosen: 
     for name in reversed(graph.in_order()):
         group = groups.of_node[name]
         if group not in chosen:
-            beside = (chosen.get(groups.of_node[user]) for user in graph.users[name])
+            beside = (chosen.get(groups.of_node[user], -1) for user in graph.users[name])
             allowed = groups.allowed[group]
-            chosen[group] = next((device for device in beside if device in allowed), None) or allowed[0]
+            chosen[group] = next((device for device in beside if device in allowed), allowed[0])
         graph.nodes[name].device = cluster.devices[chosen[group]].name

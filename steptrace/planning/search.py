@@ -36,7 +36,10 @@ class Search:
         self.tried = 0
 
     def improve(self, best: Candidate, bound_us: float, deadline: float, most_tries: Optional[int]) -> Candidate:
-        """Takes every change that is no worse. Memory is slow to check, so a plan that fits is rechecked only now and then."""
+        """Takes every change that is no worse.
+
+        Memory is slow to check, so a plan that fits is rechecked only now and then.
+        """
         problem, current = self._problem, best
         delays = self._delays(current)
         while (

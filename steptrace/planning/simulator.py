@@ -118,7 +118,8 @@ class Simulator:
                     heappush(queue, (ready[user], user))
         if any(waiting):
             raise InputError(
-                f"the order makes a cycle, so {self.tasks[next(n for n, w in enumerate(waiting) if w)].name} can never run."
+                "the order makes a cycle, "
+                f"so {self.tasks[next(n for n, w in enumerate(waiting) if w)].name} can never run."
             )
         return Schedule(max(end, default=0.0), ready, start, end, last_input, blocker, moves)
 
@@ -184,7 +185,10 @@ class Simulator:
                 rows[placement[index]], Op(task.name, task.type, inputs), began, schedule.end[index] - began, usage
             )
         for move in schedule.moves:
-            label = f"[{move.size}B] edge_0_{self.tasks[move.producer].name} from {rows[placement[move.producer]]} to {rows[move.destination]}"
+            label = (
+                f"[{move.size}B] edge_0_{self.tasks[move.producer].name} from "
+                f"{rows[placement[move.producer]]} to {rows[move.destination]}"
+            )
             trace.add(
                 rows[move.destination], Op("RecvTensor", "RecvTensor", (), label), move.start, move.end - move.start
             )

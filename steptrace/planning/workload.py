@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
-from typing import Dict, List, Optional, Sequence, Tuple
+from typing import Any, Dict, List, Optional, Sequence, Tuple
 
 from steptrace import flops, names
 from steptrace.errors import InputError
@@ -58,7 +58,7 @@ def touched_bytes(op_type: str, inputs: Sequence[int], outputs: Sequence[int]) -
 
 def _element_bytes(graph: Graph, name: str) -> int:
     attribute = attribute_of(graph.nodes[name])
-    declared = next(filter(None, map(attribute, ("DstT", "out_type", "output_type", "dtype", "T"))), None)
+    declared: Any = next(filter(None, map(attribute, ("DstT", "out_type", "output_type", "dtype", "T"))), None)
     return protos.dtype_bytes(declared.type) if declared else 4
 
 

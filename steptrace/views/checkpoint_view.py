@@ -23,7 +23,10 @@ def page(contents: Contents) -> Page:
         tensors = [tensor for tensor in tensors if tensor.change != "same" or _flags(tensor)]
     else:
         total = sum(tensor.size for tensor in tensors)
-        headline = f"{plural(len(tensors), 'tensor')} with {plural(total, 'value')} ({size(sum(t.bytes or 0 for t in tensors))})"
+        headline = (
+            f"{plural(len(tensors), 'tensor')} with {plural(total, 'value')} "
+            f"({size(sum(t.bytes or 0 for t in tensors))})"
+        )
     rows = [
         (
             t.name,

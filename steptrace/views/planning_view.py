@@ -15,7 +15,10 @@ def prediction_page(result: Prediction) -> Page:
     if result.costs == "estimated":
         basis = "Costs are FLOPs and bytes at each device's peak rate, so real hardware will be slower."
     else:
-        basis = f"Costs are the medians of {plural(len(result.steps), 'traced step')}, which replay in {duration(result.uncalibrated_us)}."
+        basis = (
+            f"Costs are the medians of {plural(len(result.steps), 'traced step')}, "
+            f"which replay in {duration(result.uncalibrated_us)}."
+        )
         basis += (
             f" They are fitted to the recorded untraced step, {duration(result.untraced_us)}."
             if result.untraced_us
@@ -36,7 +39,8 @@ def placed_page(result: Placed) -> Page:
     devices = [(name, count, result.peak_bytes.get(name)) for name, count in result.ops_per_device.items()]
     return [
         Line(
-            f"The placed step would take {duration(result.predicted_us)}, after trying {plural(result.plans_tried, 'change')}.",
+            f"The placed step would take {duration(result.predicted_us)}, "
+            f"after trying {plural(result.plans_tried, 'change')}.",
             "headline",
         ),
         *warnings(result.warnings),

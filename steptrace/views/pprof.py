@@ -33,9 +33,9 @@ def encode(profile: Profile) -> bytes:
     strings: Table[str] = Table()
     strings.number("")
     fields: List[Field] = []
-    for name in measures:
-        unit = "microseconds" if name in TIMES else "bytes" if name in BYTES else "count"
-        fields.append((_SAMPLE_TYPE, _message([(1, strings.number(name)), (2, strings.number(unit))])))
+    for measure in measures:
+        unit = "microseconds" if measure in TIMES else "bytes" if measure in BYTES else "count"
+        fields.append((_SAMPLE_TYPE, _message([(1, strings.number(measure)), (2, strings.number(unit))])))
     pending: List[Tuple[Node, List[int]]] = [(profile.root, [])]
     number = 0
     while pending:

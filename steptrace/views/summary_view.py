@@ -47,11 +47,17 @@ def headline(step: StepSummary) -> str:
         )
         evidence = f"for {part(time.transfer_us)} every device waited on transfers{slowest}"
     elif step.verdict == "overhead":
-        evidence = f"for {part(time.idle_us + time.tiny_us)} nothing ran, or only its {plural(time.tiny_ops, 'op')} under {TINY_US} us"
+        evidence = (
+            f"for {part(time.idle_us + time.tiny_us)} nothing ran, "
+            f"or only its {plural(time.tiny_ops, 'op')} under {TINY_US} us"
+        )
     else:
         top = f", and the costliest is {named(culprit)} at {duration(culprit.total_us)}" if culprit else ""
         evidence = f"ops ran for {part(time.compute_us)}{top}"
-    return f"{title(step)} {'would take' if step.simulated else 'took'} {duration(wall)} and is {step.verdict}-bound: {evidence}."
+    return (
+        f"{title(step)} {'would take' if step.simulated else 'took'} "
+        f"{duration(wall)} and is {step.verdict}-bound: {evidence}."
+    )
 
 
 def notes(step: StepSummary) -> Page:
@@ -59,7 +65,8 @@ def notes(step: StepSummary) -> Page:
     found = list(step.warnings)
     if step.kernel_times_missing:
         found.append(
-            "This GPU trace has no kernel times (CUPTI was missing, or the level was SOFTWARE_TRACE). GPU ops show only "
+            "This GPU trace has no kernel times (CUPTI was missing, "
+            "or the level was SOFTWARE_TRACE). GPU ops show only "
             "their launch, so the verdict may be wrong. Put libcupti on LD_LIBRARY_PATH and trace again."
         )
     if step.warm_up:
@@ -74,7 +81,8 @@ def notes(step: StepSummary) -> Page:
             else ""
         )
         found.append(
-            f"The flight recorder kept {title(step).lower()} (a typical one takes {duration(step.blame.typical_wall_us)}): "
+            f"The flight recorder kept {title(step).lower()} (a typical "
+            f"one takes {duration(step.blame.typical_wall_us)}): "
             f"{cause or 'the time was lost outside its ops'}."
         )
     if step.between_runs_us and step.untraced_us and step.between_runs_us > max(step.untraced_us / 2, 1000):
@@ -84,7 +92,10 @@ def notes(step: StepSummary) -> Page:
     page = warnings(found)
     if step.run_us and step.untraced_us and not step.warm_up and not step.blame:
         ratio = step.run_us / step.untraced_us
-        text = f"With tracing the run call took {duration(step.run_us)}, {ratio:.2f}x an untraced one ({duration(step.untraced_us)})."
+        text = (
+            f"With tracing the run call took {duration(step.run_us)}, "
+            f"{ratio:.2f}x an untraced one ({duration(step.untraced_us)})."
+        )
         page.append(Line(text, "note"))
     return page
 

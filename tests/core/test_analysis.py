@@ -44,10 +44,15 @@ def test_a_gpu_op_counts_once_with_its_launch_apart(tmp_path):
 
 
 def test_critical_path_scopes_and_phases(tmp_path):
-    step = step_of(tmp_path, [
-        (CPU, "conv/a", "Conv2D", 0, 100), (CPU, "short", "Relu", 100, 30, "conv/a"),
-        (CPU, "gradients/conv/a_grad/b", "Mul", 100, 200, "conv/a:1"), (CPU, "opt", "ApplyAdam", 300, 50, "^short", "gradients/conv/a_grad/b"),
-    ])  # fmt: skip
+    step = step_of(
+        tmp_path,
+        [
+            (CPU, "conv/a", "Conv2D", 0, 100),
+            (CPU, "short", "Relu", 100, 30, "conv/a"),
+            (CPU, "gradients/conv/a_grad/b", "Mul", 100, 200, "conv/a:1"),
+            (CPU, "opt", "ApplyAdam", 300, 50, "^short", "gradients/conv/a_grad/b"),
+        ],
+    )
     assert (step["critical_path"]["length_us"], [op["type"] for op in step["critical_path"]["ops"]]) == (
         350,
         ["Conv2D", "Mul", "ApplyAdam"],

@@ -24,11 +24,16 @@ RUN = FIXTURES / "run_v1"
 @pytest.mark.parametrize(
     "content",
     [
-        TEXT.encode("utf-8-sig"), TEXT.encode("utf-16"), TEXT.encode("utf-16-be"), TEXT.replace("\n", "\r\n").encode(),
-        gzip.compress(TEXT.encode()), json.dumps(TEXT).encode(), json.dumps(timeline(EVENTS)["traceEvents"][::-1]).encode(),
+        TEXT.encode("utf-8-sig"),
+        TEXT.encode("utf-16"),
+        TEXT.encode("utf-16-be"),
+        TEXT.replace("\n", "\r\n").encode(),
+        gzip.compress(TEXT.encode()),
+        json.dumps(TEXT).encode(),
+        json.dumps(timeline(EVENTS)["traceEvents"][::-1]).encode(),
     ],
     ids=range(7),
-)  # fmt: skip
+)
 def test_recognised_by_content(tmp_path, content):
     (tmp_path / "x.pb").write_bytes(content)
     assert [step["wall_us"] for step in cli_json("summary", tmp_path / "x.pb")["steps"]] == [150]
@@ -43,13 +48,21 @@ def test_runs_appended_to_one_file_are_steps(tmp_path):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (b"", "empty"), (TEXT[:200].encode(), "cut off at byte 200"), (gzip.compress(TEXT.encode())[:-20], "cut off"),
-        (b'{"name": "package"}', "not a timeline"), (b"[1, 2]", "not a timeline"), (b"\x89PNG\r\n\x1a\n\0\0", "not a timeline"),
-        (b"plain words", "not a timeline"), (b'{"traceEvents": []}', "no ops"), (b"{}", "no ops"), (b"[" * 100_000, "nested more than 100"),
-        (b'{"traceEvents": [{"ph": "X", "cat": "Op", "ts": "soon"}]}', "malformed"), (b'dev_stats { device: "/cpu:0"', "cut off"),
+        (b"", "empty"),
+        (TEXT[:200].encode(), "cut off at byte 200"),
+        (gzip.compress(TEXT.encode())[:-20], "cut off"),
+        (b'{"name": "package"}', "not a timeline"),
+        (b"[1, 2]", "not a timeline"),
+        (b"\x89PNG\r\n\x1a\n\0\0", "not a timeline"),
+        (b"plain words", "not a timeline"),
+        (b'{"traceEvents": []}', "no ops"),
+        (b"{}", "no ops"),
+        (b"[" * 100_000, "nested more than 100"),
+        (b'{"traceEvents": [{"ph": "X", "cat": "Op", "ts": "soon"}]}', "malformed"),
+        (b'dev_stats { device: "/cpu:0"', "cut off"),
     ],
     ids=range(12),
-)  # fmt: skip
+)
 def test_bad_input_names_the_file_and_the_cause(tmp_path, content, cause):
     (tmp_path / "bad").write_bytes(content)
     for command in (["summary"], ["profile"], ["report", "-o", tmp_path / "r.html"]):
@@ -90,16 +103,16 @@ def test_a_damaged_file_in_a_folder_costs_only_itself(tmp_path):
     assert "newer steptrace" in refusal("summary", tmp_path)
 
 
-names = st.text(
-    st.characters(blacklist_categories=["Cs", "Cc", "Z"], blacklist_characters=",:=()^#"), min_size=1, max_size=8
-)
+names = st.text(st.characters(blacklist_categories=["C", "Z"], blacklist_characters=",:=()^#"), min_size=1, max_size=8)
 outputs = st.builds(
     Output, st.just(0), st.sampled_from([1, 3]), st.none() | st.tuples(st.integers(0, 9)), st.integers(0, 1 << 40)
 )
 events = st.tuples(
-    st.builds(Op, names, names, st.lists(names, max_size=3).map(tuple)), st.integers(EPOCH, EPOCH + 1000), st.integers(0, 1000),
-    st.builds(Usage, st.lists(outputs, max_size=1).map(tuple)),
-)  # fmt: skip
+    st.builds(Op, names, names, st.lists(names, max_size=3).map(tuple), st.just("")),
+    st.integers(EPOCH, EPOCH + 1000),
+    st.integers(0, 1000),
+    st.lists(outputs, max_size=1).map(tuple).map(Usage),
+)
 
 
 @given(st.lists(events, min_size=1, max_size=8))

@@ -45,10 +45,15 @@ def test_a_tensor_lives_until_its_last_user_ends():
 
 @pytest.fixture
 def trace(tmp_path):
-    return write_timeline(tmp_path / "t.json", [
-        (CPU, "next", "IteratorGetNext", 0, 300), (CPU, "long/a", "Conv2D", 300, 1000, "next"),
-        (CPU, "short/b", "MatMul", 300, 400, "next"), (CPU, "join", "AddN", 1300, 100, "long/a", "short/b"),
-    ])  # fmt: skip
+    return write_timeline(
+        tmp_path / "t.json",
+        [
+            (CPU, "next", "IteratorGetNext", 0, 300),
+            (CPU, "long/a", "Conv2D", 300, 1000, "next"),
+            (CPU, "short/b", "MatMul", 300, 400, "next"),
+            (CPU, "join", "AddN", 1300, 100, "long/a", "short/b"),
+        ],
+    )
 
 
 @pytest.mark.parametrize(

@@ -41,10 +41,18 @@ def test_each_way_to_order_holds_in_the_trace(tmp_path, way):
 @pytest.mark.parametrize(
     ("edge", "reason"),
     [
-        ("b:a", "cycle a -> b -> a"), ("a:b", "already depends"), ("b:fed", "cycle"), ("other:fed", "placeholder"), ("other:loop/inside", "while loop"),
-        ("loop/inside:other", "while loop"), ("branch/inside:other", "cond"), ("other:folded", "folded"), ("measured:b", "only the shape"), ("a:nope", "unknown op"),
+        ("b:a", "cycle a -> b -> a"),
+        ("a:b", "already depends"),
+        ("b:fed", "cycle"),
+        ("other:fed", "placeholder"),
+        ("other:loop/inside", "while loop"),
+        ("loop/inside:other", "while loop"),
+        ("branch/inside:other", "cond"),
+        ("other:folded", "folded"),
+        ("measured:b", "only the shape"),
+        ("a:nope", "unknown op"),
     ],
-)  # fmt: skip
+)
 def test_edges_that_cannot_work_are_refused_with_the_reason(graph, edge, reason):
     was_on = tf.control_flow_v2_enabled()
     tf.disable_control_flow_v2()
@@ -92,7 +100,7 @@ def towers():
     outputs = []
     for number in range(4):
         weights = tf.get_variable(f"weights{number}", [200, 200], use_resource=bool(number % 2))
-        with tf.device("/job:local/task:1" if number == 0 else None):
+        with tf.device("/job:local/task:1" if number == 0 else ""):
             first = tf.matmul(tf.ones([200, 200]), weights, name=f"first{number}")
         outputs.append(
             tf.while_loop(

@@ -123,9 +123,16 @@ def test_the_shell_takes_tfprofs_syntax_and_outlives_mistakes(run, monkeypatch):
 
 @pytest.mark.parametrize(
     ("flag", "message"),
-    [("--show_name_regexes=(", "not a regex"), ("--select=parms", "'params'"), ("--order_by=size", "unknown order_by"), ("--step=9", "no step 9"),
-     ("--max_dept=1", "unrecognized"), ("--select=tensor_value", "needs a checkpoint"), ("--output=pprof", "outfile")],
-)  # fmt: skip
+    [
+        ("--show_name_regexes=(", "not a regex"),
+        ("--select=parms", "'params'"),
+        ("--order_by=size", "unknown order_by"),
+        ("--step=9", "no step 9"),
+        ("--max_dept=1", "unrecognized"),
+        ("--select=tensor_value", "needs a checkpoint"),
+        ("--output=pprof", "outfile"),
+    ],
+)
 def test_bad_options_are_errors(run, flag, message):
     assert message in refusal("profile", run, flag)
 

@@ -1,0 +1,1 @@
+"""Each benchmark runs steptrace and its peer interleaved in one run, and reports the ratio."""
