@@ -19,12 +19,15 @@ TFPROF = """
 import sys, tensorflow.compat.v1 as tf
 tf.train.import_meta_graph(sys.argv[1] + "/graph.meta")
 metadata = tf.RunMetadata.FromString(open(sys.argv[1] + "/run_metadata-2.pb", "rb").read())
-tf.profiler.profile(tf.get_default_graph(), metadata, cmd="op", options=tf.profiler.ProfileOptionBuilder.time_and_memory())
+options = tf.profiler.ProfileOptionBuilder.time_and_memory()
+tf.profiler.profile(tf.get_default_graph(), metadata, cmd="op", options=options)
 """
 
 
 def _compare(name: str, ours: Callable[[], Any], peer: Callable[[], Any], times_faster: int) -> None:
-    samples = measure.interleaved({"ours": functools.partial(measure.seconds, ours), "peer": functools.partial(measure.seconds, peer)}, 7)
+    samples = measure.interleaved(
+        {"ours": functools.partial(measure.seconds, ours), "peer": functools.partial(measure.seconds, peer)}, 7
+    )
     measure.ratio(name, samples["ours"], samples["peer"], 1 / times_faster)
 
 
@@ -58,7 +61,14 @@ def run(scratch: str) -> None:
         measure.ratio(f"memory to write a {name}", [_peak(pair[0])], [_peak(pair[1])], 1, 1e-6, "MB")
     path = folder / "step_stats-2.json"
     _compare("writing step stats", lambda: proto_json.dumps(stats), lambda: json_format.MessageToJson(stats), 4)
-    _compare("reading step stats", lambda: trace_file.open_file(str(path), one_run=True), lambda: json_format.Parse(path.read_text(), type(stats)()), 4)
+    _compare(
+        "reading step stats",
+        lambda: trace_file.open_file(str(path), one_run=True),
+        lambda: json_format.Parse(path.read_text(), type(stats)()),
+        4,
+    )
     commands = {"ours": ("-m", "steptrace", "summary", scratch), "peer": ("-c", TFPROF, scratch)}
-    samples = measure.interleaved({name: lambda each=each: measure.process(*each)[0] for name, each in commands.items()}, 5)
+    samples = measure.interleaved(
+        {name: lambda each=each: measure.process(*each)[0] for name, each in commands.items()}, 5
+    )
     measure.ratio("summary, whole process", samples["ours"], samples["peer"], 1 / 5)

@@ -41,14 +41,19 @@ def judge(name: str, figures: str, met: bool) -> None:
     missed.extend([] if met else [name])
 
 
-def ratio(name: str, ours: Sequence[float], peer: Sequence[float], most: float, scale: float = 1e3, unit: str = "ms") -> None:
+def ratio(
+    name: str, ours: Sequence[float], peer: Sequence[float], most: float, scale: float = 1e3, unit: str = "ms"
+) -> None:
     share = statistics.median(ours) / statistics.median(peer)
     figures = f"{spread(ours, scale, unit)} against {spread(peer, scale, unit)}: {share:.3f}, target {most:.3g}"
     judge(name, figures, share <= most and statistics.median(peer) > 0)
 
 
 def process(*arguments: Any) -> Tuple[float, int]:
-    """The seconds and peak bytes of one Python process. GNU time starts it, since a fork would inherit this one's peak."""
+    """The seconds and peak bytes of one Python process.
+
+    GNU time starts it, since a fork would inherit this one's peak.
+    """
     command = ["/usr/bin/time", "-f", "%M", sys.executable, *map(os.fspath, arguments)]
     started = time.perf_counter()
     done = subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, check=True)

@@ -24,11 +24,17 @@ def run(scratch: str) -> None:
     delay = runs[-1].summary().overall.wall_us.median / 4e6
 
     def slowed(batches: Any) -> Any:
-        wait = lambda images: tf.reshape(tf.py_func(lambda x: time.sleep(delay) or x, [images], tf.float32), images.shape)  # noqa: E731
+        wait = lambda images: tf.reshape(
+            tf.py_func(lambda x: time.sleep(delay) or x, [images], tf.float32), images.shape
+        )  # noqa: E731
         options = tf.data.Options()
         options.experimental_optimization.apply_default_optimizations = False
         return batches.map(lambda images, labels: (wait(images), labels)).with_options(options)
 
     diff = runs[-1].diff(_traced(f"{scratch}/slow", slowed))
     blamed = [change.name for change in diff.op_types]
-    measure.judge("diff on a planted 25%", f"{diff.step_time.change:+.0%}, blamed on {blamed}", diff.regressed and blamed[:1] == ["IteratorGetNext"])
+    measure.judge(
+        "diff on a planted 25%",
+        f"{diff.step_time.change:+.0%}, blamed on {blamed}",
+        diff.regressed and blamed[:1] == ["IteratorGetNext"],
+    )

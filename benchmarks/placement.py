@@ -15,13 +15,22 @@ from steptrace.planning import hardware, placer
 
 BUDGET_SECS = 30
 KINDS = {
-    "GPU": {"frequency": 745, "num_cores": 15, "memory_size": 12 << 30, "bandwidth": 288_000_000, "environment": {"architecture": "3.5"}},
+    "GPU": {
+        "frequency": 745,
+        "num_cores": 15,
+        "memory_size": 12 << 30,
+        "bandwidth": 288_000_000,
+        "environment": {"architecture": "3.5"},
+    },
     "CPU": {"frequency": 2400, "num_cores": 32},
 }
 
 
 def _grappler_ms(placed: Any, cluster: hardware.Cluster) -> float:
-    devices = [properties.NamedDevice(name=each.name, properties={"type": each.type, **KINDS[each.type]}) for each in cluster.devices]
+    devices = [
+        properties.NamedDevice(name=each.name, properties={"type": each.type, **KINDS[each.type]})
+        for each in cluster.devices
+    ]
     job = item.Item(protos.convert(placed, tf.MetaGraphDef), ignore_colocation=False, ignore_user_placement=False)
     return float(grappler.Cluster(devices=devices).MeasureCosts(job)[1] * 1e3)
 
@@ -34,12 +43,20 @@ def run(scratch: str) -> None:
             meta = tf.train.export_meta_graph()
         placed, result = placer.place(meta, cluster.with_links(hardware.FREE, hardware.FREE), BUDGET_SECS)
         judged = _grappler_ms(placed, cluster)
-        figures = f"{judged:.2f} ms by Grappler, {result.predicted_us / 1e3:.2f} predicted, bound {result.bound_us / 1e3:.2f}"
-        measure.judge(f"{mode}, free links", f"{figures}, one GPU {result.single_device_us / 1e3:.1f}, target {target_ms}", judged <= target_ms)
+        figures = (
+            f"{judged:.2f} ms by Grappler, {result.predicted_us / 1e3:.2f} predicted, bound {result.bound_us / 1e3:.2f}"
+        )
+        measure.judge(
+            f"{mode}, free links",
+            f"{figures}, one GPU {result.single_device_us / 1e3:.1f}, target {target_ms}",
+            judged <= target_ms,
+        )
         result = placer.place(meta, cluster, BUDGET_SECS)[1]
         measure.ratio(f"{mode}, 10 GB/s links, against HEFT", [result.predicted_us], [result.heft_us], 0.999, 1e-3)
     small = [dataclasses.replace(each, memory_bytes=1.2e9) for each in cluster.devices]
     result = placer.place(meta, dataclasses.replace(cluster, devices=small), BUDGET_SECS)[1]
     peak = max(result.peak_bytes.values())
-    figures = f"peak {peak / 1e9:.2f} GB, {result.predicted_us / 1e3:.1f} ms; fits one device: {result.single_device_fits}"
+    figures = (
+        f"peak {peak / 1e9:.2f} GB, {result.predicted_us / 1e3:.1f} ms; fits one device: {result.single_device_fits}"
+    )
     measure.judge("training on devices of 1.2 GB", figures, peak <= 1.2e9 and not result.single_device_fits)

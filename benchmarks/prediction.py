@@ -17,7 +17,9 @@ def _slow_input(batches: Any) -> Any:
         time.sleep(0.08)
         return images
 
-    return batches.map(lambda images, labels: (tf.reshape(tf.py_func(wait, [images], tf.float32), images.shape), labels))
+    return batches.map(
+        lambda images, labels: (tf.reshape(tf.py_func(wait, [images], tf.float32), images.shape), labels)
+    )
 
 
 def _judge(name: str, predicted: float, real: float, tolerance: float, more: str = "") -> None:
@@ -40,7 +42,9 @@ def run(scratch: str) -> None:
     }
     with contextlib.ExitStack() as stack:
         steps = {name: stack.enter_context(session) for name, session in sessions.items()}
-        samples = measure.interleaved({name: functools.partial(measure.seconds, step) for name, step in steps.items()}, 60)
+        samples = measure.interleaved(
+            {name: functools.partial(measure.seconds, step) for name, step in steps.items()}, 60
+        )
     real = {name: statistics.median(times) * 1e6 for name, times in samples.items()}
 
     def predict(name: str, **what_if: Any) -> Any:
@@ -48,8 +52,19 @@ def run(scratch: str) -> None:
 
     for name in ("mnist", "cifar10"):
         result = predict(name)
-        _judge(f"{name} step", result.predicted_us, real[name], 0.10, f" ({result.uncalibrated_us / real[name] - 1:+.1%} uncalibrated)")
+        _judge(
+            f"{name} step",
+            result.predicted_us,
+            real[name],
+            0.10,
+            f" ({result.uncalibrated_us / real[name] - 1:+.1%} uncalibrated)",
+        )
     free = predict("slow", free_input=True)
     _judge("saving from free input", free.baseline_us - free.predicted_us, real["slow input"] - real["mnist"], 0.15)
     narrow = predict("mnist", faster={"dense1": 8, "Adam/update_dense1": 8, "dropout": 8})
-    _judge("saving from a dense layer 1/8 as wide", narrow.baseline_us - narrow.predicted_us, real["mnist"] - real["narrow"], 0.15)
+    _judge(
+        "saving from a dense layer 1/8 as wide",
+        narrow.baseline_us - narrow.predicted_us,
+        real["mnist"] - real["narrow"],
+        0.15,
+    )

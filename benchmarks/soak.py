@@ -15,15 +15,22 @@ def _resident_bytes() -> int:
 
 
 def run(scratch: str) -> None:
-    hooks = [TraceHook(scratch, "every:100,slow", max_bytes=MAX_BYTES), CostModelHook(scratch, "every:250", keep_last=5)]
+    hooks = [
+        TraceHook(scratch, "every:100,slow", max_bytes=MAX_BYTES),
+        CostModelHook(scratch, "every:250", keep_last=5),
+    ]
     levels = []
     with tf.Graph().as_default():
-        step = tf.train.GradientDescentOptimizer(0.1).minimize(tf.square(tf.Variable(1.0)), tf.train.get_or_create_global_step())
+        step = tf.train.GradientDescentOptimizer(0.1).minimize(
+            tf.square(tf.Variable(1.0)), tf.train.get_or_create_global_step()
+        )
         with tf.train.MonitoredSession(hooks=hooks) as session:
             for _ in range(4):
                 for _ in range(STEPS // 4):
                     session.run(step)
                 levels.append(_resident_bytes() / 1e6)
     disk = sum(path.stat().st_size for path in pathlib.Path(scratch).iterdir())
-    figures = f"{', '.join(f'{level:.0f}' for level in levels)} MB resident at each quarter, {disk / 1e6:.2f} MB on disk"
+    figures = (
+        f"{', '.join(f'{level:.0f}' for level in levels)} MB resident at each quarter, {disk / 1e6:.2f} MB on disk"
+    )
     measure.judge("soak of 200,000 steps", figures, levels[-1] - levels[1] < 10 and disk < 1.5 * MAX_BYTES)

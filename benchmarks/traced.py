@@ -14,7 +14,10 @@ STEPS, EVERY = 41, 10
 
 
 def _train(graph: Any, step: Any, make_hooks: Callable[[], List[Any]], losses: List[float]) -> float:
-    """Returns the run's wall time, flush included. Adds to `losses` the time that traced steps spent outside TensorFlow."""
+    """Returns the run's wall time, flush included.
+
+    Adds to `losses` the time that traced steps spent outside TensorFlow.
+    """
     inside, execute = [0.0], tf.Session._do_call
 
     def timed(session: Any, *arguments: Any) -> Any:
@@ -50,7 +53,9 @@ def run(scratch: str) -> None:
         "all formats": lambda: [TraceHook(tempfile.mkdtemp(dir=scratch), f"every:{EVERY}")],
     }
     losses: Dict[str, List[float]] = {name: [] for name in hooks}
-    walls = measure.interleaved({name: functools.partial(_train, graph, step, make, losses[name]) for name, make in hooks.items()}, 5)
+    walls = measure.interleaved(
+        {name: functools.partial(_train, graph, step, make, losses[name]) for name, make in hooks.items()}, 5
+    )
     lost = {name: measure.beyond(losses[name], losses["none"]) for name in hooks}
     measure.ratio("training thread, per traced step, ProfilerHook", lost["timelines"], lost["peer"], 1 / 10)
     measure.ratio("training thread, per traced step, TraceHook", lost["all formats"], lost["peer"], 1 / 10)

@@ -14,7 +14,9 @@ MODELS = {"mnist": mnist.MODEL, "cifar10": cifar10.MODEL}
 
 
 @contextlib.contextmanager
-def training(name: str, hooks: List[Any], *bindings: str, change: Optional[Callable[[Any], Any]] = None) -> Iterator[Callable[[], Any]]:
+def training(
+    name: str, hooks: List[Any], *bindings: str, change: Optional[Callable[[Any], Any]] = None
+) -> Iterator[Callable[[], Any]]:
     """Yields a function that runs one step. `change` may alter each batch of images."""
     model = MODELS[name]
     gin.clear_config()

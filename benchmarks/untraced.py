@@ -18,7 +18,11 @@ def run(scratch: str) -> None:
         "three empty": lambda: [tf.train.SessionRunHook() for _ in range(3)],
         "peer": lambda: [tf.train.ProfilerHook(FAR, output_dir=f"{scratch}/peer")],
         "one": lambda: [TraceHook(f"{scratch}/one", [FAR])],
-        "three": lambda: [TraceHook(scratch, [FAR]), CostModelHook(scratch, [FAR]), ProfilerHook(FAR, output_dir=scratch)],
+        "three": lambda: [
+            TraceHook(scratch, [FAR]),
+            CostModelHook(scratch, [FAR]),
+            ProfilerHook(FAR, output_dir=scratch),
+        ],
     }
 
     def per_step(session: Any, step: Any) -> float:
@@ -34,4 +38,6 @@ def run(scratch: str) -> None:
         samples = measure.interleaved(contenders, 150)
     peer = measure.beyond(samples["peer"], samples["empty"])
     measure.ratio("untraced step, one hook", measure.beyond(samples["one"], samples["empty"]), peer, 1 / 5, 1e6, "us")
-    measure.ratio("untraced step, three hooks", measure.beyond(samples["three"], samples["three empty"]), peer, 1 / 2, 1e6, "us")
+    measure.ratio(
+        "untraced step, three hooks", measure.beyond(samples["three"], samples["three empty"]), peer, 1 / 2, 1e6, "us"
+    )

@@ -1,6 +1,7 @@
 """What the three hooks share: they differ only in the `Request` that they make."""
 
 import weakref
+from time import perf_counter
 from typing import Any
 
 from steptrace.hooks import destination
@@ -36,21 +37,25 @@ class CaptureHook(tf.train.SessionRunHook):
         subscription = self._subscriptions.get(session.graph)
         if subscription is None or subscription.in_use:
             subscription = self._subscribe(session.graph, destination.find(session.graph))
-        link = vars(session).get(LINK) or Link(session, subscription.destination)
+        link = vars(session).get(LINK) or Link(session, subscription.destination, lead=self)
         link.tracer.subscribe(subscription)
         link.tracer.mark_start()
 
     def before_run(self, run_context: Any) -> Any:
-        shared = run_context.__dict__  # One context passes through all hooks; the first of ours acts for the rest.
-        if LINK in shared:
+        link = run_context.session.__dict__.get(LINK)
+        if link is None or link.lead is not self:
             return None
-        link = shared[LINK] = run_context.session.__dict__.get(LINK)
-        return link and link.before_run(run_context.original_args.fetches)
+        fetches, coasting = run_context.original_args.fetches, link.coasting
+        like_the_last = fetches is coasting.fetch or link.tracer.roles.known(fetches) is coasting.role
+        if like_the_last and coasting.runs > 0 and perf_counter() < coasting.until:
+            coasting.runs -= 1
+            return None
+        run_context.__dict__[LINK] = link
+        return link.before_run(fetches)
 
     def after_run(self, run_context: Any, run_values: Any) -> None:
-        link = run_context.__dict__.pop(LINK, None)
-        if link:
-            link.after_run(run_values.run_metadata)
+        if LINK in run_context.__dict__:
+            run_context.__dict__.pop(LINK).after_run(run_values.run_metadata)
 
     def end(self, session: Any) -> None:
         link = vars(session).get(LINK)

@@ -19,26 +19,27 @@ LINK = "_steptrace_link"
 
 
 class _Pending(NamedTuple):
-    run: Run
+    run: Optional[Run]  # None: not a step.
     callers_options: Any = None
     original_options: Any = None
 
 
 class Link:
-    def __init__(self, session: Any, destination: Destination) -> None:
+    def __init__(self, session: Any, destination: Destination, lead: Any) -> None:
+        self.lead = lead  # The first hook acts for all.
         self.tracer = Tracer(session, destination)
+        self.coasting = self.tracer.coasting
         self._session = weakref.ref(session)
         self._pending: Dict[int, _Pending] = {}
         self._replaced = {name: vars(session).get(name) for name in ("run", "close")}
+        self._replaced_run = self._replaced["run"]
         vars(session).update({LINK: self, "run": self._run, "close": self._close})
 
     def before_run(self, fetches: Any) -> Any:
         if self._pending:
             self._abandon(None)  # Another hook raised between the last `before_run` and `after_run`.
         run = self.tracer.before(fetches)
-        if run is None:
-            return None
-        if run.options is None:
+        if run is None or run.options is None:
             self._pending[threading.get_ident()] = _Pending(run)
             return None
         options = _callers_options()
@@ -77,25 +78,32 @@ class Link:
         elif run is not None:
             self.tracer.failed(run, error)
 
-    def _original(self, name: str) -> Any:
-        session = self._session()
-        return self._replaced[name] or getattr(type(session), name).__get__(session)
-
-    def _run(self, fetches: Any, *args: Any, **kwargs: Any) -> Any:
-        pending = self._pending.get(threading.get_ident())
-        if pending is None or type(fetches) is not dict or "caller" not in fetches:  # Some hook's own run.
-            return self._original("run")(fetches, *args, **kwargs)
-        pending.run.started = perf_counter()
+    def _run(self, fetches: Any, feed_dict: Any = None, options: Any = None, run_metadata: Any = None) -> Any:
+        if self._replaced_run is not None:
+            execute = self._replaced_run
+        else:
+            session: Any = self._session()
+            execute = type(session).run.__get__(session)
+        if type(fetches) is not dict or "caller" not in fetches:  # Some hook's own run.
+            return execute(fetches, feed_dict, options, run_metadata)
+        started = perf_counter()
         try:
-            results = self._original("run")(fetches, *args, **kwargs)
+            results = execute(fetches, feed_dict, options, run_metadata)
         except BaseException as error:
+            if threading.get_ident() not in self._pending:
+                self.tracer.failed(None, error)
             self._abandon(error)
             raise
-        pending.run.ended = perf_counter()
+        pending = self._pending.get(threading.get_ident()) if self._pending else None
+        if pending is None:
+            self.coasting.times.append((started, perf_counter()))
+        elif pending.run is not None:
+            pending.run.started, pending.run.ended = started, perf_counter()
         return results
 
     def _close(self) -> None:
-        close = self._original("close")
+        session: Any = self._session()
+        close = self._replaced["close"] or type(session).close.__get__(session)
         try:
             self.finish("stopped")
         finally:

@@ -224,7 +224,7 @@ class RunFolder:
             self._shelf.write(layout.STEP_TIMES, self._times.dumps())
 
     def _store_graph(self, graph: Any) -> None:
-        """Once; and again when a plain loop's graph has doubled or first grows, so that the new ops' lines are known."""
+        """Once; and again when a graph first grows or has doubled, so that the new ops' lines are known."""
         if self._stored_graph is not graph or graph.version >= self._store_again_at:
             self._store_again_at = 2 * graph.version if self._stored_graph is graph else graph.version + 1
             grown, self._stored_graph = self._stored_graph is graph, graph

@@ -2,7 +2,7 @@
 
 import collections
 import math
-from typing import Callable, Deque, NamedTuple, Optional
+from typing import Callable, Deque, NamedTuple, Optional, Tuple
 
 from steptrace.hooks.step_roles import Role
 
@@ -47,17 +47,25 @@ class StepCounter:
         """Something moved the counter by an unknown amount."""
         self._reads_owed, self._runs = 2, 0
 
-    def count(self, role: Role) -> None:
-        self._runs += 1
-        self.value += role.stride or 1
+    def count(self, role: Role, runs: int = 1) -> None:
+        self._runs += runs
+        self.value += runs * (role.stride or 1)
+
+    def headroom(self, target: float, role: Role) -> Tuple[float, float]:
+        """For how many more runs, and until when, the target is surely not near."""
+        if self._reads_owed:
+            return 0, -math.inf
+        margin, near_steps, unread_secs = self._caution
+        per_run = max(self._per_run, role.stride or 0)
+        steps = (target - near_steps - self._last_read) / margin - per_run
+        moved = max(self.value - self._last_read, self._runs * self._per_run)
+        return (steps - moved) / per_run, self._read_at + min(
+            unread_secs, steps / self._per_sec if self._per_sec else math.inf
+        )
 
     def near(self, target: float, role: Role, now: float) -> bool:
-        margin, near_steps, unread_secs = self._caution
-        waited = now - self._read_at
-        if self._reads_owed or waited > unread_secs:
-            return True
-        moved = max(self.value - self._last_read, self._runs * self._per_run, waited * self._per_sec)
-        return self._last_read + margin * (moved + (role.stride or self._per_run)) + near_steps >= target
+        runs, until = self.headroom(target, role)
+        return runs <= 0 or now > until
 
     def read(self, now: float) -> int:
         value = self._read()

@@ -60,13 +60,17 @@ class StepRoles:
             mask = self._mask(fetches)
         return self._roles.get(mask) or self._combine(mask)
 
+    def known(self, fetches: Any) -> Optional[Role]:
+        """Like `of`, from what has been learnt already, so that it needs no lock."""
+        return self._roles.get(self._mask(fetches))
+
     def _mask(self, fetches: Any) -> int:
         mask = self._masks.get(id(fetches))
         if mask is not None:
             return mask
         if isinstance(fetches, str):
             return self._masks.get(fetches, _UNSEEN)
-        parts = _parts(fetches)
+        parts = parts_of(fetches)
         if parts is None:
             return _UNSEEN
         mask = 0
@@ -127,7 +131,7 @@ class StepRoles:
 _UNSEEN, _WORK, _FIRST_EFFECT = 1, 2, 4
 
 
-def _parts(fetches: Any) -> Optional[Iterable[Any]]:
+def parts_of(fetches: Any) -> Optional[Iterable[Any]]:
     if isinstance(fetches, (list, tuple)):
         return fetches
     if hasattr(fetches, "keys"):
@@ -137,7 +141,7 @@ def _parts(fetches: Any) -> Optional[Iterable[Any]]:
 
 
 def _leaves(fetches: Any) -> Iterator[Any]:
-    parts = _parts(fetches)
+    parts = parts_of(fetches)
     if parts is None:
         yield fetches
     for part in parts or ():

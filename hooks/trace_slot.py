@@ -27,5 +27,5 @@ def take(run: Any, level: int) -> int:
 
 def give_back(run: Any) -> None:
     global _holder
-    if _holder and _holder() is run:
+    if _holder and run is not None and _holder() is run:
         _holder = None

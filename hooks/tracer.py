@@ -18,7 +18,7 @@ from steptrace.hooks.compat import tf
 from steptrace.hooks.destination import TRAIN, Destination
 from steptrace.hooks.run_folder import RunFolder, StepTime
 from steptrace.hooks.step_counter import StepCounter
-from steptrace.hooks.step_roles import Role, StepRoles
+from steptrace.hooks.step_roles import Role, StepRoles, parts_of
 from steptrace.hooks.subscription import Subscription
 from steptrace.hooks.writer import writer
 from steptrace.schedule import NEVER
@@ -27,6 +27,7 @@ from steptrace.triggers import AfterSlowStep, Trigger
 
 _log = logging.getLogger("steptrace")
 _SAVE_TIMES_SECS = 10.0
+_RECENT = 20
 _unfinished: Set["Tracer"] = set()
 
 
@@ -52,6 +53,19 @@ class Run:
         self.role, self.started = role, started
 
 
+class Coasting:
+    """Leave to run steps like the last one without asking.
+
+    This is all that an untraced step far from a target costs.
+    """
+
+    def __init__(self) -> None:
+        self.runs, self.until = 0.0, 0.0
+        self.role: Optional[Role] = None
+        self.fetch: Any = self  # The last fetch, if it was a single op or tensor.
+        self.times: List[Tuple[float, float]] = []  # The start and end of each such step, for the tracer to collect.
+
+
 class Tracer:
     """All steptrace hooks of a session share one, so that they agree on the step and trace it once.
 
@@ -62,19 +76,20 @@ class Tracer:
         self._session = weakref.ref(session)  # A session that its program drops must still free its memory.
         self._graph, self._config = session.graph, getattr(session, "_config", None)
         self._destination = destination
-        self._roles = roles or StepRoles(self._graph, destination.stage == TRAIN, skip_housekeeping=False)
+        self.roles = roles or StepRoles(self._graph, destination.stage == TRAIN, skip_housekeeping=False)
         self._counter = StepCounter(self._read_global_step, shared=bool(getattr(session, "sess_str", "")))
         self._lock = threading.RLock()
         self._pid, self._id = os.getpid(), uuid.uuid4().hex[:8]
         self._subscriptions: List[Subscription] = []
         self._triggers: List[Trigger] = []
         self._target = NEVER
+        self.coasting = Coasting()
         self._steps = self._running = 0
         self._started = self.finished = False
         self._last_end = self._times_saved = perf_counter()
         self._times: List[StepTime] = []
-        self._recent_runs: Deque[float] = collections.deque(maxlen=20)
-        self._recent_gaps: Deque[float] = collections.deque(maxlen=20)
+        self._recent_runs: Deque[float] = collections.deque(maxlen=_RECENT)
+        self._recent_gaps: Deque[float] = collections.deque(maxlen=_RECENT)
         self._last_error: Optional[Tuple[str, bool]] = None
         self._finalizer = weakref.finalize(session, self.finish, "stopped", wait=False)
         self._finalizer.atexit = False  # `_finish_all` also waits for the writer.
@@ -82,6 +97,7 @@ class Tracer:
 
     def subscribe(self, subscription: Subscription) -> None:
         subscription.open(perf_counter())
+        self._collect_coasted()
         self._subscriptions.append(subscription)
         self._triggers += subscription.triggers
         if self._started:
@@ -94,7 +110,7 @@ class Tracer:
         """In a cluster, steps that others take between now and this session's first run are jumps, not history."""
         if self._counter.shared and not self._started:
             try:
-                self._roles.of("")
+                self.roles.of("")
                 self._start(self._counter.read(perf_counter()))
                 self._counter.forget()
             except tf.errors.OpError:
@@ -106,12 +122,15 @@ class Tracer:
             return None
         try:
             with self._lock:
-                role = self._roles.of(fetches)
+                self._collect_coasted()
+                role = self.roles.of(fetches)
                 if not role.is_step:
                     if role.resets:
                         self._counter.forget()
                     return None
                 run = Run(role, perf_counter())
+                if role is not self.coasting.role or fetches is not self.coasting.fetch:
+                    self.coasting.role, self.coasting.fetch = role, fetches if parts_of(fetches) is None else self
                 if self._running or not role.regular:
                     self._counter.share()
                 if self._counter.near(self._target, role, run.started) or self._triggers:
@@ -147,13 +166,18 @@ class Tracer:
                 self._last_end = now
                 if now - self._times_saved > _SAVE_TIMES_SECS:
                     self._save_times(now)
+                if not (self._triggers or self._running):
+                    self.coasting.runs, until = self._counter.headroom(self._target, run.role)
+                    self.coasting.until = min(until, self._times_saved + _SAVE_TIMES_SECS)
         except Exception as error:
             self._survive(error)
 
-    def failed(self, run: Run, error: Optional[BaseException]) -> None:
+    def failed(self, run: Optional[Run], error: Optional[BaseException]) -> None:
+        """`run` is None for a step that was coasting."""
         trace_slot.give_back(run)
         with self._lock:
-            self._running -= 1
+            self._collect_coasted()
+            self._running -= run is not None
             self._counter.forget()  # The increment may have happened all the same.
         if error is None or self.finished:
             return
@@ -172,6 +196,7 @@ class Tracer:
         self.finished = True
         self._finalizer.detach()
         _unfinished.discard(self)
+        self._collect_coasted()
         why = f"the run ended at step {self._counter.value}" if self._steps else "no run of the session was a step"
         if self._last_error:
             name, recovering = self._last_error
@@ -191,11 +216,28 @@ class Tracer:
         if wait:
             writer.flush()
 
+    def _collect_coasted(self) -> None:
+        coasting = self.coasting
+        coasting.runs = 0
+        times = coasting.times[:]
+        del coasting.times[: len(times)]
+        if times and coasting.role:
+            first, stride = self._counter.value, coasting.role.stride or 1
+            ends = [self._last_end, *(end for _, end in times)]
+            self._times += [
+                (first + (n + 1) * stride, end - start, max(start - ends[n], 0)) for n, (start, end) in enumerate(times)
+            ]
+            for _, run_secs, gap_secs in self._times[-min(len(times), _RECENT) :]:
+                self._recent_runs.append(run_secs)
+                self._recent_gaps.append(gap_secs)
+            self._counter.count(coasting.role, len(times))
+            self._steps, self._last_end, self._last_error = self._steps + len(times), ends[-1], None
+
     def _folders(self) -> List[RunFolder]:
         return list({id(each.folder): each.folder for each in self._subscriptions}.values())
 
     def _read_global_step(self) -> Optional[int]:
-        variable, session = self._roles.global_step, self._session()
+        variable, session = self.roles.global_step, self._session()
         # Through the class, to pass by the wrapper that leads back here.
         return None if variable is None or session is None else int(type(session).run(session, variable))
 

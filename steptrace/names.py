@@ -104,4 +104,6 @@ def split_tensor(name: str) -> Tuple[str, int]:
 
 def before_partitioning(node: str) -> str:
     """The producer behind a send or receive node, which TensorFlow names "producer/_12" or "producer_S12"."""
-    return re.sub(r"(/_\d+|_[SG]\d+)+$", "", node)
+    while node.rstrip("0123456789").endswith(("/_", "_S", "_G")) and node[-1].isdigit():
+        node = node.rstrip("0123456789")[:-2]
+    return node

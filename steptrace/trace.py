@@ -4,6 +4,7 @@ Events are columns of numbers that point into tables of distinct rows, ops and m
 take tens of megabytes. A trace holds everything recorded, repeats included; `executions` counts each op once.
 """
 
+import itertools
 from array import array
 from dataclasses import dataclass, replace
 from typing import Dict, Generic, Iterable, Iterator, List, NamedTuple, Optional, Tuple, TypeVar
@@ -77,6 +78,12 @@ class Table(Generic[Item]):
             self.values.append(value)
         return number
 
+    def numbers(self, values: Iterable[Item]) -> List[int]:
+        known = self._numbers
+        numbers = [known.setdefault(value, len(known)) for value in values]
+        self.values += itertools.islice(known, len(self.values), None)
+        return numbers
+
 
 class Allocations:
     """Allocation records: bytes taken (positive) or given back, and the event that owns them (-1 if unknown)."""
@@ -129,6 +136,15 @@ class Trace:
         self.op_ids.append(self.ops.number(op))
         self.usage_ids.append(0 if usage is NO_USAGE else self.usages.number(usage))
         return len(self.starts) - 1
+
+    def extend(self, row: str, ops: Iterable[Op], starts_us: List[float], durations_us: List[float]) -> None:
+        """Appends many events of one row, several times faster than `add`."""
+        if starts_us:
+            self.starts.extend(array("d", starts_us))
+            self.durations.extend(array("d", durations_us))
+            self.op_ids.extend(self.ops.numbers(ops))
+            self.row_ids.extend(array("i", [self.rows.number(row)]) * len(starts_us))
+            self.usage_ids.extend(array("i", [0]) * len(starts_us))
 
     def __len__(self) -> int:
         return len(self.starts)

@@ -5,7 +5,7 @@ from typing import Any, Dict, Tuple
 from steptrace import names
 from steptrace.formats import labels, protos
 from steptrace.formats.protos import Message
-from steptrace.trace import NO_USAGE, Output, Trace, Usage
+from steptrace.trace import Output, Trace, Usage
 
 
 def to_trace(step_stats: Message, outputs: bool = True, allocations: bool = True) -> Trace:
@@ -13,19 +13,22 @@ def to_trace(step_stats: Message, outputs: bool = True, allocations: bool = True
     trace = Trace()
     shapes: Dict[bytes, Any] = {}
     for device in step_stats.dev_stats:
-        row = device.device
-        on_executor = names.row_kind(row) == names.EXECUTOR
-        for node in device.node_stats:
-            if on_executor:
-                op = labels.executor_op(node.node_name, node.timeline_label)
-            else:
-                op = labels.parse_op(row, node.node_name, node.timeline_label)
-            usage = _usage(node, shapes) if outputs and on_executor else NO_USAGE
-            event = trace.add(row, op, node.all_start_micros, node.all_end_rel_micros, usage)
-            if allocations and on_executor:
-                for memory in node.memory:
-                    for record in memory.allocation_records:
-                        trace.allocations.add(memory.allocator_name, record.alloc_micros, record.alloc_bytes, event)
+        row, nodes, first = device.device, list(device.node_stats), len(trace)
+        kind = names.row_kind(row)
+        if kind == names.EXECUTOR:
+            ops = [labels.executor_op(node.node_name, node.timeline_label) for node in nodes]
+        elif kind == names.HOST:
+            ops = [labels.host_op(node.node_name) for node in nodes]
+        else:
+            ops = [labels.parse_op(row, node.node_name, node.timeline_label) for node in nodes]
+        trace.extend(row, ops, [node.all_start_micros for node in nodes], [node.all_end_rel_micros for node in nodes])
+        for event, node in enumerate(nodes if kind == names.EXECUTOR and (outputs or allocations) else (), first):
+            if outputs:
+                trace.usage_ids[event] = trace.usages.number(_usage(node, shapes))
+            for memory in node.memory if allocations else ():
+                allocator = memory.allocator_name
+                for record in memory.allocation_records:
+                    trace.allocations.add(allocator, record.alloc_micros, record.alloc_bytes, event)
     return trace
 
 

@@ -1,16 +1,18 @@
 """Writes traces in Chrome's trace format, for Perfetto and chrome://tracing."""
 
 import dataclasses
-import heapq
 import json
 from json.encoder import encode_basestring_ascii as quote  # type: ignore[attr-defined]
-from typing import Dict, Iterator, List, Sequence, Tuple
+from typing import Any, Dict, Iterator, List, Optional, Sequence, Tuple
+
+import numpy as np
 
 from steptrace import names
-from steptrace.trace import Op, Trace
+from steptrace.trace import Trace
 
 ROW_SUFFIX = " Compute"  # As TensorFlow's timeline names its rows; other tools look for it.
 _BATCH = 2000
+_MOST_LANES = 1000  # Of one row. Beyond them events overlap, so that finding a lane stays cheap.
 
 
 def chunks(traces: Sequence[Trace], dataflow: bool = True, memory: bool = False) -> Iterator[str]:
@@ -25,21 +27,6 @@ def chunks(traces: Sequence[Trace], dataflow: bool = True, memory: bool = False)
             yield separator + ",\n".join(batch)
             batch, separator = [], ",\n"
     yield (separator if batch else "") + ",\n".join(batch) + "\n]}\n"
-
-
-def assign_lanes(trace: Trace, order: Sequence[int]) -> List[int]:
-    """For each event, the lowest lane of its row that is free at its start. `order` sorts events by start."""
-    lanes = [0] * len(trace)
-    busy: List[List[Tuple[float, int]]] = [[] for _ in trace.rows.values]
-    free: List[List[int]] = [[] for _ in trace.rows.values]
-    starts, durations, row_ids = trace.starts, trace.durations, trace.row_ids
-    for event in order:
-        start, running, idle = starts[event], busy[row_ids[event]], free[row_ids[event]]
-        while running and running[0][0] <= start:
-            heapq.heappush(idle, heapq.heappop(running)[1])
-        lanes[event] = lane = heapq.heappop(idle) if idle else len(running)
-        heapq.heappush(running, (start + durations[event], lane))
-    return lanes
 
 
 class _Events:
@@ -63,51 +50,64 @@ class _Events:
                 yield from _counters(trace, self._pids[task, "Allocators"], tag)
 
     def _ops(self, trace: Trace, pids: List[int], tag: str, dataflow: bool) -> Iterator[str]:
-        starts, durations, ops = trace.starts, trace.durations, trace.ops.values
-        order = sorted(range(len(trace)), key=starts.__getitem__)
-        lanes = assign_lanes(trace, order)
-        executor = [dataflow and names.row_kind(row) == names.EXECUTOR for row in trace.rows.values]
-        produced: Dict[str, Tuple[int, int, float]] = {}
-        for event in order:
-            op, row, lane, start = ops[trace.op_ids[event]], trace.row_ids[event], lanes[event], starts[event]
-            pid = pids[row]
-            yield '{"ph":"X","cat":"Op","name":%s,"pid":%d,"tid":%d,"ts":%s,"dur":%s,"args":{%s}%s}' % (
-                quote(op.type), pid, lane, _number(start), _number(durations[event]), _arguments(op), tag,
-            )  # fmt: skip
-            if not executor[row]:
-                continue
-            for tensor in op.inputs:
-                source = produced.get(tensor)
-                if source is None:
-                    node = names.split_tensor(tensor)[0]
-                    source = produced.get(node) or produced.get(names.before_partitioning(node))
-                if source and (source[0] != pid or source[1] != lane):
+        """This loop is most of the cost of a timeline, so it calls nothing that it can do in line."""
+        starts, durations, ops = _numbers(trace.starts), _numbers(trace.durations), trace.ops.values
+        events = sorted(zip(starts, range(len(trace)), durations, trace.row_ids, trace.op_ids))
+        arrows = [dataflow and names.row_kind(row) == names.EXECUTOR for row in trace.rows.values]
+        lane_ends: List[List[float]] = [[] for _ in pids]
+        produced: Dict[str, Tuple[str, float]] = {}
+        for start, _, duration, row, op_id in events:
+            ends, lane = lane_ends[row], 0
+            for end in ends:
+                if end <= start:
+                    ends[lane] = start + duration
+                    break
+                lane += 1
+            else:
+                lane = min(lane, _MOST_LANES)
+                ends[lane:] = [start + duration]
+            name, op_type, inputs, detail = ops[op_id]
+            place, op_type, more, number = f'"pid":{pids[row]},"tid":{lane}', quote(op_type), "", 0
+            for tensor in inputs:
+                quoted = quote(tensor)
+                more += f',"input{number}":{quoted}'
+                number += 1
+                source = arrows[row] and (produced.get(tensor) or _producer(produced, tensor))
+                if source and source[0] != place:
                     self._flows += 1
-                    flow = '"cat":"DataFlow","name":%s,"id":%d' % (quote(tensor), self._flows)
-                    yield '{"ph":"s",%s,"pid":%d,"tid":%d,"ts":%s}' % (flow, source[0], source[1], _number(source[2]))
-                    yield '{"ph":"t",%s,"pid":%d,"tid":%d,"ts":%s}' % (flow, pid, lane, _number(start))
-            # An arrow must leave from inside the producer's slice, or viewers drop it.
-            produced[op.name] = (pid, lane, max(start, start + durations[event] - 1))
+                    flow = f'"cat":"DataFlow","name":{quoted},"id":{self._flows}'
+                    yield f'{{"ph":"s",{flow},{source[0]},"ts":{source[1]}}},\n{{"ph":"t",{flow},{place},"ts":{start}}}'
+            if detail:
+                more += f',"detail":{quote(detail)}'
+            yield (
+                f'{{"ph":"X","cat":"Op","name":{op_type},{place},"ts":{start},"dur":{duration},'
+                f'"args":{{"name":{quote(name)},"op":{op_type}{more}}}{tag}}}'
+            )
+            if arrows[row]:
+                # An arrow must leave from inside the producer's slice, or viewers drop it.
+                produced[name] = (place, start + duration - 1 if duration > 1 else start)
 
 
-def _number(value: float) -> object:
-    return int(value) if value.is_integer() else value
+def _producer(produced: Dict[str, Tuple[str, float]], tensor: str) -> Optional[Tuple[str, float]]:
+    node = tensor[1:] if tensor[:1] == "^" else tensor.partition(":")[0]
+    return produced.get(node) or produced.get(names.before_partitioning(node))
 
 
-def _arguments(op: Op) -> str:
-    text = f'"name":{quote(op.name)},"op":{quote(op.type)}'
-    for number, tensor in enumerate(op.inputs):
-        text += f',"input{number}":{quote(tensor)}'
-    return f'{text},"detail":{quote(op.detail)}' if op.detail else text
+def _numbers(values: Any) -> Sequence[float]:
+    """As ints where all are whole, which print shorter and faster."""
+    exact = np.frombuffer(values, dtype=float) if values else np.zeros(0)
+    whole = exact.astype(np.int64)
+    return list((whole if (whole == exact).all() else exact).tolist())
 
 
 def _counters(trace: Trace, pid: int, tag: str) -> Iterator[str]:
     records = trace.allocations
     allocators = [quote(name) for name in records.allocators.values]
     in_use = [0] * len(allocators)
-    for record in sorted(range(len(records)), key=records.times.__getitem__):
-        allocator = records.allocator_ids[record]
-        in_use[allocator] += records.sizes[record]
-        yield '{"ph":"C","cat":"Memory","name":%s,"pid":%d,"tid":0,"ts":%s,"args":{%s:%d}%s}' % (
-            allocators[allocator], pid, _number(records.times[record]), allocators[allocator], in_use[allocator], tag,
-        )  # fmt: skip
+    for time, _, allocator, size in sorted(
+        zip(_numbers(records.times), range(len(records)), records.allocator_ids, records.sizes)
+    ):
+        in_use[allocator] += size
+        name = allocators[allocator]
+        level = f'"args":{{{name}:{in_use[allocator]}}}'
+        yield f'{{"ph":"C","cat":"Memory","name":{name},"pid":{pid},"tid":0,"ts":{time},{level}{tag}}}'

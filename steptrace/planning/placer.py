@@ -74,9 +74,17 @@ def place(
     _assign(graph, groups, cluster, {group: best.plan[number] for group, number in numbers.items()})
     counts = collections.Counter(cluster.devices[device].name for device in placement)
     return graph.meta, Placed(
-        best.makespan, single.makespan, not single.excess_bytes, round_robin.makespan, heft.makespan, bound,
-        dict(sorted(counts.items())), {device.name: peak for device, peak in peaks.items() if peak}, search.tried, workload.warnings,
-    )  # fmt: skip
+        best.makespan,
+        single.makespan,
+        not single.excess_bytes,
+        round_robin.makespan,
+        heft.makespan,
+        bound,
+        dict(sorted(counts.items())),
+        {device.name: peak for device, peak in peaks.items() if peak},
+        search.tried,
+        workload.warnings,
+    )
 
 
 def _check_total_memory(problem: Problem) -> None:

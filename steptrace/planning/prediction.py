@@ -89,10 +89,15 @@ def predict(
     peaks = simulator.peaks(placement, schedule)
     full = [device.name for device, peak in zip(cluster.devices, peaks) if peak > device.memory_bytes]
     prediction = Prediction(
-        schedule.makespan, baseline, uncalibrated, untraced, "measured" if what_if.cluster is None else "estimated",
-        [step.facts.step for step in steps], {device.name: peak for device, peak in zip(cluster.devices, peaks) if peak},
+        schedule.makespan,
+        baseline,
+        uncalibrated,
+        untraced,
+        "measured" if what_if.cluster is None else "estimated",
+        [step.facts.step for step in steps],
+        {device.name: peak for device, peak in zip(cluster.devices, peaks) if peak},
         [*recording.warnings, *workload.warnings, *(f"{name} would run out of memory." for name in full)],
-    )  # fmt: skip
+    )
     return prediction, simulator.trace(placement, schedule)
 
 
