@@ -28,6 +28,7 @@ from steptrace.triggers import AfterSlowStep, Trigger
 _log = logging.getLogger("steptrace")
 _SAVE_TIMES_SECS = 10.0
 _RECENT = 20
+_LONG_GAP_SECS = 0.2
 _unfinished: Set["Tracer"] = set()
 
 
@@ -47,7 +48,7 @@ class Run:
     options: Any = None
     step_before: Optional[int] = None
     wanted: List[Tuple[Subscription, bool, List[Trigger]]] = []  # Who asked: by schedule, and by which triggers.
-    ended = 0.0
+    ended = deciding_secs = 0.0
 
     def __init__(self, role: Role, started: float) -> None:
         self.role, self.started = role, started
@@ -148,8 +149,9 @@ class Tracer:
                 self._running -= 1
                 self._counter.count(run.role)
                 self._last_error = None
-                run_secs, gap_secs = now - run.started, max(run.started - self._last_end, 0)
-                if self._steps:
+                run_secs, gap_secs = now - run.started, max(run.started - self._last_end - run.deciding_secs, 0)
+                # A short gap beside a busy writer may be only the wait for the interpreter lock.
+                if self._steps and (gap_secs > _LONG_GAP_SECS or not writer.busy):
                     self._recent_gaps.append(gap_secs)
                 if run.options is not None:
                     trace_slot.give_back(run)
@@ -163,7 +165,7 @@ class Tracer:
                 for trigger in self._triggers if self._steps else ():
                     trigger.observe(now, run_secs, run.options is not None)
                 self._steps += 1
-                self._last_end = now
+                self._last_end = now if run.step_before is None and run.options is None else perf_counter()
                 if now - self._times_saved > _SAVE_TIMES_SECS:
                     self._save_times(now)
                 if not (self._triggers or self._running):
@@ -272,7 +274,8 @@ class Tracer:
                 output_partition_graphs=graphs and session_facts.allows_partition_graphs(self._config),
                 report_tensor_allocations_upon_oom=True,
             )
-        run.started = perf_counter()
+        run.deciding_secs = perf_counter() - run.started
+        run.started += run.deciding_secs
 
     def _read_after(self, run: Run) -> int:
         step = self._counter.read(perf_counter())

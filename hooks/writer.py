@@ -41,6 +41,10 @@ class Writer:
         self._bytes = 0
         self._added = self._done = 0
 
+    @property
+    def busy(self) -> bool:
+        return bool(self._jobs)
+
     def has_room(self, size: int) -> bool:
         return not self._jobs or self._bytes + size <= MAX_QUEUED_BYTES
 

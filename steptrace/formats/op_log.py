@@ -26,8 +26,12 @@ def read(source: Any) -> List[LoggedOp]:
     strings = dict(log.id_to_string)
 
     def frame(trace: Message) -> Frame:
-        file, function = strings.get(trace.file_id, trace.file), strings.get(trace.function_id, trace.function)
-        return Frame(file, trace.lineno, function, strings.get(trace.line_id, trace.line))
+        # Old logs hold the strings themselves, in fields that new versions of the message have dropped.
+        file, function, text = (
+            strings.get(getattr(trace, f"{part}_id")) or getattr(trace, part, "")
+            for part in ("file", "function", "line")
+        )
+        return Frame(file, trace.lineno, function, text)
 
     return [
         LoggedOp(entry.name, list(entry.types), entry.float_ops or None, tuple(map(frame, entry.code_def.traces)))

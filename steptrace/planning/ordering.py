@@ -15,6 +15,7 @@ Edge = Tuple[str, str]  # The second op waits for the first.
 _NEVER_FOLDED = re.compile(
     r"Placeholder\w*|Var\w+|.*(Random|Truncated|Iterator|Queue|PyFunc|Read|Assign|Print|Call|Table|NoOp).*"
 )
+_MOST_SLACK_US = 50
 _SHAPE_ONLY = ("Shape", "ShapeN", "Size", "Rank", "ZerosLike", "OnesLike")
 _OPTIMIZERS_OFF = "Run with the optimizers off and pass optimizers_off, or choose another op."
 
@@ -116,6 +117,6 @@ def check(runs: Executions, edges: Sequence[Edge]) -> List[Held]:
     for first, second in edges:
         gap = min((start - end for (_, end), (start, _) in zip(spans[first], spans[second])), default=None)
         # The executor stamps an op's end after it has released its users, so they can seem to start a little early.
-        slack = min((end - start for start, end in spans[first]), default=0) / 10
+        slack = min([_MOST_SLACK_US, *((end - start) / 10 for start, end in spans[first])])
         results.append(Held(runs.trace.facts.step, first, second, None if gap is None else gap >= -max(slack, 1), gap))
     return results

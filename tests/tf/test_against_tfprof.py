@@ -6,7 +6,7 @@ import pytest
 
 import steptrace
 from steptrace.hooks.compat import tf
-from tests.tf.graphs import global_step, regression, small_cnn
+from tests.tf.graphs import IS_TF1, global_step, regression, small_cnn
 
 BASE = {**tf.profiler.ProfileOptionBuilder().with_empty_output().build(), "select": ["params"]}
 VARIABLES = ["VariableV2", "VarHandleOp"]
@@ -74,6 +74,7 @@ def with_ties_by_name(nodes):
 def test_agrees_over_options(graph, build, view):
     build()
     profiler, compared = steptrace.Profiler(graph), 0
+    root_is_a_level = view == "scope" and not IS_TF1  # steptrace counts as 1.15 does.
     tfprof = tf.profiler.Profiler(graph)
     ask = {"scope": tfprof.profile_name_scope, "op": tfprof.profile_operations, "graph": tfprof.profile_graph}[view]
     try:
@@ -87,7 +88,10 @@ def test_agrees_over_options(graph, build, view):
             if view == "op" and "min_params" in chosen:
                 continue  # tfprof tests each type's running total, and so keeps types with no parameters at all.
             options = {**BASE, **chosen, "order_by": order, "account_displayed_op_only": displayed_only}
-            expected, actual = ask(options), profiler.profile(view, options).root
+            expected, actual = (
+                ask({**options, "max_depth": options["max_depth"] + root_is_a_level}),
+                profiler.profile(view, options).root,
+            )
             tidy = with_ties_by_name if order == "params" else list
             assert ours(actual) == tidy(theirs(expected, view)), options
             assert actual.params == expected.total_parameters, options

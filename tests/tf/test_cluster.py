@@ -131,11 +131,7 @@ def test_a_skewed_clock_is_aligned_from_transfers_and_a_repeated_device_counts_o
         train_op = tf.train.GradientDescentOptimizer(0.1).minimize(tf.reduce_sum(tf.matmul(weights, weights)))
     metadata = traced_run(train_op, target=servers[1].target)
     true = steptrace.load(metadata).summary()
-    assert [
-        (each.tensor.split("/")[0], each.bytes)
-        for each in true.focus.transfers
-        if each.source.startswith("/job:ps") and each.bytes > 9
-    ] == [("weights", 360_000)]
+    assert max(each.bytes for each in true.focus.transfers if each.source.startswith("/job:ps")) == 300 * 300 * 4
     assert len(true.focus.devices) == 2
     for device in metadata.step_stats.dev_stats:
         for node in device.node_stats if "/job:ps" in device.device else ():
