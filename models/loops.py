@@ -104,7 +104,8 @@ def run_estimator(job: Job) -> None:
     estimator = tf.estimator.Estimator(model_fn, config=config, warm_start_from=job.warm_start_from)
     if job.strategy == "multi_worker_mirrored":  # Only this entry point starts the strategy's servers.
         spec = tf.estimator.TrainSpec(lambda: job.batches(), job.max_steps, job.hooks)
-        tf.estimator.train_and_evaluate(estimator, spec, tf.estimator.EvalSpec(lambda: job.batches()))
+        with tf.Graph().as_default():  # It copies the strategy, which TF 2 cannot do eagerly.
+            tf.estimator.train_and_evaluate(estimator, spec, tf.estimator.EvalSpec(lambda: job.batches()))
     else:
         estimator.train(lambda: job.batches(), job.hooks, max_steps=job.max_steps)
     del server

@@ -16,6 +16,7 @@ _TASK_PREFIX = re.compile(r"\[[^\]]*\] ")
 _PROFILER_OP = re.compile(r"([\w.][\w.\-/>]*):([A-Z_]\w*)")
 _STEP_MARKERS = ("SessionRun", "TraceContext")
 _UNGROUPED = -1
+_INPUT_WAIT = Op("IteratorGetNextOp::DoCompute", "IteratorGetNext")  # The op's own event only hands the work on.
 
 
 class TimelineCollector:
@@ -163,6 +164,8 @@ def _timeline_op(event: Dict[str, Any], arguments: Dict[str, Any]) -> Op:
 
 def _profiler_op(event: Dict[str, Any], arguments: Dict[str, Any]) -> Optional[Op]:
     title = str(event.get("name", ""))
+    if title == _INPUT_WAIT.name:
+        return _INPUT_WAIT
     annotation = arguments.get("tf_op") or arguments.get("long_name") or title
     match = _PROFILER_OP.fullmatch(str(annotation).partition("#")[0])
     if "memcpy_details" in arguments or title.lower().startswith("memcpy"):
@@ -174,13 +177,16 @@ def _profiler_op(event: Dict[str, Any], arguments: Dict[str, Any]) -> Optional[O
 
 def _profiler_step(trace: Trace, events: List[int], threads: Sequence[int]) -> Trace:
     """Leaves out ops that ran inside an input op: they are the pipeline's, and their time is the step's wait."""
-    step = Trace()
+    step, asked = Trace(), None
     inside_input_until: Dict[int, float] = {}
     for event in sorted(events, key=trace.starts.__getitem__):
         row, op, start, duration, _ = trace[event]
         thread = threads[event]
-        if row and start >= inside_input_until.get(thread, start):
+        if op == _INPUT_WAIT:
+            if asked is not None:
+                step.durations[asked] = max(step.durations[asked], start + duration - step.starts[asked])
+        elif row and start >= inside_input_until.get(thread, start):
             step.add(row, op, start, duration)
             if names.op_kind(op.type) == names.INPUT:
-                inside_input_until[thread] = start + duration
+                asked, inside_input_until[thread] = len(step) - 1, start + duration
     return step

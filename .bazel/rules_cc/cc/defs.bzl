@@ -11,3 +11,6 @@ def cc_toolchain(**attributes):
 
 def cc_toolchain_suite(**attributes):
     native.cc_toolchain_suite(**attributes)
+
+def cc_test(**attributes):
+    native.cc_test(**attributes)
