@@ -1,9 +1,11 @@
 """What the three hooks share: they differ only in the `Request` that they make."""
 
+import logging
 import weakref
 from time import perf_counter
 from typing import Any
 
+from steptrace.errors import FolderError
 from steptrace.hooks import destination
 from steptrace.hooks.compat import tf
 from steptrace.hooks.folder_claim import check_writable
@@ -15,6 +17,7 @@ from steptrace.hooks.subscription import Subscription, Tally
 class CaptureHook(tf.train.SessionRunHook):
     def __init__(self, request: Request) -> None:
         self._request, self._tally = request, Tally()
+        self._has_started = False
         # By graph: `train_and_evaluate` may run one hook in an evaluation while it is still in training.
         self._subscriptions: "weakref.WeakKeyDictionary[Any, Subscription]" = weakref.WeakKeyDictionary()
 
@@ -31,14 +34,22 @@ class CaptureHook(tf.train.SessionRunHook):
     def begin(self) -> None:
         graph = tf.get_default_graph()
         subscription = self._subscribe(graph, destination.find(graph))
-        check_writable(subscription.destination.folder(self._request.output_dir))
+        if not self._has_started:
+            check_writable(subscription.destination.folder(self._request.output_dir))
 
     def after_create_session(self, session: Any, coord: Any) -> None:
         subscription = self._subscriptions.get(session.graph)
         if subscription is None or subscription.in_use:
             subscription = self._subscribe(session.graph, destination.find(session.graph))
         link = vars(session).get(LINK) or Link(session, subscription.destination, lead=self)
-        link.tracer.subscribe(subscription)
+        try:
+            link.tracer.subscribe(subscription)
+        except FolderError as error:
+            if not self._has_started:
+                raise
+            # A recovery, an evaluation or another `train` call: the job is under way, and must go on.
+            logging.getLogger("steptrace").warning("steptrace: %s Training goes on untraced.", error)
+        self._has_started = True
         link.tracer.mark_start()
 
     def before_run(self, run_context: Any) -> Any:

@@ -123,3 +123,12 @@ def test_a_step_that_runs_out_of_memory_leaves_what_can_be_known(tmp_path):
         "Step 2 died of ResourceExhaustedError in huge/RandomUniform [RandomUniform] (test_harmlessness.py:" in said.out
     )
     assert manifest(tmp_path)["state"] == "failed"
+
+
+def test_a_folder_that_breaks_between_two_sessions_of_a_job_does_not_end_it(tmp_path, caplog):
+    train_op, hook = regression(global_step())[0], TraceHook(tmp_path / "t", [1])
+    train([hook], train_op, 2)
+    (tmp_path / "t").rename(tmp_path / "moved")
+    (tmp_path / "t").write_text("")
+    train([hook], train_op, 2)
+    assert "Training goes on untraced" in caplog.text
