@@ -33,4 +33,6 @@ def run(scratch: str) -> None:
     figures = (
         f"{', '.join(f'{level:.0f}' for level in levels)} MB resident at each quarter, {disk / 1e6:.2f} MB on disk"
     )
-    measure.judge("soak of 200,000 steps", figures, levels[-1] - levels[1] < 10 and disk < 1.5 * MAX_BYTES)
+    measure.judge(
+        "soak of 200,000 steps", figures, levels[-1] - levels[1] < 10 and MAX_BYTES / 2 < disk < 1.5 * MAX_BYTES
+    )

@@ -12,17 +12,20 @@ from steptrace.trace import Facts, Trace
 
 
 class Capture:
-    def __init__(self, metadata: bytes, facts: Facts, requests: List[Request]) -> None:
+    """It keeps the message itself, as even serializing it would cost the training thread milliseconds."""
+
+    def __init__(self, metadata: Any, bytes_held: int, facts: Facts, requests: List[Request]) -> None:
         assert facts.step is not None
-        self.serialized, self.facts, self.step, self.requests = metadata, facts, facts.step, requests
-        self._metadata: Any = None
+        self.metadata, self.bytes_held = metadata, bytes_held
+        self.facts, self.step, self.requests = facts, facts.step, requests
+        self._serialized: Optional[bytes] = None
         self._trace: Optional[Trace] = None
 
     @property
-    def metadata(self) -> Any:
-        if self._metadata is None:
-            self._metadata = tf.RunMetadata.FromString(self.serialized)
-        return self._metadata
+    def serialized(self) -> bytes:
+        if self._serialized is None:
+            self._serialized = bytes(self.metadata.SerializeToString())
+        return self._serialized
 
     @property
     def trace(self) -> Trace:

@@ -9,7 +9,7 @@ import threading
 import weakref
 from time import perf_counter
 from types import FrameType
-from typing import Any, Dict, NamedTuple, Optional
+from typing import Any, Dict, NamedTuple, Optional, Tuple
 
 from steptrace.hooks.compat import tf
 from steptrace.hooks.destination import Destination
@@ -42,7 +42,7 @@ class Link:
         if run is None or run.options is None:
             self._pending[threading.get_ident()] = _Pending(run)
             return None
-        options = _callers_options()
+        options, run.metadata_is_callers = _callers_arguments()
         original = None if options is None else tf.RunOptions.FromString(options.SerializeToString())
         self._pending[threading.get_ident()] = _Pending(run, options, original)
         # Options merge by maximum, which would turn the caller's -1, "use my thread", into 0.
@@ -110,14 +110,16 @@ class Link:
             close()
 
 
-def _callers_options() -> Any:
-    """The `RunOptions` that the program passed to `run`. TensorFlow merges hooks' options into that very object."""
+def _callers_arguments() -> Tuple[Any, bool]:
+    """The `RunOptions` that the program passed to `run`, and whether it passed a `RunMetadata`.
+
+    TensorFlow merges hooks' options into that very object, and shows hooks neither.
+    """
     frame: Optional[FrameType] = sys._getframe()
     while frame and frame.f_code.co_name != "_call_hook_before_run":
         frame = frame.f_back
     if frame is None:
-        return None
-    options = frame.f_locals.get("options")
+        return None, True
     wrapper = frame.f_back and frame.f_back.f_back
     passed = wrapper.f_locals.get("kwargs", {}) if wrapper else {}
-    return passed.get("options", options)
+    return passed.get("options", frame.f_locals.get("options")), passed.get("run_metadata", True) is not None

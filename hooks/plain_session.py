@@ -51,6 +51,7 @@ class PlainSession:
             level = max(merged.trace_level, run.options.trace_level)
             merged.MergeFrom(run.options)
             merged.trace_level = level
+            run.metadata_is_callers = metadata is not None
             options, metadata = merged, tf.RunMetadata() if metadata is None else metadata
         try:
             if prepare and run.options is not None:

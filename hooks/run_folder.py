@@ -113,8 +113,8 @@ class RunFolder:
                 self.miss(capture.step, f"could not be written: {_describe(error)}")
             self._note_problem(f"could not write step {capture.step}: {_describe(error)}")
 
-        if writer.has_room(len(capture.serialized)):
-            writer.submit(lambda: self._write_step(capture, graph, extras), failed, len(capture.serialized))
+        if writer.has_room(capture.bytes_held):
+            writer.submit(lambda: self._write_step(capture, graph, extras), failed, capture.bytes_held)
         else:
             self.miss(capture.step, "dropped: traces arrived faster than the disk took them")
             self.warn(f"dropped step {capture.step}: traces arrive faster than the disk takes them")

@@ -28,6 +28,7 @@ from steptrace.triggers import AfterSlowStep, Trigger
 _log = logging.getLogger("steptrace")
 _SAVE_TIMES_SECS = 10.0
 _RECENT = 20
+_NODE_BYTES = 600
 _LONG_GAP_SECS = 0.2
 _unfinished: Set["Tracer"] = set()
 
@@ -48,6 +49,7 @@ class Run:
     options: Any = None
     step_before: Optional[int] = None
     wanted: List[Tuple[Subscription, bool, List[Trigger]]] = []  # Who asked: by schedule, and by which triggers.
+    metadata_is_callers = True  # Then it may be reused at once, so the writer needs a copy.
     ended = deciding_secs = 0.0
 
     def __init__(self, role: Role, started: float) -> None:
@@ -85,7 +87,7 @@ class Tracer:
         self._triggers: List[Trigger] = []
         self._target = NEVER
         self.coasting = Coasting()
-        self._steps = self._running = 0
+        self._steps = self._running = self._graph_bytes = 0
         self._started = self.finished = False
         self._last_end = self._times_saved = perf_counter()
         self._times: List[StepTime] = []
@@ -303,15 +305,19 @@ class Tracer:
                 for trigger in triggers:
                     trigger.served(perf_counter())
         self._retarget()
-        serialized = metadata.SerializeToString() if by_folder and metadata.step_stats.dev_stats else None
+        if by_folder and run.metadata_is_callers:
+            metadata = tf.RunMetadata.FromString(metadata.SerializeToString())
         for folder, takers in by_folder.items():
-            if serialized is None:
+            if not metadata.step_stats.dev_stats:
                 folder.miss(step, "TensorFlow returned no step stats for it")
                 continue
             triggers = [trigger for _, fired, _ in takers for trigger in fired]
             requested = sorted({number for _, _, answered in takers for number in answered})
             capture = Capture(
-                serialized, self._facts(step, run_secs, triggers), [each.request for each, _, _ in takers]
+                metadata,
+                self._bytes_held(metadata),
+                self._facts(step, run_secs, triggers),
+                [each.request for each, _, _ in takers],
             )
             extras = {
                 "trace_level": tf.RunOptions.TraceLevel.Name(run.options.trace_level),
@@ -325,6 +331,15 @@ class Tracer:
                 _log.warning(
                     "steptrace: a step was slow. The trace is of the following step, %d, not of that one.", step
                 )
+
+    def _bytes_held(self, metadata: Any) -> int:
+        """Roughly, in memory. Partition graphs can hold whole datasets, so they are measured, but only once."""
+        if metadata.partition_graphs and not self._graph_bytes:
+            self._graph_bytes = sum(
+                graph.ByteSize() + _NODE_BYTES * len(graph.node) for graph in metadata.partition_graphs
+            )
+        nodes = sum(len(device.node_stats) for device in metadata.step_stats.dev_stats)
+        return _NODE_BYTES * nodes + (self._graph_bytes if metadata.partition_graphs else 0)
 
     def _facts(self, step: int, run_secs: float, triggers: List[Trigger]) -> Facts:
         return Facts(

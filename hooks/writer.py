@@ -14,6 +14,7 @@ from steptrace.hooks.termination import TerminationGuard
 MAX_QUEUED_BYTES = 256 << 20
 PATIENCE_SECS = 60.0  # How long a flush waits for one job before it gives the disk up.
 SIGTERM_SECS = 20.0
+_HEAD_START_SECS = 0.01  # For the training thread to enter its next run, where it needs no interpreter lock.
 _SMALLEST_JOB_BYTES = 16 << 10
 _log = logging.getLogger("steptrace")
 
@@ -62,6 +63,7 @@ class Writer:
             return
         started = progressed = time.monotonic()
         with self._changed:
+            self._changed.notify_all()
             for _ in range(2):
                 wanted, done = self._added, self._done
                 while self._done < wanted and self._jobs:
@@ -87,6 +89,8 @@ class Writer:
         return self._thread is not None
 
     def _work(self) -> None:
+        with self._changed:
+            self._changed.wait(_HEAD_START_SECS)
         while True:
             with self._changed:
                 if not self._jobs:

@@ -72,7 +72,7 @@ def profile(costs: Costs, view: str, options: Options, checkpoint: Optional[Chec
             raise InputError(f"cannot filter or order by {name}, which these inputs do not hold. Profile a run folder.")
     tree = profile_trees.build(view, costs, options.account_type_regexes)
     display = _Display(costs, options, view, checkpoint if "tensor_value" in options.select else None)
-    top = 2 if view == "graph" else 1  # As in tfprof, where only this view counts the root as a level.
+    top = 2  # As in tfprof, the root is level 1.
     tree.children = display.listed(tree.children) if view == "op" else display.shown(display.starts(tree), top)
     display.settle(tree)
     defaults = [name for name in ("params", "float_ops", "micros", "requested_bytes") if name in costs.known]

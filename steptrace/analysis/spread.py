@@ -38,4 +38,6 @@ def clearly_above(higher: Sequence[float], lower: Sequence[float]) -> bool:
     higher, ordered = _without_stalls(higher), _without_stalls(lower)
     wins = sum(bisect.bisect_left(ordered, value) + bisect.bisect_right(ordered, value) for value in higher) / 2
     pairs = len(higher) * len(ordered)
-    return wins == pairs or (wins - pairs / 2) / math.sqrt(pairs * (len(higher) + len(ordered) + 1) / 12) > _SIGNIFICANT_Z
+    return (
+        wins == pairs or (wins - pairs / 2) / math.sqrt(pairs * (len(higher) + len(ordered) + 1) / 12) > _SIGNIFICANT_Z
+    )

@@ -6,7 +6,7 @@ import pytest
 
 import steptrace
 from steptrace.hooks.compat import tf
-from tests.tf.graphs import IS_TF1, global_step, regression, small_cnn
+from tests.tf.graphs import global_step, regression, small_cnn
 
 BASE = {**tf.profiler.ProfileOptionBuilder().with_empty_output().build(), "select": ["params"]}
 VARIABLES = ["VariableV2", "VarHandleOp"]
@@ -16,6 +16,7 @@ FILTERS = [
     {"account_type_regexes": VARIABLES},
     {"account_type_regexes": ["Conv2D", "MatMul", "ReluGrad"]},
     {"max_depth": 1},
+    {"max_depth": 2},
     {"max_depth": 3},
     {"min_params": 20},
     {"start_name_regexes": ["conv.*", "gradients/.*", "Mat.*", "layer1"]},
@@ -74,7 +75,6 @@ def with_ties_by_name(nodes):
 def test_agrees_over_options(graph, build, view):
     build()
     profiler, compared = steptrace.Profiler(graph), 0
-    root_is_a_level = view == "scope" and not IS_TF1  # steptrace counts as 1.15 does.
     tfprof = tf.profiler.Profiler(graph)
     ask = {"scope": tfprof.profile_name_scope, "op": tfprof.profile_operations, "graph": tfprof.profile_graph}[view]
     try:
@@ -89,7 +89,7 @@ def test_agrees_over_options(graph, build, view):
                 continue  # tfprof tests each type's running total, and so keeps types with no parameters at all.
             options = {**BASE, **chosen, "order_by": order, "account_displayed_op_only": displayed_only}
             expected, actual = (
-                ask({**options, "max_depth": options["max_depth"] + root_is_a_level}),
+                ask(options),
                 profiler.profile(view, options).root,
             )
             tidy = with_ties_by_name if order == "params" else list

@@ -76,7 +76,7 @@ def test_names_the_slow_worker_and_a_restart_loses_no_trace(cluster):
     workers[2] = cluster.start("worker", 2, *dawdling(0.05))
     cluster.wait_for_traces("worker-2", len(steps_in(folder)) + 2)
     for worker in workers:
-        worker.send_signal(2)
+        worker.terminate()
         worker.communicate(timeout=60)
     assert all((folder / name).read_bytes() == content for name, content in finished.items())
     assert set(steps_in(folder)) <= {entry["step"] for entry in manifest(folder)["steps"]}

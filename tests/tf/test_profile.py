@@ -102,9 +102,9 @@ def test_the_real_pprof_opens_the_output(run, tmp_path):
 
 def test_the_shell_takes_tfprofs_syntax_and_outlives_mistakes(run, monkeypatch):
     lines = [
-        "scope -max_depth 1 -select params",
+        "scope -max_depth 2 -select params",
         "scop",
-        "set -max_depth 2 -select float_ops",
+        "set -max_depth 3 -select float_ops",
         "op -min_mikros 1",
         "scope",
         "help",
