@@ -17,6 +17,7 @@ from steptrace.executions import Executions
 from steptrace.formats.step_times import StepTimes
 from steptrace.formats.tracebacks import Tracebacks
 from steptrace.trace import Trace
+from steptrace.units import plural
 
 TOP = 50
 _AUTOTUNING_KERNELS = 100
@@ -129,7 +130,14 @@ def summarize_step(
         run_us=facts.run_us,
         untraced_us=facts.untraced_us or (nearby and nearby.mean_us) or None,
         between_runs_us=facts.between_runs_us or (nearby and nearby.between_runs_us) or None,
-        warnings=list(runs.trace.warnings),
+        warnings=[*runs.trace.warnings, *_unlabelled(runs)],
+    )
+
+
+def _unlabelled(runs: Executions) -> List[str]:
+    count = int(np.array([op.type == "unknown" for op in runs.ops], dtype=bool)[runs.op].sum())
+    return (
+        [f"The trace gives no type for {plural(count, 'op')}, so a wait among them counts as compute."] if count else []
     )
 
 

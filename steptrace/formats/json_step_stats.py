@@ -68,7 +68,7 @@ class StepStatsCollector:
         usage = Usage(tuple(outputs), requested, peak, residual)
         times = float(node.get("allStartMicros", 0)), float(node.get("allEndRelMicros", 0))
         self._waiting.append(
-            (node["nodeName"], node.get("timelineLabel", ""), *times, self._usages.setdefault(usage, usage), records)
+            (node["nodeName"], node.get("timelineLabel") or "", *times, self._usages.setdefault(usage, usage), records)
         )
 
     def _device(self, row: str) -> None:

@@ -20,6 +20,7 @@ from steptrace.trace import Trace
 
 _NO_OPS = "has no ops. The run was probably made without options=RunOptions(trace_level=FULL_TRACE) and run_metadata."
 _FIRST_CHARACTER = re.compile(r"\s*(.?)", re.DOTALL)
+_LAST_TOKEN = re.compile(r"[\w.+\\-]{0,8}\s*")
 _STEP_IN_NAME = re.compile(r"(?:timeline|step_stats|run_metadata|cost_graph)-(\d+)\.")
 
 
@@ -128,7 +129,8 @@ def _documents(text: str, collector: Optional[Callable[[Any], Any]] = None) -> L
         try:
             document, position = decoder.raw_decode(text, next_value.start(1))
         except json.JSONDecodeError as error:
-            if error.msg.startswith("Unterminated") or len(text.rstrip()) - error.pos < 6:
+            # All that follows the error is nothing, or the start of a number or literal.
+            if error.msg.startswith("Unterminated") or _LAST_TOKEN.fullmatch(text, error.pos):
                 raise raw.cut_off(len(text)) from None
             raise InputError(f"is not valid JSON: {error.msg} at line {error.lineno}, column {error.colno}.") from None
         documents.append(document)

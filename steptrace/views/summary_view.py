@@ -94,7 +94,7 @@ def notes(step: StepSummary) -> Page:
         ratio = step.run_us / step.untraced_us
         text = (
             f"With tracing the run call took {duration(step.run_us)}, "
-            f"{ratio:.2f}x an untraced one ({duration(step.untraced_us)})."
+            f"{f'{ratio:.2f}x' if ratio > 1 else 'no longer than'} an untraced one ({duration(step.untraced_us)})."
         )
         page.append(Line(text, "note"))
     return page

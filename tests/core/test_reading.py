@@ -54,6 +54,7 @@ def test_runs_appended_to_one_file_are_steps(tmp_path):
         (b'{"name": "package"}', "not a timeline"),
         (b"[1, 2]", "not a timeline"),
         (b"\x89PNG\r\n\x1a\n\0\0", "not a timeline"),
+        (b'{"traceEvents": [{},]}', "not valid JSON"),
         (b"plain words", "not a timeline"),
         (b'{"traceEvents": []}', "no ops"),
         (b"{}", "no ops"),
@@ -61,7 +62,7 @@ def test_runs_appended_to_one_file_are_steps(tmp_path):
         (b'{"traceEvents": [{"ph": "X", "cat": "Op", "ts": "soon"}]}', "malformed"),
         (b'dev_stats { device: "/cpu:0"', "cut off"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_bad_input_names_the_file_and_the_cause(tmp_path, content, cause):
     (tmp_path / "bad").write_bytes(content)
