@@ -26,7 +26,7 @@ def run(scratch: str) -> None:
     def slowed(batches: Any) -> Any:
         wait = lambda images: tf.reshape(
             tf.py_func(lambda x: time.sleep(delay) or x, [images], tf.float32), images.shape
-        )  # noqa: E731
+        )
         options = tf.data.Options()
         options.experimental_optimization.apply_default_optimizations = False
         return batches.map(lambda images, labels: (wait(images), labels)).with_options(options)

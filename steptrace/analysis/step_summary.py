@@ -8,10 +8,10 @@ import numpy as np
 
 from steptrace import executions
 from steptrace.analysis import breakdown, memory, op_totals, transfers
-from steptrace.analysis.critical_path import CriticalPath, critical_path
-from steptrace.analysis.op_totals import Total
 from steptrace.analysis.breakdown import Breakdown, DeviceUse
+from steptrace.analysis.critical_path import CriticalPath, critical_path
 from steptrace.analysis.memory import Peak
+from steptrace.analysis.op_totals import Total
 from steptrace.analysis.transfers import Traffic
 from steptrace.executions import Executions
 from steptrace.formats.step_times import StepTimes

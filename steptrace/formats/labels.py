@@ -2,7 +2,6 @@
 
 import functools
 import re
-
 from typing import Any, Callable
 
 from steptrace import names

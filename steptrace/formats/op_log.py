@@ -28,7 +28,7 @@ def read(source: Any) -> List[LoggedOp]:
     def frame(trace: Message) -> Frame:
         # Old logs hold the strings themselves, in fields that new versions of the message have dropped.
         file, function, text = (
-            strings.get(getattr(trace, f"{part}_id")) or getattr(trace, part, "")
+            str(strings.get(getattr(trace, f"{part}_id")) or getattr(trace, part, ""))
             for part in ("file", "function", "line")
         )
         return Frame(file, trace.lineno, function, text)

@@ -67,11 +67,10 @@ class _Events:
                 lane = min(lane, _MOST_LANES)
                 ends[lane:] = [start + duration]
             name, op_type, inputs, detail = ops[op_id]
-            place, op_type, more, number = f'"pid":{pids[row]},"tid":{lane}', quote(op_type), "", 0
-            for tensor in inputs:
+            place, op_type, more = f'"pid":{pids[row]},"tid":{lane}', quote(op_type), ""
+            for number, tensor in enumerate(inputs):
                 quoted = quote(tensor)
                 more += f',"input{number}":{quoted}'
-                number += 1
                 source = arrows[row] and (produced.get(tensor) or _producer(produced, tensor))
                 if source and source[0] != place:
                     self._flows += 1
