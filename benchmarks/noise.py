@@ -23,10 +23,10 @@ def run(scratch: str) -> None:
     measure.judge("diff on identical runs", f"{alarms} of 10 regressed, {named} listed a change", alarms == named == 0)
     delay = runs[-1].summary().overall.wall_us.median / 4e6
 
+    def wait(images: Any) -> Any:
+        return tf.reshape(tf.py_func(lambda values: time.sleep(delay) or values, [images], tf.float32), images.shape)
+
     def slowed(batches: Any) -> Any:
-        wait = lambda images: tf.reshape(
-            tf.py_func(lambda x: time.sleep(delay) or x, [images], tf.float32), images.shape
-        )
         options = tf.data.Options()
         options.experimental_optimization.apply_default_optimizations = False
         return batches.map(lambda images, labels: (wait(images), labels)).with_options(options)
