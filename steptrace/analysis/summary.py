@@ -45,7 +45,8 @@ class Summary:
         """The one step to show when there is room for one."""
         if self.overall:
             return self.steps[self.overall.typical]
-        return steady(self.steps)[-1] if self.steps else None
+        timed = [step for step in self.steps if step.breakdown]
+        return steady(timed or self.steps)[-1] if self.steps else None
 
 
 class Summarizer:

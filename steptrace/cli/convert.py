@@ -23,6 +23,10 @@ def run(options: argparse.Namespace) -> None:
     target = options.to or export.target_for(options.output)
     recordings = [open_path(path) for path in options.inputs]
     read = [pair for each in recordings for pair in each.read(each.choose(options.steps, limit=None))]
+    if target not in ("cost_graph", "csv") and any(trace.facts.timed for _, trace in read):
+        for step in (step for step, trace in read if not trace.facts.timed):
+            recordings[0].warn(f"Left out step {step.facts.step}: it is only a cost graph, with no start times.")
+        read = [(step, trace) for step, trace in read if trace.facts.timed]
     steps, traces = [step for step, _ in read], aligned([trace for _, trace in read])
     sources = [*options.inputs, *(trace.facts.source for trace in traces)]
     save(options.output, export.render(list(zip(steps, traces)), target, options.output), sources)

@@ -57,6 +57,8 @@ def predict(
         steps = [step for step in steps if step.facts.task == steps[-1].facts.task]
         steps = ([step for step in steps if not step.facts.first_run] or steps)[-_MOST_STEPS:]
         traced = [Executions(trace) for _, trace in recording.read(steps)]
+        traced = [runs for runs in traced if runs.trace.facts.timed] or traced
+        steps = [step for step in steps if any(runs.trace.facts.step == step.facts.step for runs in traced)]
         workload, cluster = replay.measured(traced), replay.cluster_of(traced[-1])
         uncalibrated, untraced = _makespan(workload, cluster), _untraced_us(recording, steps)
         measured_tasks = list(workload.tasks)

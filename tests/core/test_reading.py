@@ -190,3 +190,11 @@ def test_the_python_api_suits_a_notebook():
     assert "Step 5 took" in run._repr_html_()
     assert len(run.ops()) == sum(step.op_count for step in run.summary().steps)
     assert cli("summary", RUN, "--csv").out.startswith("step,task,wall_us,verdict,type")
+
+
+def test_a_step_that_is_only_a_cost_graph_does_not_hide_the_timed_ones(tmp_path):
+    for name in ("timeline-1.json", "cost_graph-5.json"):
+        (tmp_path / name).write_bytes((RUN / name).read_bytes())
+    converted = cli_json("convert", tmp_path, tmp_path / "all.json")
+    assert (converted["steps"], len(converted["warnings"]), cli_json("simulate", tmp_path)["steps"]) == ([1], 1, [1])
+    assert cli("summary", tmp_path).out.startswith("Step 1 took")
