@@ -96,7 +96,9 @@ def _history() -> History:
 
 def _typed_lines() -> Iterator[str]:
     print("Type help for the commands, and Tab to complete.")
-    session: Any = PromptSession("steptrace> ", history=_history(), completer=ShellCompleter())
+    session: Any = PromptSession(
+        "steptrace> ", history=_history(), completer=ShellCompleter(), complete_while_typing=False
+    )
     while True:
         try:
             yield session.prompt()

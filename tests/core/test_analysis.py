@@ -5,8 +5,10 @@ import random
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from prompt_toolkit.document import Document
 
 from steptrace import InputError
+from steptrace.cli.shell import ShellCompleter
 from steptrace.formats.step_times import MAX_SPANS, StepTimes
 from steptrace.schedule import Schedule
 from tests.support import CPU, GPU, cli, cli_json, refusal, write_timeline
@@ -133,3 +135,10 @@ def test_step_times_stay_bounded_and_keep_the_count_mean_and_extremes():
         50_000,
     )
     assert sum(span.mean_us * span.steps for span in spans) == pytest.approx(50_000 * 100 + 8900, rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"), [("sc", ["scope"]), ("op -max", ["-max_depth"]), ("op -select micros,par", ["params"])]
+)
+def test_the_shell_completes_commands_options_and_values(typed, offered):
+    assert [each.text for each in ShellCompleter().get_completions(Document(typed), None)] == offered
