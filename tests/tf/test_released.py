@@ -1,0 +1,74 @@
+"""Every name, argument, flag, gin name, JSON key and run folder of a release keeps working."""
+
+import inspect
+import json
+import shutil
+
+import pytest
+
+from steptrace.hooks import TraceHook
+from tests import surface
+from tests.support import FIXTURES, ROOT, cli_json, manifest, steps_in
+from tests.tf.graphs import global_step, reference_only, regression, train
+
+
+@pytest.fixture(params=sorted(FIXTURES.glob("surface-*.json")), ids=lambda path: path.stem)
+def released(request):
+    return json.loads(request.param.read_text())
+
+
+def accepts(now, then):
+    """Whether every call that fitted the parameters `then` fits those of `now`, and means the same."""
+    kept = all(new == old or new.startswith(old + "=") for new, old in zip(now, then))
+    return len(now) >= len(then) and kept and all("=" in new or "*" in new for new in now[len(then) :])
+
+
+def test_the_check_of_parameters_notices_a_break():
+    then = ["a", "b=1"]
+    assert accepts(["a=0", "b=1", "c=2"], then)
+    assert not any(accepts(now, then) for now in (["a"], ["a", "b=2"], ["b=1", "a"], ["a", "b=1", "c"]))
+
+
+def test_names_and_their_arguments(released):
+    for path, members in released["names"].items():
+        now = surface.described(surface.resolve(path))
+        for member, parameters in members.items():
+            assert member in now, f"{path}.{member} is gone"
+            assert accepts(now[member], parameters), f"{path}.{member}"
+
+
+def test_names_are_still_in_the_modules_that_defined_them(released):
+    exported = {path.rpartition(".")[2]: surface.resolve(path) for path in released["names"]}
+    for path in released["homes"]:
+        assert inspect.unwrap(surface.resolve(path)) is inspect.unwrap(exported[path.rpartition(".")[2]])
+
+
+def test_commands_and_their_json(released):
+    for command, flags in released["commands"].items():
+        assert set(flags) <= set(surface.command_flags(command))
+    for command, keys in released["json"].items():
+        assert set(keys) <= set(surface.command_keys(command))
+
+
+@reference_only
+def test_the_trainers_flags(released):
+    for model, flags in released["models"].items():
+        assert set(flags) <= set(surface.model_flags(model))
+
+
+@reference_only
+def test_gin_names_and_files(released):
+    now = surface.gin_names()
+    for name, parameters in released["gin"].items():
+        assert set(parameters) <= set(now[name])
+    assert all((ROOT / "gin" / name).exists() for name in released["gin_files"])
+
+
+def test_a_job_resumes_into_a_folder_of_format_1_and_its_steps_stay_whole(tmp_path):
+    folder = shutil.copytree(str(FIXTURES / "run_v1"), str(tmp_path / "run"))
+    before = cli_json("summary", folder)["steps"]
+    train([TraceHook(folder, [7])], regression(global_step())[0], 7)
+    assert steps_in(folder) == [1, 5, 7]
+    for old, entry in zip(manifest(FIXTURES / "run_v1")["steps"], manifest(folder)["steps"]):
+        assert {key: entry[key] for key in old} == old
+    assert [step["ops"] for step in cli_json("summary", folder)["steps"][:2]] == [step["ops"] for step in before]
