@@ -1,40 +1,47 @@
 # The dependencies are those of the Python on PATH; docs/architecture.md has the commands.
 
+load("//:bazel/python.bzl", "python_program")
+
+platform(name = "host")
+
 # steptrace/hooks, steptrace/models and steptrace/configs are links, which glob follows.
-py_library(
+filegroup(
     name = "library",
-    srcs = glob(["steptrace/**/*.py"]),
-    data = glob([
-        "steptrace/configs/*.gin",
-        "steptrace/planning/*.json",
-        "steptrace/views/report*.*",
-    ], exclude = ["**/*.py"]),
+    srcs = glob(
+        ["steptrace/**"],
+        exclude = ["**/__pycache__/**"],
+    ),
     visibility = ["//visibility:public"],
 )
 
-[py_binary(
+[python_program(
     name = name,
-    srcs = [main],
-    legacy_create_init = False,
-    main = main,
-    deps = [":library"],
-) for name, main in {
-    "cifar10": "steptrace/models/cifar10.py",
-    "cli": "steptrace/__main__.py",
-    "inception": "steptrace/models/inception.py",
-    "mnist": "steptrace/models/mnist.py",
-    "toy_matmul": "steptrace/models/toy_matmul.py",
+    srcs = [":library"],
+    module = module,
+) for name, module in {
+    "cifar10": "steptrace.models.cifar10",
+    "cli": "steptrace",
+    "inception": "steptrace.models.inception",
+    "mnist": "steptrace.models.mnist",
+    "toy_matmul": "steptrace.models.toy_matmul",
 }.items()]
 
-[py_test(
+[python_program(
     name = "%s_test" % suite,
-    size = "large",
-    srcs = glob(["tests/**/*.py"]),
+    srcs = [":library"] + glob(
+        [
+            "*.md",
+            "docs/**",
+            "gin/*",
+            "models/*.py",
+            "pyproject.toml",
+            "tests/**",
+        ],
+        exclude = ["**/__pycache__/**"],
+    ),
     args = ["tests/%s" % suite],
-    data = glob(["tests/fixtures/**"]) + ["pyproject.toml"] + glob(["models/*.py"]),
-    legacy_create_init = False,
-    main = "tests/bazel_main.py",
-    deps = [":library"],
+    in_runfiles = True,
+    module = "pytest",
 ) for suite in [
     "core",
     "tf",

@@ -9,11 +9,12 @@ from google.protobuf import json_format
 from tensorflow.python.client import timeline
 
 from benchmarks import measure
-from steptrace.formats import proto_json, step_stats, timeline_writer, trace_file
-from steptrace.formats.storage import save
+from steptrace.formats import proto_json, step_stats, table
+from steptrace.formats.timeline import writer as timeline_writer
 from steptrace.hooks import TraceHook
-from steptrace.hooks.compat import tf
+from steptrace.hooks.runtime.compat import tf
 from steptrace.models import inception
+from steptrace.store.storage import save
 
 TFPROF = """
 import sys, tensorflow.compat.v1 as tf
@@ -63,7 +64,7 @@ def run(scratch: str) -> None:
     _compare("writing step stats", lambda: proto_json.dumps(stats), lambda: json_format.MessageToJson(stats), 4)
     _compare(
         "reading step stats",
-        lambda: trace_file.open_file(str(path), one_run=True),
+        lambda: table.open_file(str(path), one_run=True),
         lambda: json_format.Parse(path.read_text(), type(stats)()),
         4,
     )

@@ -6,7 +6,7 @@ from typing import Any, Optional
 import steptrace
 from benchmarks import measure, trainers
 from steptrace.hooks import TraceHook
-from steptrace.hooks.compat import tf
+from steptrace.hooks.runtime.compat import tf
 
 
 def _traced(folder: str, change: Optional[Any] = None) -> Any:

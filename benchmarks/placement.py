@@ -8,8 +8,8 @@ from tensorflow.python.grappler import cluster as grappler
 from tensorflow.python.grappler import item
 
 from benchmarks import measure
-from steptrace.formats import protos
-from steptrace.hooks.compat import tf
+from steptrace.hooks.runtime.compat import tf
+from steptrace.model import protos
 from steptrace.models import inception
 from steptrace.planning import hardware, placer
 

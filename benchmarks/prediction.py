@@ -9,7 +9,7 @@ from typing import Any
 import steptrace
 from benchmarks import measure, trainers
 from steptrace.hooks import TraceHook
-from steptrace.hooks.compat import tf
+from steptrace.hooks.runtime.compat import tf
 
 
 def _slow_input(batches: Any) -> Any:

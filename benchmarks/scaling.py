@@ -3,9 +3,9 @@
 import random
 
 from benchmarks import measure
-from steptrace.formats import timeline_writer
-from steptrace.formats.storage import save
-from steptrace.trace import Op, Trace
+from steptrace.formats.timeline import writer as timeline_writer
+from steptrace.model.trace import Op, Trace
+from steptrace.store.storage import save
 
 TYPES = ("MatMul", "Relu", "Add", "Conv2D", "Mul")
 

@@ -5,7 +5,7 @@ import resource
 
 from benchmarks import measure
 from steptrace.hooks import CostModelHook, TraceHook
-from steptrace.hooks.compat import tf
+from steptrace.hooks.runtime.compat import tf
 
 STEPS, MAX_BYTES = 200_000, 1_000_000
 

@@ -9,7 +9,7 @@ from typing import Any, Callable, List
 
 from benchmarks import measure
 from steptrace.hooks import ProfilerHook, TraceHook, session_config
-from steptrace.hooks.compat import tf
+from steptrace.hooks.runtime.compat import tf
 from steptrace.models import inception
 
 

@@ -5,8 +5,8 @@ from typing import Any, Callable, Iterator, List, Optional
 
 import gin
 
-from steptrace.hooks import gin_files
-from steptrace.hooks.compat import tf
+from steptrace.hooks.runtime import gin_files
+from steptrace.hooks.runtime.compat import tf
 from steptrace.models import cifar10, mnist
 from steptrace.models.job import input_pipeline
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from benchmarks import measure
 from steptrace.hooks import CostModelHook, ProfilerHook, TraceHook
-from steptrace.hooks.compat import tf
+from steptrace.hooks.runtime.compat import tf
 
 FAR = 10**9
 BATCH = 200

@@ -2,14 +2,16 @@
 
 import gin
 
-from steptrace import triggers as _triggers
-from steptrace.hooks.cost_model_hook import CostModelHook, session_config
-from steptrace.hooks.live_graph import OrderHook, after, order, placed_as
-from steptrace.hooks.plain_session import tracing
-from steptrace.hooks.profiler_hook import ProfilerHook
-from steptrace.hooks.trace_hook import TraceHook
-from steptrace.schedule import Schedule
-from steptrace.triggers import AfterSlowStep, EverySeconds, FlightRecorder, OnFile, OnSignal
+from steptrace.capture.schedule import Schedule
+from steptrace.capture.triggers import AfterSlowStep, EverySeconds, FlightRecorder, OnFile, OnSignal, Trigger
+from steptrace.hooks.adapters.plain_session import tracing
+from steptrace.hooks.base import StepHook
+from steptrace.hooks.cost_model import CostModelHook, session_config
+from steptrace.hooks.order import OrderHook, after, order
+from steptrace.hooks.placement import placed_as
+from steptrace.hooks.profiler import ProfilerHook
+from steptrace.hooks.trace import TraceHook
+from steptrace.store.trace_files import TraceFiles
 
 __all__ = [
     "AfterSlowStep",
@@ -21,7 +23,10 @@ __all__ = [
     "OrderHook",
     "ProfilerHook",
     "Schedule",
+    "StepHook",
+    "TraceFiles",
     "TraceHook",
+    "Trigger",
     "after",
     "order",
     "placed_as",
@@ -29,8 +34,8 @@ __all__ = [
     "tracing",
 ]
 
-# Registered here and not by decorators, so that `steptrace run` can register them again with the script's own gin.
-for _class in (TraceHook, CostModelHook, ProfilerHook, OrderHook, *_triggers.Trigger.__subclasses__()):
+# Registered here and not by decorators, so that `steptrace run` can register them again with its own copy of gin.
+for _class in (StepHook, TraceHook, CostModelHook, ProfilerHook, OrderHook, *Trigger.__subclasses__()):
     if _class.__module__.startswith("steptrace."):
         gin.configurable(module=__name__)(_class)
 session_config = gin.configurable(module=__name__)(session_config)

@@ -9,7 +9,7 @@ if not __package__:  # Run as a file, from a checkout that may not be installed.
 
 import gin
 
-from steptrace.hooks.compat import tf
+from steptrace.hooks.runtime.compat import tf
 from steptrace.models import command, model
 from steptrace.models.datasets import cifar10_files
 from steptrace.models.datasets.source import CLASSES

@@ -6,11 +6,11 @@ from typing import List
 
 from steptrace.analysis.summary import summarize
 from steptrace.errors import InputError
-from steptrace.formats import layout
-from steptrace.formats.reader import open_path
+from steptrace.store import layout
+from steptrace.store.reader import open_path
 from steptrace.units import duration, size
 from steptrace.views import summary_view, terminal
-from steptrace.views.page import Line, Page, table
+from steptrace.views.page import Line, Page, Style, table
 
 _MOST_FILES = 24
 
@@ -33,10 +33,10 @@ def _folder_page(folder: str) -> Page:
         recording = open_path(folder)
         step = summarize(recording, recording.steps[-1:]).focus
     except InputError as error:
-        return [*page, Line(str(error), "warning")]
+        return [*page, Line(str(error), Style.WARNING)]
     if step is not None:
         rows = [(op.name, op.type, op.total_us, op.source) for op in step.ops[:5]]
-        page += [Line(summary_view.headline(step), "headline")]
+        page += [Line(summary_view.headline(step), Style.HEADLINE)]
         page += table(("Top ops", "Type", ">Time", "Made at"), rows, (str, str, duration, str))
     for name in [name for name in names if name.startswith("timeline-")][-1:]:
         page.append(Line(f"Open {os.path.join(folder, name)} at https://ui.perfetto.dev or chrome://tracing."))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Dict, List
 
 from steptrace.errors import InputError
-from steptrace.hooks.compat import tf
+from steptrace.hooks.runtime.compat import tf
 
 
 @dataclass

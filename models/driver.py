@@ -8,16 +8,17 @@ from typing import Any, Callable, Optional, Sequence
 import gin
 
 from steptrace.errors import InputError, unknown
-from steptrace.hooks import run_folder
-from steptrace.hooks.capture_hook import CaptureHook
-from steptrace.hooks.compat import tf
-from steptrace.hooks.folder_claim import check_writable
-from steptrace.hooks.gin_files import make_hooks
+from steptrace.hooks import StepHook
+from steptrace.hooks.runtime.compat import tf
+from steptrace.hooks.runtime.gfile_storage import storage_for
+from steptrace.hooks.runtime.gin_files import make_hooks
+from steptrace.hooks.runtime.hook_state import state_of
 from steptrace.models import closing, loops
 from steptrace.models.cluster_task import ClusterTask
 from steptrace.models.datasets.source import SYNTHETIC
 from steptrace.models.job import Job
 from steptrace.models.model import Model
+from steptrace.store.run_folder import note_training_data
 
 
 @gin.configurable(module="steptrace.models", denylist=["model"])
@@ -66,10 +67,10 @@ def train(
     if task.job == "ps":
         task.start_server(config).join()
     model_dir, made = model_dir or temporary_folder(model.source.name), make_hooks(hooks)
-    check_writable(model_dir, "checkpoints")
+    storage_for(model_dir).check_writable(model_dir, "checkpoints")
     _check_warm_start(warm_start_from)
     data = model.source.load(data_dir)
-    run_folder.notes.update(data=data.origin, synthetic_data=data.origin == SYNTHETIC)
+    note_training_data(data.origin, synthetic=data.origin == SYNTHETIC)
     job = Job(
         model, data, task, model_dir, max_steps, batch_size, optimizer, made, config, checkpoint_steps,
         warm_start_from, seed, sync_replicas, strategy, device_fn,
@@ -90,13 +91,9 @@ def train(
         kind = "synthetic examples" if data.origin == SYNTHETIC else "examples"
         print(f"Stopped at step {job.checkpointed_step()}. Checkpoints are in {model_dir}.")
         print(f"Test accuracy: {accuracy:.2%} on {len(data.test.labels):,} {kind}.\n")
-    closing.describe(
-        [
-            os.path.join(hook._request.output_dir, task.name).rstrip("/")
-            for hook in made
-            if isinstance(hook, CaptureHook)
-        ]
-    )
+    folders = [state_of(hook).settings.output_dir for hook in made if isinstance(hook, StepHook)]
+    if any(folders) or not folders:
+        closing.describe([os.path.join(folder, task.name).rstrip("/") for folder in folders if folder])
     return accuracy
 
 

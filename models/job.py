@@ -6,7 +6,7 @@ from typing import Any, Callable, List, NamedTuple, Optional
 import gin
 import numpy as np
 
-from steptrace.hooks.compat import tf
+from steptrace.hooks.runtime.compat import tf
 from steptrace.models.cluster_task import ClusterTask, SyncHook
 from steptrace.models.datasets.source import Data, Split
 from steptrace.models.model import Model

@@ -5,7 +5,7 @@ import importlib.util
 from typing import Any, Optional
 
 from steptrace.errors import InputError, unknown
-from steptrace.hooks.compat import VERSION, tf
+from steptrace.hooks.runtime.compat import VERSION, tf
 from steptrace.models.cluster_task import WaitForChief
 from steptrace.models.job import Job
 from steptrace.models.progress import ProgressHook

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any, Callable, List
 
-from steptrace.hooks.compat import tf
+from steptrace.hooks.runtime.compat import tf
 from steptrace.models.datasets.source import Source
 
 

@@ -5,7 +5,7 @@ from typing import Any
 from rich import progress
 from rich.console import Console
 
-from steptrace.hooks.compat import tf
+from steptrace.hooks.runtime.compat import tf
 
 _LINES = 10
 

@@ -14,12 +14,12 @@ import numpy as np
 from absl import flags
 
 from steptrace.errors import InputError, unknown
-from steptrace.executions import Executions
-from steptrace.formats.reader import open_path
 from steptrace.hooks import CostModelHook, TraceHook, after, order, session_config
-from steptrace.hooks.compat import tf
+from steptrace.hooks.runtime.compat import tf
+from steptrace.model.executions import Executions
 from steptrace.models import command, driver
 from steptrace.planning import ordering
+from steptrace.store.reader import open_path
 from steptrace.units import duration
 from steptrace.views import planning_view, terminal
 from steptrace.views.page import Line
@@ -91,7 +91,7 @@ def _main(given: Any) -> None:
     folder = given.trace_dir or driver.temporary_folder("toy_matmul")
     step_us, edges = run(given.mode, given.size, given.max_steps, folder, given.trace_steps)
     recording = open_path(folder)
-    latest = [step for step in recording.steps if (step.facts.step or 0) <= given.max_steps]
+    latest = [step for step in recording.steps if (step.info.step or 0) <= given.max_steps]
     checks = [held for _, trace in recording.read(latest) for held in ordering.check(Executions(trace), edges)]
     cost = f"A step took {duration(step_us)}"
     if given.mode != "free":

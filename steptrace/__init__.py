@@ -3,21 +3,23 @@
 import importlib
 from typing import Any, List
 
+from steptrace import moved
 from steptrace.errors import FolderError, InputError, SteptraceError
 from steptrace.version import __version__
 
 _HOMES = {
-    "ProfileOptionBuilder": "analysis.profile_options",
+    "ProfileOptionBuilder": "analysis.tfprof.options",
     "Profiler": "api",
-    "Run": "api",
+    "Run": "run",
     "WhatIf": "planning.prediction",
-    "attach": "hooks.attaching",
-    "load": "api",
+    "attach": "hooks.adapters.attach",
+    "load": "run",
     "place_graph": "api",
     "profile": "api",
 }
 __all__ = ["FolderError", "InputError", "SteptraceError", "__version__"]
 __all__ += list(_HOMES)
+moved.install()
 
 
 def __getattr__(name: str) -> Any:

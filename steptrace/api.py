@@ -1,116 +1,23 @@
-"""The Python face of the commands, for scripts and notebooks."""
+"""The Python face of `steptrace profile` and `steptrace place`."""
 
-import html
 import os
-from typing import Any, Dict, List, Mapping, Optional, Sequence, Tuple
+from typing import Dict, Mapping, Optional, Sequence
 
-from steptrace.analysis import advice, diff, op_costs
-from steptrace.analysis import profile as profiles
-from steptrace.analysis.profile_options import Options
-from steptrace.analysis.summary import Summary, summarize
-from steptrace.errors import InputError
-from steptrace.formats import export, protos, tensorflow_bridge, trace_file
+from steptrace.analysis import advice
+from steptrace.analysis.tfprof import op_costs
+from steptrace.analysis.tfprof import profile as profiles
+from steptrace.analysis.tfprof.options import Options
+from steptrace.formats import messages, tensorflow_bridge
 from steptrace.formats import op_log as op_logs
-from steptrace.formats.reader import open_path
-from steptrace.formats.recording import Context, Recording, Step
-from steptrace.formats.storage import save
-from steptrace.formats.tracebacks import Tracebacks
-from steptrace.planning import hardware, placer, prediction
-from steptrace.schedule import Steps
-from steptrace.trace import Trace
-from steptrace.views import json_view, planning_view, profile_view, report, summary_view, terminal
+from steptrace.model import protos
+from steptrace.model.protos import Message
+from steptrace.planning import hardware, placer
+from steptrace.run import Run, load
+from steptrace.store.sources import Source, open_source
+from steptrace.store.storage import save
+from steptrace.views import planning_view, profile_view, terminal
 
-
-def _open(source: Any) -> Recording:
-    """A path, a live graph, one of TensorFlow's messages, or a dict from step to `RunMetadata`."""
-    if isinstance(source, (str, bytes, os.PathLike)):
-        return open_path(source)
-    recording = Recording(type(source).__name__)
-    if hasattr(source, "get_operations"):
-        meta = protos.MetaGraphDef.FromString(tensorflow_bridge.export_graph(source))
-        recording.context = Context(lambda: meta, lambda: Tracebacks.of_graph(source))
-        return recording
-    for step, message in (source if isinstance(source, Mapping) else {1: source}).items():
-        kind = getattr(protos, getattr(getattr(message, "DESCRIPTOR", None), "name", ""), None)
-        if kind is None:
-            raise InputError(
-                f"{type(message).__name__} is not a path, a graph, RunMetadata, StepStats or CostGraphDef."
-            )
-        with trace_file.blaming(kind.__name__):
-            trace_file.add_message(recording, protos.convert(message, kind), one_run=True)
-        for added in recording.steps[-1:]:
-            added.facts.step = step
-    return recording
-
-
-class Run:
-    """Traced steps. A notebook shows its summary."""
-
-    def __init__(self, recording: Recording, steps: List[Step]) -> None:
-        self._recording, self._steps = recording, steps
-        self._summary: Optional[Summary] = None
-
-    @property
-    def steps(self) -> List[Optional[int]]:
-        return [step.facts.step for step in self._steps]
-
-    def trace(self, step: Optional[int] = None) -> Trace:
-        """One step's events; by default the last step's."""
-        return next(self._recording.read(self._steps[-1:] if step is None else self._recording.choose(step)))[1]
-
-    def summary(self) -> Summary:
-        """The fields are those of `steptrace summary --json`."""
-        if self._summary is None:
-            self._summary = summarize(self._recording, self._steps)
-        return self._summary
-
-    def to_dict(self) -> Dict[str, Any]:
-        return dict(json_view.plain(self.summary()))
-
-    def ops(self) -> List[Dict[str, Any]]:
-        """One record for each execution of an op, ready for `pandas.DataFrame`."""
-        return [
-            dict(zip(export.COLUMNS, row))
-            for _, trace in self._recording.read(self._steps)
-            for row in export.rows(trace)
-        ]
-
-    def to_csv(self, path: str) -> None:
-        save(path, export.render(list(self._recording.read(self._steps)), "csv", str(path)), [self._recording.path])
-
-    def report(self, path: str) -> None:
-        save(path, report.render(self._recording, self._steps[-report.STEP_LIMIT :]), [self._recording.path])
-
-    def advise(self) -> advice.Advice:
-        return advice.advise(self._recording, self._steps)
-
-    def diff(self, later: "Run", threshold: float = diff.DEFAULT_THRESHOLD) -> diff.Diff:
-        return diff.compare(self._recording, self._steps, later._recording, later._steps, threshold)
-
-    def simulate(self, what_if: Optional[prediction.WhatIf] = None) -> "Tuple[prediction.Prediction, Run]":
-        """The prediction, and the simulated step as a run of its own."""
-        result, trace = prediction.predict(self._recording, self._steps, what_if or prediction.WhatIf())
-        steps = [Step(trace.facts, lambda: trace, context=self._recording.context)]
-        return result, Run(Recording("simulation", steps), steps)
-
-    def __repr__(self) -> str:
-        return terminal.text_of(summary_view.page(self.summary()))
-
-    def _repr_html_(self) -> str:
-        return f"<pre>{html.escape(repr(self))}</pre>"
-
-
-def load(source: Any, steps: Optional[Steps] = None) -> Run:
-    """Opens a run folder, a trace file, a `RunMetadata`, or a dict of those by step.
-
-    Args:
-        source: what to open.
-        steps: a schedule that picks among its steps. None: the latest 200.
-    """
-    recording = _open(source)
-    if not (recording.steps or recording.failures):
-        raise recording.nothing_traced()
-    return Run(recording, recording.choose(steps))
+__all__ = ["Profiler", "Run", "load", "place_graph", "profile"]
 
 
 class Profiler:
@@ -127,16 +34,16 @@ class Profiler:
 
     def __init__(
         self,
-        source: Any,
-        run_meta: Any = None,
-        op_log: Any = None,
+        source: Source,
+        run_meta: Source = None,
+        op_log: Source = None,
         checkpoint: Optional[str] = None,
         batch_size: Optional[int] = None,
         input_shapes: Optional[Dict[str, Sequence[int]]] = None,
     ) -> None:
-        self._recording = _open(source)
+        self._recording = open_source(source)
         if run_meta is not None:
-            self._recording.steps = _open(run_meta).steps
+            self._recording.steps = open_source(run_meta).steps
             for step in self._recording.steps:
                 step.context = self._recording.context
         self._log = op_logs.read(op_log) if op_log is not None else []
@@ -152,7 +59,7 @@ class Profiler:
             )
         return self._costs[step]
 
-    def profile(self, view: str = "scope", options: Optional[Mapping[str, Any]] = None) -> profiles.Profile:
+    def profile(self, view: str = "scope", options: Optional[Mapping[str, object]] = None) -> profiles.Profile:
         """Returns the result, and sends it where the `output` option says: by default, to the terminal."""
         chosen = Options().updated(options or {})
         result = profiles.profile(self._costs_of(chosen.step), view, chosen, self._checkpoint)
@@ -164,24 +71,28 @@ class Profiler:
 
     def write_op_log(self, path: str) -> None:
         log = op_logs.build(op_costs.to_log(self._costs_of(-1)))
-        save(path, export.serialize(log, str(path), binary=True), [self._recording.path])
+        save(path, messages.serialize(log, str(path), binary=True), [self._recording.path])
 
 
 def profile(
-    graph: Any,
-    run_meta: Any = None,
-    op_log: Any = None,
+    graph: Source,
+    run_meta: Source = None,
+    op_log: Source = None,
     cmd: str = "scope",
-    options: Optional[Mapping[str, Any]] = None,
-    **inputs: Any,
+    options: Optional[Mapping[str, object]] = None,
+    **inputs: Source,
 ) -> profiles.Profile:
     """One view, with the arguments of `tf.profiler.profile`. `inputs` are the rest of `Profiler`'s."""
     return Profiler(graph, run_meta, op_log, **inputs).profile(cmd, options)
 
 
 def place_graph(
-    metagraph: Any, cluster: Any = "k40x4", allotted_time: float = 30, verbose: bool = False, **options: Any
-) -> Any:
+    metagraph: Message,
+    cluster: hardware.ClusterSource = "k40x4",
+    allotted_time: float = 30,
+    verbose: bool = False,
+    **options: Source,
+) -> Message:
     """A placed copy of a `MetaGraphDef`, as TensorFlow's `graph_placer.PlaceGraph` gave.
 
     Args:

@@ -1,7 +1,10 @@
 """Errors whose message is meant for the user, with no traceback."""
 
+import contextlib
 import difflib
-from typing import Iterable
+import os
+import traceback
+from typing import Iterable, Iterator
 
 
 class SteptraceError(Exception):
@@ -24,3 +27,21 @@ def unknown(what: str, name: object, known: Iterable[str]) -> InputError:
     if 0 < len(choices) <= 12 or (choices and not nearest and len(choices) <= 40):
         hints.append(f"Choose from: {', '.join(choices)}.")
     return InputError(" ".join([f"unknown {what} {name!r}.", *hints]))
+
+
+@contextlib.contextmanager
+def naming_input(name: object) -> Iterator[None]:
+    """Puts a file's name before the message of any `InputError` in the block. Other errors are not the file's fault."""
+    try:
+        yield
+    except InputError as error:
+        raise type(error)(f"{name}: {error}") from None
+    except MemoryError:
+        raise InputError(f"{name}: does not fit in this machine's memory.") from None
+
+
+def describe_exception(error: BaseException) -> str:
+    """Its type and message, and the line that raised it."""
+    frames = traceback.extract_tb(error.__traceback__)
+    place = f" at {os.path.basename(frames[-1].filename)}:{frames[-1].lineno}" if frames else ""
+    return f"{type(error).__name__}{place}: {error}"

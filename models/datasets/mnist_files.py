@@ -5,8 +5,8 @@ from typing import Any, Tuple
 
 import numpy as np
 
-from steptrace.errors import InputError
-from steptrace.formats import raw
+from steptrace.errors import InputError, naming_input
+from steptrace.formats import file_content
 from steptrace.models.datasets.source import Download, Source, Split, checked_split
 
 _UNSIGNED_BYTES = 0x08
@@ -28,10 +28,8 @@ def _find(folder: str, name: str) -> str:
 
 
 def _read_idx(path: str, item_shape: Tuple[int, ...]) -> Any:
-    try:
-        data = raw.read(path)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+    with naming_input(path):
+        data = file_content.read_bytes(path)
     rank = len(item_shape) + 1
     header = 4 + 4 * rank
     if data[:4] != bytes([0, 0, _UNSIGNED_BYTES, rank]) or len(data) < header:

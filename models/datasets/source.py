@@ -1,18 +1,17 @@
 """Finds a dataset: in a given folder, in the cache, on the network, or failing those by generating it."""
 
 import hashlib
-import http.client
 import os
+import pathlib
 import sys
-import urllib.request
-import zlib
 from dataclasses import dataclass
 from typing import Any, Callable, NamedTuple, Optional, Sequence, Tuple
 
 import numpy as np
 
 from steptrace.errors import InputError
-from steptrace.formats.storage import save
+from steptrace.formats.file_content import read_bytes
+from steptrace.store.storage import Storage
 
 SYNTHETIC = "synthetic"
 CLASSES = 10
@@ -57,8 +56,8 @@ class Source:
         try:
             for download in self.downloads:
                 if not os.path.exists(os.path.join(cache, download.name)):
-                    save(os.path.join(cache, download.name), self._fetch(download))
-        except _Offline as error:
+                    self._fetch(download, cache)
+        except _OfflineError as error:
             rule = "!" * 79
             print(
                 f"{rule}\nWARNING: could not download {self.name} ({error}).\n"
@@ -69,23 +68,26 @@ class Source:
             return self._synthetic()
         return Data(*self.read(cache), cache)
 
-    def _fetch(self, download: Download) -> bytes:
+    def _fetch(self, download: Download, cache: str) -> None:
+        """pooch downloads to a temporary file, and keeps it only if the check passes."""
+        import pooch  # It loads an HTTP stack, which a job with its own data has no use for.
+
         url = self.url + download.name
         print(f"Downloading {url}", file=sys.stderr)
-        try:
-            with urllib.request.urlopen(url, timeout=_TIMEOUT_SECS) as response:
-                content: bytes = response.read()
-        except (OSError, http.client.HTTPException) as error:
-            raise _Offline(getattr(error, "reason", error)) from None
-        try:
-            checked = zlib.decompress(content, 16 + zlib.MAX_WBITS) if download.of_unpacked else content
-        except zlib.error:
-            checked = content
-        if hashlib.new(download.algorithm, checked).hexdigest() != download.checksum:
-            raise InputError(
-                f"{url}: the download has the wrong checksum, so it was not kept. Try again, or pass --data_dir."
-            )
-        return content
+
+        def download_and_check(url: str, path: str, _: object) -> None:
+            try:
+                pooch.HTTPDownloader(timeout=_TIMEOUT_SECS)(url, path, None)
+            except OSError as error:
+                raise _OfflineError(type(error).__name__) from None
+            if _checksum(download, path) != download.checksum:
+                raise InputError(
+                    f"{url}: the download has the wrong checksum, so it was not kept. Try again, or pass --data_dir."
+                )
+
+        pooch.get_logger().setLevel("WARNING")
+        Storage().check_writable(cache, "the dataset")
+        pooch.retrieve(url, None, download.name, cache, downloader=download_and_check)
 
     def _synthetic(self) -> Data:
         """Noise around one pattern for each class, so that there is something to learn."""
@@ -101,8 +103,17 @@ class Source:
         return Data(split(2048), split(256), SYNTHETIC)
 
 
-class _Offline(Exception):
+class _OfflineError(Exception):
     pass
+
+
+def _checksum(download: Download, path: str) -> str:
+    """MNIST's mirrors compress it differently, so its checksums are of the unpacked files."""
+    try:
+        content = read_bytes(path) if download.of_unpacked else pathlib.Path(path).read_bytes()
+    except InputError:
+        return ""
+    return hashlib.new(download.algorithm, content).hexdigest()
 
 
 def checked_split(images: Any, labels: Any, path: str) -> Split:

@@ -5,16 +5,26 @@ from typing import List, Optional, Tuple
 
 import numpy as np
 
-from steptrace import executions, names
-from steptrace.executions import Column, Executions
+from steptrace.model import executions, names
+from steptrace.model.executions import Column, Executions
+from steptrace.text_enum import TextEnum
 
 TINY_US = 25  # Below this, running an op costs about as much as its arithmetic.
 Intervals = Tuple[Column, Column]
 
 
+class Verdict(TextEnum):
+    """What bounds a step."""
+
+    COMPUTE = "compute"
+    INPUT = "input"
+    TRANSFER = "transfer"
+    OVERHEAD = "overhead"
+
+
 @dataclass
 class Breakdown:
-    """The first four add up to the wall time. Each moment counts as the first of them that was going on."""
+    """The first four add up to the wall time. Where they overlap, compute counts first, then input, then transfer."""
 
     compute_us: float
     input_us: float
@@ -81,12 +91,12 @@ def split_wall_time(runs: Executions) -> Breakdown:
     )
 
 
-def verdict(time: Breakdown) -> str:
+def verdict(time: Breakdown) -> Verdict:
     shares = {
-        "compute": time.compute_us - time.tiny_us,
-        "input": time.input_us,
-        "transfer": time.transfer_us,
-        "overhead": time.idle_us + time.tiny_us,
+        Verdict.COMPUTE: time.compute_us - time.tiny_us,
+        Verdict.INPUT: time.input_us,
+        Verdict.TRANSFER: time.transfer_us,
+        Verdict.OVERHEAD: time.idle_us + time.tiny_us,
     }
     return max(shares, key=shares.__getitem__)
 
@@ -100,7 +110,7 @@ def device_use(runs: Executions) -> List[DeviceUse]:
         launch = float(runs.host_us[launched].sum()) if launched.any() else None
         uses.append(
             DeviceUse(
-                name, busy if runs.trace.facts.timed else float(runs.cost_us[computes].sum()), int(here.sum()), launch
+                name, busy if runs.trace.info.timed else float(runs.cost_us[computes].sum()), int(here.sum()), launch
             )
         )
     return sorted(uses, key=lambda use: use.name)
@@ -115,4 +125,4 @@ def own_and_wall_time(runs: Executions, task: str) -> Tuple[float, float]:
         *working(runs, mine & (runs.kind == executions.COMPUTE)), _on_host(runs, mine & (runs.kind == executions.INPUT))
     )
     wall = float(runs.end[mine].max() - runs.start[mine].min()) if mine.any() else 0.0
-    return own, max(wall, runs.trace.facts.run_us or 0) if not runs.trace.facts.first_run else wall
+    return own, max(wall, runs.trace.info.run_us or 0) if not runs.trace.info.first_run else wall

@@ -2,14 +2,23 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any, List, Optional
+from typing import List, Optional
 
 import numpy as np
 
 from steptrace.errors import InputError
 from steptrace.formats.tensorflow_bridge import Checkpoint
+from steptrace.text_enum import TextEnum
 
 _UNREADABLE = ("variant", "resource")
+
+
+class TensorChange(TextEnum):
+    SAME = "same"
+    CHANGED = "changed"
+    RESHAPED = "reshaped"
+    ADDED = "added"
+    REMOVED = "removed"
 
 
 @dataclass
@@ -27,8 +36,8 @@ class Tensor:
     std: Optional[float] = None
     nan: int = 0
     inf: int = 0
-    values: Any = None
-    change: Optional[str] = None  # Against another checkpoint: "same", "changed", "reshaped", "added" or "removed".
+    values: object = None
+    change: Optional[TensorChange] = None  # Against another checkpoint.
     max_difference: Optional[float] = None
 
 
@@ -39,7 +48,7 @@ class Contents:
     tensors: List[Tensor]
 
 
-def preview(values: Any) -> str:
+def preview(values: object) -> str:
     return " ".join(np.array2string(np.asarray(values), threshold=24, edgeitems=2, precision=5).split())
 
 
@@ -69,11 +78,11 @@ def inspect(
     return Contents(checkpoint.path, other.path if other else None, tensors)
 
 
-def _numbers(array: Any) -> Any:
+def _numbers(array: np.ndarray) -> np.ndarray:
     return np.abs(array) if array.dtype.kind == "c" else array.astype(np.float64)
 
 
-def _describe(tensor: Tensor, array: Any, with_values: bool) -> None:
+def _describe(tensor: Tensor, array: np.ndarray, with_values: bool) -> None:
     if tensor.dtype == "string":
         texts = [bytes(item) for item in array.ravel().tolist()]
         tensor.bytes = sum(map(len, texts))
@@ -90,16 +99,16 @@ def _describe(tensor: Tensor, array: Any, with_values: bool) -> None:
         ).tolist()
 
 
-def _compare(tensor: Tensor, array: Any, old: Checkpoint, new: Checkpoint) -> None:
+def _compare(tensor: Tensor, array: Optional[np.ndarray], old: Checkpoint, new: Checkpoint) -> None:
     name = tensor.name
     if name not in old.shapes or name not in new.shapes:
-        tensor.change = "added" if name in new.shapes else "removed"
+        tensor.change = TensorChange.ADDED if name in new.shapes else TensorChange.REMOVED
     elif list(old.shapes[name]) != tensor.shape or old.dtypes[name] != tensor.dtype:
-        tensor.change = "reshaped"
+        tensor.change = TensorChange.RESHAPED
     elif array is not None:
         before = np.asarray(old.tensor(name))
         same = np.array_equal(before, array) if tensor.dtype == "string" else before.tobytes() == array.tobytes()
-        tensor.change = "same" if same else "changed"
+        tensor.change = TensorChange.SAME if same else TensorChange.CHANGED
         if not same and tensor.dtype != "string":
             with np.errstate(invalid="ignore"):
                 gaps = np.abs(array - before if array.dtype.kind == "c" else _numbers(array) - _numbers(before))

@@ -3,9 +3,9 @@
 import math
 from typing import Dict, List, Tuple
 
-from steptrace import names
-from steptrace.executions import Executions
-from steptrace.trace import Trace
+from steptrace.model import names
+from steptrace.model.executions import Executions
+from steptrace.model.trace import Trace
 
 
 class ClockPairs:
@@ -54,7 +54,7 @@ def _task(device: str) -> str:
 
 def shifted(trace: Trace, offsets: Dict[str, float]) -> Trace:
     """The trace on one clock. Rows that name no task are taken to be the tracing task's."""
-    shifts = {row: -offsets.get(_task(row) or trace.facts.task, 0) for row in trace.rows.values}
+    shifts = {row: -offsets.get(_task(row) or trace.info.task, 0) for row in trace.rows.values}
     return trace.select(range(len(trace)), shifts) if any(shifts.values()) else trace
 
 

@@ -5,11 +5,11 @@ import statistics
 from dataclasses import dataclass
 from typing import Dict, List, NamedTuple, Optional, Tuple
 
-from steptrace import names
 from steptrace.analysis import breakdown, transfers
 from steptrace.analysis.clock_offsets import ClockPairs
-from steptrace.executions import Executions
-from steptrace.formats.recording import Recording
+from steptrace.model import names
+from steptrace.model.executions import Executions
+from steptrace.model.recording import Recording, without_warm_ups
 
 STRAGGLER_FACTOR = 1.5
 IMBALANCE_FACTOR = 1.5
@@ -68,22 +68,22 @@ class ClusterWatcher:
         self._times: Dict[str, List[_TracedTimes]] = collections.defaultdict(list)
 
     def add(self, runs: Executions) -> None:
-        facts = runs.trace.facts
+        info = runs.trace.info
         remote = [transfer for transfer in transfers.sized(runs) if transfer.remote and transfer.source]
-        if not facts.timed or not (remote or facts.task):
+        if not info.timed or not (remote or info.task):
             return
         self._clocks.add(runs)
-        self._steps[facts.task] += 1
+        self._steps[info.task] += 1
         owners = _variables_by_tensor(runs)
         for transfer in remote:
             source, destination = (names.parse_device(end).task_name for end in (transfer.source, transfer.destination))
-            self._links[facts.task, source, destination] += transfer.bytes or 0
+            self._links[info.task, source, destination] += transfer.bytes or 0
             if transfer.tensor in owners:
                 self._variables[owners[transfer.tensor]] += transfer.bytes or 0
         for use in breakdown.device_use(runs):
             self._busy[names.parse_device(use.name).task_name] += use.busy_us
-        own, wall = breakdown.own_and_wall_time(runs, facts.task)
-        self._times[facts.task].append(_TracedTimes(facts.first_run, own, wall, facts.between_runs_us))
+        own, wall = breakdown.own_and_wall_time(runs, info.task)
+        self._times[info.task].append(_TracedTimes(info.first_run, own, wall, info.between_runs_us))
 
     def result(self) -> Optional[ClusterSummary]:
         if not self._links and len(self._recording.tasks) < 2:
@@ -112,7 +112,7 @@ class ClusterWatcher:
         for task in filter(None, self._recording.tasks):
             times = self._recording.step_times.get(task)
             usual = times.near(None) if times else None
-            traced = [time for time in self._times[task] if not time.first_run] or self._times[task]
+            traced = without_warm_ups(self._times[task], lambda time: time.first_run)
             # A slow worker can meet a target on every step, and so have no untraced times.
             between = usual.between_runs_us if usual else _median([time.between_us for time in traced]) or 0
             run = usual.mean_us if usual else _median([time.wall_us for time in traced if not time.first_run])

@@ -5,8 +5,8 @@ from typing import List
 
 import numpy as np
 
-from steptrace import executions
-from steptrace.executions import Executions
+from steptrace.model import executions
+from steptrace.model.executions import Executions
 
 
 @dataclass

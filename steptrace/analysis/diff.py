@@ -6,12 +6,26 @@ from typing import Dict, List, Optional, Sequence
 from steptrace.analysis import op_totals
 from steptrace.analysis.spread import MIN_SAMPLES, Spread, clearly_above, spread
 from steptrace.analysis.summary import Summarizer, steady
-from steptrace.formats.recording import Recording, Step
+from steptrace.model.recording import Recording, Step
+from steptrace.text_enum import TextEnum
 
 DEFAULT_THRESHOLD = 0.10
 _OP_THRESHOLD = 0.15  # A group of ops must change by this much of itself,
 _OP_SHARE = 0.05  # and by this much of the step, to be listed.
 _MIN_UNTRACED = 10
+
+
+class Direction(TextEnum):
+    SLOWER = "slower"
+    FASTER = "faster"
+    SAME = "same"  # Within the noise.
+
+
+class Basis(TextEnum):
+    """Which steps a comparison of step times rests on."""
+
+    TRACED = "traced"
+    UNTRACED = "untraced"
 
 
 @dataclass
@@ -20,7 +34,7 @@ class Change:
     before_us: Spread
     after_us: Spread
     change: Optional[float]  # Of the medians: 0.25 is 25% slower. None if it took no time before.
-    direction: str  # "slower", "faster", or "same" when within the noise.
+    direction: Direction
 
 
 @dataclass
@@ -37,7 +51,7 @@ class Diff:
     regressed: bool
     conclusive: bool  # False: too few steps to tell a change from noise.
     threshold: float
-    basis: str  # "traced" or "untraced": which steps `step_time` compares.
+    basis: Basis
     step_time: Optional[Change]
     op_types: List[Change]  # Those that changed; when not conclusive, the largest differences.
     scopes: List[Change]
@@ -76,11 +90,11 @@ def _compare(name: str, before: Sequence[float], after: Sequence[float], thresho
     # Noise only ever adds time, so a real change moves the fast steps too.
     slower = new.median > old.median * (1 + threshold) and new.low > old.low * (1 + threshold)
     faster = old.median > new.median * (1 + threshold) and old.low > new.low * (1 + threshold)
-    direction = "same"
+    direction = Direction.SAME
     if slower and clearly_above(after, before):
-        direction = "slower"
+        direction = Direction.SLOWER
     elif faster and clearly_above(before, after):
-        direction = "faster"
+        direction = Direction.FASTER
     return Change(name, old, new, new.median / old.median - 1 if old.median else None, direction)
 
 
@@ -92,7 +106,9 @@ def _changes(before: List[Dict[str, float]], after: List[Dict[str, float]], drif
     for name in sorted(set().union(*before, *after)):
         old, new = [step.get(name, 0) for step in before], [step.get(name, 0) for step in after]
         change = _compare(name, old, new, _OP_THRESHOLD + drift)
-        if abs(change.after_us.median - change.before_us.median) > floor and (change.direction != "same" or not judged):
+        if abs(change.after_us.median - change.before_us.median) > floor and (
+            change.direction != Direction.SAME or not judged
+        ):
             found.append(change)
     return sorted(found, key=lambda change: -abs(change.after_us.median - change.before_us.median))
 
@@ -105,15 +121,15 @@ def compare(
     threshold: float = DEFAULT_THRESHOLD,
 ) -> Diff:
     old, new = _Side(before, before_steps), _Side(after, after_steps)
-    basis, samples = "traced", (old.walls, new.walls)
+    basis, samples = Basis.TRACED, (old.walls, new.walls)
     if min(map(len, samples)) < MIN_SAMPLES and min(len(old.untraced), len(new.untraced)) >= _MIN_UNTRACED:
-        basis, samples = "untraced", (old.untraced, new.untraced)
+        basis, samples = Basis.UNTRACED, (old.untraced, new.untraced)
     step_time = _compare("step", *samples, threshold) if all(samples) else None
-    drift = min(abs(step_time.change or 0), threshold) if step_time and step_time.direction == "same" else 0
+    drift = min(abs(step_time.change or 0), threshold) if step_time and step_time.direction == Direction.SAME else 0
     return Diff(
         before.path,
         after.path,
-        regressed=step_time is not None and step_time.direction == "slower",
+        regressed=step_time is not None and step_time.direction == Direction.SLOWER,
         conclusive=min(map(len, samples)) >= MIN_SAMPLES,
         threshold=threshold,
         basis=basis,

@@ -5,8 +5,8 @@ from typing import Dict, List, Optional, Tuple
 
 import numpy as np
 
-from steptrace.executions import Column, column
-from steptrace.trace import Trace
+from steptrace.model.executions import Column, column
+from steptrace.model.trace import Trace
 
 
 @dataclass

@@ -7,9 +7,10 @@ from typing import Callable, List, Optional
 
 import numpy as np
 
-from steptrace import executions, names
-from steptrace.executions import Executions
-from steptrace.trace import Op, Table
+from steptrace.model import executions, names
+from steptrace.model.executions import Executions
+from steptrace.model.names import OpKind
+from steptrace.model.trace import Numbering, Op
 
 SCOPE_DEPTH = 2
 _UPDATE = re.compile(
@@ -23,7 +24,7 @@ _GRADIENT_SUFFIX = re.compile(r"_grad(_\d+)?/.*")
 class Total:
     name: str
     type: str  # Of its costliest op.
-    kind: str  # Likewise: "compute", or what it waits for.
+    kind: OpKind  # Likewise.
     count: int
     total_us: float
     launch_us: Optional[float]  # Host time of ops whose `total_us` is kernel time.
@@ -46,7 +47,7 @@ def _shortened(scope: str) -> str:
 
 def phase_of(op: Op) -> str:
     kind = names.op_kind(op.type)
-    if kind in (names.INPUT, names.TRANSFER):
+    if kind in (OpKind.INPUT, OpKind.TRANSFER):
         return kind
     if names.GRADIENT_SCOPE.search(op.name):
         return "backward"
@@ -55,7 +56,7 @@ def phase_of(op: Op) -> str:
 
 def totals(runs: Executions, key: Callable[[Op], str], limit: Optional[int] = None) -> List[Total]:
     """Costliest first. A call that only encloses other ops is left out, so that no time counts twice."""
-    groups: Table[str] = Table()
+    groups: Numbering[str] = Numbering()
     counted = np.flatnonzero(runs.kind != executions.CALL)
     ran = np.unique(runs.op[counted])
     group_of_op = np.zeros(len(runs.ops), dtype=np.int64)

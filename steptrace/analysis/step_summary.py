@@ -6,17 +6,18 @@ from typing import Callable, List, Optional
 
 import numpy as np
 
-from steptrace import executions
 from steptrace.analysis import breakdown, memory, op_totals, transfers
-from steptrace.analysis.breakdown import Breakdown, DeviceUse
+from steptrace.analysis.breakdown import Breakdown, DeviceUse, Verdict
 from steptrace.analysis.critical_path import CriticalPath, critical_path
 from steptrace.analysis.memory import Peak
 from steptrace.analysis.op_totals import Total
 from steptrace.analysis.transfers import Traffic
-from steptrace.executions import Executions
-from steptrace.formats.step_times import StepTimes
-from steptrace.formats.tracebacks import Tracebacks
-from steptrace.trace import Trace
+from steptrace.model import executions
+from steptrace.model.executions import Executions
+from steptrace.model.names import OpKind
+from steptrace.model.step_times import StepTimes
+from steptrace.model.trace import Trace
+from steptrace.model.tracebacks import Tracebacks
 from steptrace.units import plural
 
 TOP = 50
@@ -26,7 +27,7 @@ _AUTOTUNING_KERNELS = 100
 @dataclass
 class OpType:
     type: str
-    kind: str
+    kind: OpKind
     count: int
     total_us: float
     launch_us: Optional[float]
@@ -38,7 +39,7 @@ class OpTime:
     type: str
     total_us: float
     count: int = 1
-    kind: str = "compute"
+    kind: OpKind = OpKind.COMPUTE
     source: Optional[str] = None
 
 
@@ -64,7 +65,7 @@ class StepSummary:
     task: str
     source: str
     wall_us: Optional[float]  # None, like the verdict and breakdown, for a cost graph.
-    verdict: Optional[str]
+    verdict: Optional[Verdict]
     breakdown: Optional[Breakdown]
     culprit: Optional[OpTime]  # The costliest op of the kind that the verdict names.
     devices: List[DeviceUse]
@@ -94,9 +95,9 @@ def summarize_step(
     step_times: Optional[StepTimes] = None,
     path: Optional[CriticalPath] = None,
 ) -> StepSummary:
-    facts, place = runs.trace.facts, (tracebacks or Tracebacks()).place
+    info, place = runs.trace.info, (tracebacks or Tracebacks()).place
     first, last = runs.span()
-    time = breakdown.split_wall_time(runs) if facts.timed else None
+    time = breakdown.split_wall_time(runs) if info.timed else None
     verdict = breakdown.verdict(time) if time else None
     ops = [OpTime(t.name, t.type, t.total_us, t.count, t.kind, place(t.name)) for t in op_totals.by_name(runs, TOP)]
     peaks = memory.peaks(runs.trace)
@@ -104,15 +105,15 @@ def summarize_step(
         peak.at_us -= first
         for holder in peak.holders:
             holder.source = place(holder.op)
-    nearby = step_times.near(facts.step) if step_times else None
+    nearby = step_times.near(info.step) if step_times else None
     return StepSummary(
-        step=facts.step,
-        task=facts.task,
-        source=facts.source,
-        wall_us=last - first if facts.timed else None,
+        step=info.step,
+        task=info.task,
+        source=info.source,
+        wall_us=last - first if info.timed else None,
         verdict=verdict,
         breakdown=time,
-        culprit=next((op for op in ops if op.kind == verdict), None),
+        culprit=next((op for op in ops if verdict and op.kind.value == verdict.value), None),
         devices=breakdown.device_use(runs),
         op_types=[OpType(t.name, t.kind, t.count, t.total_us, t.launch_us) for t in op_totals.by_type(runs)],
         ops=ops,
@@ -123,13 +124,13 @@ def summarize_step(
         peak_bytes=peaks[0].peak_bytes if peaks else None,
         memory=peaks,
         op_count=len(runs),
-        warm_up=facts.first_run or _is_autotuning(runs),
-        kernel_times_missing=facts.timed and not facts.simulated and not runs.has_kernels and _uses_gpu(runs),
-        simulated=facts.simulated,
-        trigger=facts.trigger,
-        run_us=facts.run_us,
-        untraced_us=facts.untraced_us or (nearby and nearby.mean_us) or None,
-        between_runs_us=facts.between_runs_us or (nearby and nearby.between_runs_us) or None,
+        warm_up=info.first_run or _is_autotuning(runs),
+        kernel_times_missing=info.timed and not info.simulated and not runs.has_kernels and _uses_gpu(runs),
+        simulated=info.simulated,
+        trigger=info.trigger,
+        run_us=info.run_us,
+        untraced_us=info.untraced_us or (nearby and nearby.mean_us) or None,
+        between_runs_us=info.between_runs_us or (nearby and nearby.between_runs_us) or None,
         warnings=[*runs.trace.warnings, *_unlabelled(runs)],
     )
 
@@ -165,10 +166,10 @@ def blame(runs: Executions, typical: Trace, tracebacks: Tracebacks) -> Blame:
     usual_runs = Executions(typical)
     usual = collections.defaultdict(float, {total.name: total.total_us for total in op_totals.by_name(usual_runs)})
     # A receive only passes on its sender's delay.
-    totals = [total for total in op_totals.by_name(runs) if total.kind != "transfer"] or op_totals.by_name(runs)
+    totals = [total for total in op_totals.by_name(runs) if total.kind != OpKind.TRANSFER] or op_totals.by_name(runs)
     worst = max(totals, key=lambda total: total.total_us - usual[total.name])
     usual_first, usual_last = usual_runs.span()
-    lost = (runs.trace.facts.run_us or 0) - (usual_last - usual_first)
+    lost = (runs.trace.info.run_us or 0) - (usual_last - usual_first)
     op = OpTime(worst.name, worst.type, worst.total_us, worst.count, worst.kind, tracebacks.place(worst.name))
     explains = worst.total_us - usual[worst.name] >= lost / 4
     return Blame(op if explains else None, usual[worst.name], usual_last - usual_first)

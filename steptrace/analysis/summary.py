@@ -3,18 +3,20 @@
 import collections
 import dataclasses
 from dataclasses import dataclass, field
-from typing import Any, Dict, List, Optional, Tuple
+from typing import Dict, List, Optional, Tuple
 
+from steptrace.analysis.breakdown import Verdict
 from steptrace.analysis.clock_offsets import aligned
 from steptrace.analysis.cluster import ClusterSummary, ClusterWatcher
 from steptrace.analysis.critical_path import CriticalPath, critical_path
 from steptrace.analysis.spread import Spread, spread
 from steptrace.analysis.step_summary import StepSummary, blame, summarize_step
+from steptrace.capture.triggers import FlightRecorder
 from steptrace.errors import InputError
-from steptrace.executions import Executions
-from steptrace.formats.recording import Recording, Step
-from steptrace.trace import Trace
-from steptrace.triggers import FlightRecorder
+from steptrace.formats.json_text import JsonObject
+from steptrace.model.executions import Executions
+from steptrace.model.recording import Recording, Step, without_warm_ups
+from steptrace.model.trace import Trace
 
 _WARM_UP_FACTOR = 3
 
@@ -24,7 +26,7 @@ class Overall:
     """Medians and spread over the steps that are not warm-ups."""
 
     wall_us: Spread
-    verdict: str
+    verdict: Verdict
     typical: int  # The index of the step nearest the median, among those with the most common verdict.
     breakdown: Dict[str, Spread]
     op_types: Dict[str, Spread]
@@ -36,8 +38,8 @@ class Summary:
     steps: List[StepSummary]
     overall: Optional[Overall] = None
     cluster: Optional[ClusterSummary] = None
-    missed: List[Dict[str, Any]] = field(default_factory=list)
-    failures: List[Dict[str, Any]] = field(default_factory=list)
+    missed: List[JsonObject] = field(default_factory=list)
+    failures: List[JsonObject] = field(default_factory=list)
     warnings: List[str] = field(default_factory=list)
 
     @property
@@ -59,7 +61,7 @@ class Summarizer:
 
     def add(self, step: Step, trace: Trace) -> Tuple[StepSummary, Executions, CriticalPath]:
         """The step's summary, and what it was worked out from, with the clocks of its tasks aligned."""
-        task, tracebacks = step.facts.task, step.context.tracebacks
+        task, tracebacks = step.info.task, step.context.tracebacks
         runs = Executions(trace)
         self._cluster.add(runs)
         on_one_clock = aligned([trace])[0]
@@ -79,7 +81,7 @@ class Summarizer:
         recording, steps = self._recording, self._steps
         _mark_slow_first_step(steps)
         failures = [
-            {**failure, "source": recording.context.tracebacks.place(str(failure.get("op", "")))}
+            {**dataclasses.asdict(failure), "source": recording.context.tracebacks.place(failure.op or "")}
             for failure in recording.failures
         ]
         return Summary(
@@ -87,7 +89,7 @@ class Summarizer:
             steps,
             _overall(steps),
             self._cluster.result(),
-            recording.missed,
+            [dataclasses.asdict(missed) for missed in recording.missed],
             failures,
             recording.warnings,
         )
@@ -102,7 +104,7 @@ def summarize(recording: Recording, steps: List[Step]) -> Summary:
 
 
 def steady(steps: List[StepSummary]) -> List[StepSummary]:
-    return [step for step in steps if not step.warm_up] or steps
+    return without_warm_ups(steps, lambda step: step.warm_up)
 
 
 def _mark_slow_first_step(steps: List[StepSummary]) -> None:
@@ -117,7 +119,7 @@ def _overall(steps: List[StepSummary]) -> Optional[Overall]:
     if len(usable) < 2:
         return None
     wall = spread([step.wall_us or 0 for step in usable])
-    verdict = collections.Counter(str(step.verdict) for step in usable).most_common(1)[0][0]
+    verdict = collections.Counter(step.verdict for step in usable if step.verdict).most_common(1)[0][0]
     typical = min((s for s in usable if s.verdict == verdict), key=lambda step: abs((step.wall_us or 0) - wall.median))
     parts = [dataclasses.asdict(step.breakdown) for step in usable if step.breakdown]
     totals = [{total.type: total.total_us for total in step.op_types} for step in usable]

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Dict, List, Optional, Tuple
 
-from steptrace import names
-from steptrace.executions import Executions, Transfer
+from steptrace.model import names
+from steptrace.model.executions import Executions, Transfer
 
 
 @dataclass

@@ -3,10 +3,12 @@
 import argparse
 import math
 import sys
-from typing import Any, Callable
+from typing import Callable, Tuple, TypeVar
 
 from steptrace.views import json_view
 from steptrace.views.page import Page
+
+Value = TypeVar("Value")
 
 
 def add_path(parser: argparse.ArgumentParser) -> None:
@@ -22,8 +24,8 @@ def add_json(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
 
-def positive(kind: Callable[[str], Any]) -> Callable[[str], Any]:
-    def parse(text: str) -> Any:
+def positive(kind: Callable[[str], float]) -> Callable[[str], float]:
+    def parse(text: str) -> float:
         try:
             if 0 < kind(text) < math.inf:
                 return kind(text)
@@ -34,8 +36,8 @@ def positive(kind: Callable[[str], Any]) -> Callable[[str], Any]:
     return parse
 
 
-def pair(form: str, value: Callable[[str], Any]) -> Callable[[str], Any]:
-    def parse(text: str) -> Any:
+def pair(form: str, value: Callable[[str], Value]) -> Callable[[str], Tuple[str, Value]]:
+    def parse(text: str) -> Tuple[str, Value]:
         key, _, rest = text.rpartition("=")
         try:
             if key:
@@ -47,7 +49,7 @@ def pair(form: str, value: Callable[[str], Any]) -> Callable[[str], Any]:
     return parse
 
 
-def emit(options: argparse.Namespace, result: Any, page: Callable[[], Page]) -> None:
+def emit(options: argparse.Namespace, result: object, page: Callable[[], Page]) -> None:
     if options.json:
         sys.stdout.write(json_view.dumps(result))
     else:

@@ -5,7 +5,7 @@ import re
 
 from steptrace.analysis.diff import DEFAULT_THRESHOLD, compare
 from steptrace.cli import common
-from steptrace.formats.reader import open_path
+from steptrace.store.reader import open_path
 from steptrace.views import diff_view
 
 

@@ -6,9 +6,10 @@ import os
 import sys
 from typing import List, NoReturn, Optional
 
-from steptrace.errors import InputError, SteptraceError, unknown
+from steptrace.errors import InputError, SteptraceError, describe_exception, unknown
 from steptrace.version import __version__
 
+OWN_FAULT_CODE = 3  # 1 is a failed gate, and 2 is bad input.
 # A command's module is loaded only when it runs, so that each starts fast.
 COMMANDS = {
     "summary": "where the time and memory went, and a verdict",
@@ -72,6 +73,8 @@ def main(arguments: Optional[List[str]] = None) -> int:
         return 0
     except KeyboardInterrupt:
         return 130
+    except Exception as error:
+        return _report_own_fault(error)
 
 
 def _run_script(arguments: List[str]) -> int:
@@ -80,6 +83,22 @@ def _run_script(arguments: List[str]) -> int:
         return _dispatch(arguments)
     except SteptraceError as error:
         return _refuse(error)
+    except Exception as error:
+        return _report_own_fault(error)
+
+
+def _report_own_fault(error: Exception) -> int:
+    if os.environ.get("STEPTRACE_TRACEBACK"):
+        raise error
+    if isinstance(error, OSError):  # The system's doing, such as a full disk.
+        return _refuse(SteptraceError(f"{error.filename or 'a read or write failed'}: {error.strerror or error}."))
+    _refuse(
+        SteptraceError(
+            f"internal error: {describe_exception(error).splitlines()[0][:300]}. This is a fault in steptrace, "
+            "not in your input. Please report it; STEPTRACE_TRACEBACK=1 shows where it happened."
+        )
+    )
+    return OWN_FAULT_CODE
 
 
 def _refuse(error: SteptraceError) -> int:

@@ -3,12 +3,12 @@
 import argparse
 
 from steptrace.cli import common, place
-from steptrace.errors import InputError
-from steptrace.executions import Executions
-from steptrace.formats import export, trace_file
-from steptrace.formats.reader import open_path
-from steptrace.formats.storage import save
+from steptrace.errors import InputError, naming_input
+from steptrace.formats import messages
+from steptrace.model.executions import Executions
 from steptrace.planning import ordering
+from steptrace.store.reader import open_path
+from steptrace.store.storage import save
 from steptrace.units import plural
 from steptrace.views import planning_view
 from steptrace.views.page import Line
@@ -28,7 +28,7 @@ def run(options: argparse.Namespace) -> int:
     edges = [ordering.parse_edge(edge) for edge in options.edge]
     if options.check:
         recording = open_path(options.path)
-        traces = (trace for _, trace in recording.read(recording.choose()) if trace.facts.timed)
+        traces = (trace for _, trace in recording.read(recording.choose()) if trace.info.timed)
         checks = [held for trace in traces for held in ordering.check(Executions(trace), edges)]
         if not checks:
             raise InputError(f"{options.path}: a cost graph has no start times, so it cannot show an order.")
@@ -36,14 +36,14 @@ def run(options: argparse.Namespace) -> int:
         common.emit(options, {"held": held, "checks": checks}, lambda: planning_view.order_page(checks))
         return int(not held)
     graph = place.graph_in(options.path)
-    with trace_file.blaming(options.path):
+    with naming_input(options.path):
         graph = ordering.ordered(graph, edges, options.optimizers_off)
     was_graph_def = [field.name for field, _ in graph.ListFields()] == ["graph_def"] and not options.output.endswith(
         ".meta"
     )
     save(
         options.output,
-        export.serialize(graph.graph_def if was_graph_def else graph, options.output, binary=True),
+        messages.serialize(graph.graph_def if was_graph_def else graph, options.output, binary=True),
         [options.path],
     )
     common.emit(

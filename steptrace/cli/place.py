@@ -6,12 +6,12 @@ from typing import Optional
 
 from steptrace.cli import common
 from steptrace.errors import InputError
-from steptrace.executions import Executions
-from steptrace.formats import export
-from steptrace.formats.protos import Message
-from steptrace.formats.reader import open_path
-from steptrace.formats.storage import save
+from steptrace.formats import messages
+from steptrace.model.executions import Executions
+from steptrace.model.protos import Message
 from steptrace.planning import hardware, placer, replay
+from steptrace.store.reader import open_path
+from steptrace.store.storage import save
 from steptrace.views import planning_view
 from steptrace.views.page import Line
 
@@ -76,6 +76,6 @@ def run(options: argparse.Namespace) -> None:
     except InputError as error:
         raise InputError(f"{options.path}: {error}") from None
     if options.output:
-        save(options.output, export.serialize(placed, options.output, binary=True), [options.path])
+        save(options.output, messages.serialize(placed, options.output, binary=True), [options.path])
     written = [Line(f"Wrote {options.output}.")] if options.output else []
     common.emit(options, result, lambda: [*planning_view.placed_page(result), *written])

@@ -3,9 +3,9 @@
 import argparse
 import re
 import sys
-from typing import Any, Dict, Sequence, Tuple
+from typing import Dict, Sequence, Tuple
 
-from steptrace.analysis import profile_options
+from steptrace.analysis.tfprof import options as profile_options
 from steptrace.api import Profiler
 from steptrace.cli import common
 from steptrace.views import json_view, profile_view
@@ -34,8 +34,10 @@ def add_inputs(parser: argparse.ArgumentParser) -> None:
     )
     tfprof = parser.add_argument_group("tfprof's options")
     for name in profile_options.NAMES:
-        switch: Dict[str, Any] = {"nargs": "?", "const": "true"} if name == "account_displayed_op_only" else {}
-        tfprof.add_argument(f"--{name}", f"-{name}", metavar="X", **switch)
+        if name == "account_displayed_op_only":
+            tfprof.add_argument(f"--{name}", f"-{name}", metavar="X", nargs="?", const="true")
+        else:
+            tfprof.add_argument(f"--{name}", f"-{name}", metavar="X")
 
 
 def open_profiler(options: argparse.Namespace) -> Profiler:
@@ -49,7 +51,7 @@ def open_profiler(options: argparse.Namespace) -> Profiler:
     )
 
 
-def given_options(options: argparse.Namespace) -> Dict[str, Any]:
+def given_options(options: argparse.Namespace) -> Dict[str, str]:
     return {name: getattr(options, name) for name in profile_options.NAMES if getattr(options, name) is not None}
 
 

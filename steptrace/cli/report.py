@@ -3,8 +3,8 @@
 import argparse
 
 from steptrace.cli import common
-from steptrace.formats.reader import open_path
-from steptrace.formats.storage import save
+from steptrace.store.reader import open_path
+from steptrace.store.storage import save
 from steptrace.views import report
 from steptrace.views.page import Line, warnings
 
@@ -19,5 +19,5 @@ def run(options: argparse.Namespace) -> None:
     recording = open_path(options.path)
     steps = recording.choose(options.steps, report.STEP_LIMIT)
     save(options.output, report.render(recording, steps), [options.path])
-    result = {"output": options.output, "steps": [step.facts.step for step in steps], "warnings": recording.warnings}
+    result = {"output": options.output, "steps": [step.info.step for step in steps], "warnings": recording.warnings}
     common.emit(options, result, lambda: [Line(f"Wrote {options.output}."), *warnings(recording.warnings)])

@@ -5,14 +5,15 @@ import dataclasses
 import os
 import shlex
 import sys
-from typing import Any, Dict, Iterator, List
+from typing import Dict, Iterator, List
 
 from prompt_toolkit import PromptSession
-from prompt_toolkit.completion import Completer, Completion
+from prompt_toolkit.completion import CompleteEvent, Completer, Completion
+from prompt_toolkit.document import Document
 from prompt_toolkit.history import FileHistory, History, InMemoryHistory
 
-from steptrace.analysis import profile_options
-from steptrace.analysis.profile_options import NAMES, VIEWS, Options
+from steptrace.analysis.tfprof import options as profile_options
+from steptrace.analysis.tfprof.options import NAMES, VIEWS, Options
 from steptrace.api import Profiler
 from steptrace.cli import profile
 from steptrace.errors import InputError, SteptraceError, unknown
@@ -33,7 +34,7 @@ add_arguments = profile.add_inputs
 
 
 class ShellCompleter(Completer):
-    def get_completions(self, document: Any, complete_event: Any) -> Iterator[Completion]:
+    def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterator[Completion]:
         *before, word = document.text_before_cursor.lstrip().split(" ")
         word = word.rpartition(",")[2]
         choices = _VALUES.get(before[-1], [f"-{name}" for name in NAMES]) if before else list(_COMMANDS)
@@ -96,7 +97,7 @@ def _history() -> History:
 
 def _typed_lines() -> Iterator[str]:
     print("Type help for the commands, and Tab to complete.")
-    session: Any = PromptSession(
+    session: "PromptSession[str]" = PromptSession(
         "steptrace> ", history=_history(), completer=ShellCompleter(), complete_while_typing=False
     )
     while True:

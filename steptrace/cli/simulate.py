@@ -3,12 +3,12 @@
 import argparse
 
 from steptrace.cli import common, place
-from steptrace.formats import export
-from steptrace.formats.reader import open_path
-from steptrace.formats.recording import Step
-from steptrace.formats.storage import save
+from steptrace.formats import table
+from steptrace.model.recording import Step
 from steptrace.planning.ordering import parse_edge
 from steptrace.planning.prediction import WhatIf, predict
+from steptrace.store.reader import open_path
+from steptrace.store.storage import save
 from steptrace.views import planning_view
 
 
@@ -46,7 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    recording, target = open_path(options.path), options.output and export.target_for(options.output)
+    recording, target = open_path(options.path), options.output and table.target_for(options.output)
     placed = place.graph_in(options.placement).graph_def.node if options.placement else ()
     what_if = WhatIf(
         faster=dict(options.faster),
@@ -62,7 +62,7 @@ def run(options: argparse.Namespace) -> None:
     if target:
         save(
             options.output,
-            export.render([(Step(trace.facts, lambda: trace), trace)], target, options.output),
+            table.render([(Step.of_trace(trace), trace)], target, options.output),
             [options.path],
         )
     common.emit(options, result, lambda: planning_view.prediction_page(result))

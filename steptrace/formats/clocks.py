@@ -6,15 +6,16 @@ from typing import Dict, List, Set
 
 import numpy as np
 
-from steptrace import names
-from steptrace.executions import Column, column
-from steptrace.trace import Trace
+from steptrace.model import names
+from steptrace.model.executions import Column, column
+from steptrace.model.names import RowKind
+from steptrace.model.trace import Trace
 from steptrace.units import plural
 
 _DAY_US = 86_400e6
 
 
-def steps_of(trace: Trace) -> List[Trace]:
+def split_runs(trace: Trace) -> List[Trace]:
     # Runs merged into one file may be weeks apart, but no one step lasts a day.
     return [repair(run) for run in _split(repair(trace, 30 * _DAY_US))]
 
@@ -27,7 +28,7 @@ def repair(trace: Trace, limit_us: float = _DAY_US) -> Trace:
     kinds = [names.row_kind(row) for row in trace.rows.values]
     with np.errstate(invalid="ignore", over="ignore"):
         possible = np.isfinite(starts) & (durations >= 0) & (durations < limit_us)
-        on_executor = possible & np.array([kind == names.EXECUTOR for kind in kinds])[row_ids]
+        on_executor = possible & np.array([kind == RowKind.EXECUTOR for kind in kinds])[row_ids]
         reference = _middle(starts[on_executor if on_executor.any() else possible])
         sound = possible & (np.abs(starts - reference) < limit_us)
         if sound.all():
@@ -78,7 +79,7 @@ def _shift_to_launches(trace: Trace, kernels: Column, launches: Column) -> float
 def _split(trace: Trace) -> List[Trace]:
     """A run begins when a device starts its graph again, at _SOURCE, while nothing else is running."""
     sources = {number for number, op in enumerate(trace.ops.values) if op.name == "_SOURCE"}
-    executor = [names.row_kind(row) == names.EXECUTOR for row in trace.rows.values]
+    executor = [names.row_kind(row) == RowKind.EXECUTOR for row in trace.rows.values]
     source_rows = column(trace.row_ids)[np.isin(column(trace.op_ids), list(sources))]
     if len(source_rows) == len(np.unique(source_rows)):
         return [trace]

@@ -2,11 +2,14 @@
 
 from typing import Dict, Iterator, List, Tuple
 
-from steptrace import names
-from steptrace.executions import Executions
-from steptrace.formats import protos
-from steptrace.formats.protos import Message
-from steptrace.trace import Facts, Op, Output, Trace, Usage
+from steptrace.formats import messages, step_stats
+from steptrace.formats.content import Content
+from steptrace.formats.format import Format, ReadSteps, only_step
+from steptrace.model import names, protos
+from steptrace.model.executions import Executions
+from steptrace.model.names import RowKind
+from steptrace.model.protos import Message
+from steptrace.model.trace import Op, Output, StepInfo, Trace, Usage
 
 _SENDS = ("_Send", "_HostSend")
 
@@ -46,7 +49,7 @@ def _graph_nodes(metadata: Message, trace: Trace) -> Iterator[Tuple[str, Op]]:
         for node in partition.node:
             yield node.device, Op(node.name, node.op, tuple(node.input))
     for event in trace:
-        if names.row_kind(event.row) == names.EXECUTOR and event.op.type != "RecvTensor":
+        if names.row_kind(event.row) == RowKind.EXECUTOR and event.op.type != "RecvTensor":
             yield event.row, event.op
 
 
@@ -78,7 +81,7 @@ def _add_memory(metadata: Message, nodes: Dict[Tuple[str, str], Message]) -> Non
 
 def to_trace(graph: Message, partition_graphs: List[Message]) -> Trace:
     """An untimed trace. A cost graph has no op types, so they are known only with the partition graphs."""
-    trace = Trace(Facts(timed=False))
+    trace = Trace(StepInfo(timed=False))
     types = {node.name: node.op for partition in partition_graphs for node in partition.node}
     name_of = {node.id: node.name for node in graph.node}
     for position, node in enumerate(_producers_first(graph)):
@@ -107,3 +110,12 @@ def _producers_first(graph: Message) -> Iterator[Message]:
                 stack.append((node, True))
                 sources = [edge.preceding_node for edge in node.input_info] + list(node.control_input)
                 stack.extend((pending[source], False) for source in sources if source in pending)
+
+
+def _write(steps: ReadSteps, path: str) -> Content:
+    step, trace = only_step(steps, path)
+    metadata = step_stats.metadata_of(step, trace)
+    return messages.serialize(metadata.cost_graph if metadata.cost_graph.node else rebuild(metadata, trace), path)
+
+
+FORMAT = Format("cost_graph", write=_write, named_by=lambda name: "cost" in name)  # `run_metadata` reads it.

@@ -1,54 +1,108 @@
-"""Finds run metadata and graphs in TensorBoard event files."""
+"""TensorBoard's event files, which may hold run metadata and a graph among their summaries."""
 
+import functools
 import re
 import struct
-from typing import List, NamedTuple, Optional
+from typing import BinaryIO, Iterator, Optional
 
 from google.protobuf import message as protobuf
 
-from steptrace.errors import InputError
-from steptrace.formats import protos
-from steptrace.formats.protos import Message
+from steptrace.errors import InputError, naming_input
+from steptrace.formats import file_content, run_metadata
+from steptrace.formats.file_content import FileContent
+from steptrace.formats.format import Format
+from steptrace.interception import Interception
+from steptrace.model import protos
+from steptrace.model.protos import Message
+from steptrace.model.recording import Context, Recording, Step
+from steptrace.model.trace import StepInfo, Trace
 
-_HEADER_BYTES, _FOOTER_BYTES = 12, 4
-
-
-class TaggedRun(NamedTuple):
-    step: Optional[int]
-    metadata: bytes
-
-
-class EventFile(NamedTuple):
-    runs: List[TaggedRun]
-    graph: Optional[Message]
-    cut_off: bool
+_HEADER_BYTES = 12
 
 
-def is_event_file(data: bytes) -> bool:
+def _is_event_file(content: FileContent) -> bool:
     """A first record of modest length that opens with `wall_time`."""
-    return len(data) > _HEADER_BYTES and data[4:8] == bytes(4) and data[_HEADER_BYTES] == 0x09
+    head = content.head
+    return len(head) > _HEADER_BYTES and head[4:8] == bytes(4) and head[_HEADER_BYTES] == 0x09
 
 
-def read(data: bytes) -> EventFile:
+class _WatchedStream:
+    """Notes where the file ends, as TensorBoard's versions report a cut-off record each in its own way."""
+
+    def __init__(self, stream: BinaryIO) -> None:
+        self._stream, self.position, self.ended = stream, 0, False
+
+    def read(self, count: int) -> bytes:
+        if count > file_content.MAX_BYTES:
+            raise file_content.too_large(f"the record at byte {self.position - _HEADER_BYTES:,} is")
+        data = self._stream.read(count)
+        self.position += len(data)
+        self.ended |= len(data) < count
+        return data
+
+
+def _records(content: FileContent) -> Iterator[bytes]:
+    """Those that pass their checksums, and then an `InputError` if the file does not end there."""
+    import google_crc32c  # These two are slow to import, and no other format needs them.
+    from tensorboard.compat.tensorflow_stub import errors, pywrap_tensorflow
+
+    reader = pywrap_tensorflow.PyRecordReader_New(content.path)
+    # TensorBoard's own checksum is a Python loop over bytes, which takes minutes for a gigabyte.
+    with content.stream() as file, Interception(pywrap_tensorflow, "crc32c", lambda _, data: google_crc32c.value(data)):
+        reader.file_handle = stream = _WatchedStream(file)
+        while not stream.ended:
+            start = stream.position
+            try:
+                reader.GetNext()
+            except (errors.OutOfRangeError, errors.DataLossError, struct.error):
+                if not stream.ended:
+                    raise InputError(f"the record at byte {start:,} is damaged: it fails its checksum.") from None
+            if not stream.ended:
+                yield reader.record()
+        if stream.position > start:
+            raise file_content.cut_off(stream.position)
+
+
+def _trace(serialized: bytes, path: str, info: StepInfo) -> Trace:
+    with naming_input(path):
+        trace = run_metadata.to_recording(protos.RunMetadata.FromString(serialized), path, True).steps[0].trace()
+    trace.info = info
+    return trace
+
+
+def _step(event: Message, path: str) -> Optional[Step]:
+    """It keeps the bytes and is parsed on demand, as a parsed trace is many times larger."""
+    serialized = event.tagged_run_metadata.run_metadata
+    if not run_metadata.has_op_times(protos.RunMetadata.FromString(serialized)):
+        return None
+    number = re.search(r"(\d+)\D*$", event.tagged_run_metadata.tag)
+    info = StepInfo(step=event.step or (int(number[1]) if number else None))
+    parse = functools.partial(protos.RunMetadata.FromString, serialized)
+    return Step(info, functools.partial(_trace, serialized, path, info), parse)
+
+
+def _read(content: FileContent, one_run: bool) -> Recording:
     from tensorboard.compat.proto import event_pb2
 
-    runs, graph, position = [], None, 0
-    while position + _HEADER_BYTES <= len(data):
-        start = position + _HEADER_BYTES
-        end = start + struct.unpack_from("<Q", data, position)[0]
-        if end + _FOOTER_BYTES > len(data):
-            break
-        try:
-            event = event_pb2.Event.FromString(data[start:end])
+    recording, graph = Recording(content.path), None
+    try:
+        for event in map(event_pb2.Event.FromString, _records(content)):
             if event.HasField("tagged_run_metadata"):
-                number = re.search(r"(\d+)\D*$", event.tagged_run_metadata.tag)
-                step = event.step or (int(number[1]) if number else None)
-                runs.append(TaggedRun(step, event.tagged_run_metadata.run_metadata))
+                recording.steps += filter(None, [_step(event, content.path)])
             elif event.meta_graph_def:
                 graph = protos.MetaGraphDef.FromString(event.meta_graph_def)
             elif event.graph_def and graph is None:
                 graph = protos.MetaGraphDef(graph_def=protos.GraphDef.FromString(event.graph_def))
-        except protobuf.DecodeError:
-            raise InputError(f"the event file is damaged at byte {position:,}.") from None
-        position = end + _FOOTER_BYTES
-    return EventFile(runs, graph, position != len(data))
+    except protobuf.DecodeError:
+        raise InputError("the event file is damaged: a record is not an event.") from None
+    except InputError as error:
+        if not recording.steps:
+            raise
+        recording.warn(f"{content.path}: {error} Only the steps before it were read.")
+    if not recording.steps and graph is None:
+        raise InputError("this event file holds no run metadata. Add some with FileWriter.add_run_metadata.")
+    recording.context = Context(lambda: graph)
+    return recording
+
+
+FORMAT = Format("event_file", _is_event_file, _read, patterns=("*tfevents*",))

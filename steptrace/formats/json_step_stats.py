@@ -1,16 +1,18 @@
 """Reads step stats from protobuf JSON straight into a `Trace`, without building the message."""
 
 import re
-from typing import Any, Dict, List, Optional, Tuple
+from typing import Dict, List, Optional, Tuple
 
-from steptrace import names
-from steptrace.formats import labels, protos
-from steptrace.trace import NO_USAGE, Output, Trace, Usage
+from steptrace.formats import labels
+from steptrace.formats.json_text import Json, JsonObject, check_nesting
+from steptrace.model import names, protos
+from steptrace.model.names import RowKind
+from steptrace.model.trace import NO_USAGE, Output, Trace, Usage
 
-_NO_FIELDS: Dict[str, Any] = {}
+_NO_FIELDS: JsonObject = {}
 
 
-def _camel_case(value: Any) -> Any:
+def _camel_case(value: Json) -> Json:
     if isinstance(value, list):
         return [_camel_case(item) for item in value]
     if isinstance(value, dict):
@@ -25,6 +27,7 @@ class _CamelNames(Dict[str, str]):
 
 _CAMEL = _CamelNames()
 _CAMEL.update({field.name: field.json_name for field in protos.all_fields(protos.StepStats.DESCRIPTOR)})
+_KNOWN = frozenset(_CAMEL.values())
 
 
 class StepStatsCollector:
@@ -32,21 +35,23 @@ class StepStatsCollector:
 
     def __init__(self) -> None:
         self.trace = Trace()
-        self._waiting: List[Tuple[str, str, float, float, Usage, List[Tuple[str, float, int]]]] = []
+        self._waiting: List[Tuple[str, str, float, float, Usage, int, List[Tuple[str, float, int]]]] = []
         self._usages: Dict[Usage, Usage] = {}
 
-    def __call__(self, fields: Dict[str, Any]) -> Optional[Dict[str, Any]]:
+    def __call__(self, fields: JsonObject) -> Optional[JsonObject]:
         if "nodeName" in fields:
             self._node(fields)
         elif "node_name" in fields:
             self._node(_camel_case(fields))
         elif "nodeStats" in fields or "node_stats" in fields:
-            self._device(fields.get("device", ""))
+            self._device(fields.get("device", ""), fields.get("threadNames") or fields.get("thread_names") or {})
         else:
             return fields
         return None
 
-    def _node(self, node: Dict[str, Any]) -> None:
+    def _node(self, node: JsonObject) -> None:
+        if not _KNOWN.issuperset(node):
+            check_nesting(node)
         outputs, records = [], []
         for output in node.get("output", ()):
             tensor = output.get("tensorDescription", _NO_FIELDS)
@@ -67,16 +72,20 @@ class StepStatsCollector:
                 records.append((allocator, float(record.get("allocMicros", 0)), int(record.get("allocBytes", 0))))
         usage = Usage(tuple(outputs), requested, peak, residual)
         times = float(node.get("allStartMicros", 0)), float(node.get("allEndRelMicros", 0))
-        self._waiting.append(
-            (node["nodeName"], node.get("timelineLabel") or "", *times, self._usages.setdefault(usage, usage), records)
-        )
+        usage, thread = self._usages.setdefault(usage, usage), int(node.get("threadId", 0))
+        self._waiting.append((node["nodeName"], node.get("timelineLabel") or "", *times, usage, thread, records))
 
-    def _device(self, row: str) -> None:
-        on_executor = names.row_kind(row) == names.EXECUTOR
+    def _device(self, row: str, thread_names: Dict[str, str]) -> None:
+        on_executor, on_host = names.row_kind(row) == RowKind.EXECUTOR, names.row_kind(row) == RowKind.HOST
         waiting, self._waiting = self._waiting[::-1], []
+        named = {int(number): name for number, name in thread_names.items()}
+        threads = (
+            labels.stage_threads([each[0] for each in waiting], [each[5] for each in waiting], named) if on_host else []
+        )
         while waiting:
-            name, label, start, duration, usage, records = waiting.pop()
+            name, label, start, duration, usage, _, records = waiting.pop()
+            thread = threads.pop() if threads else ""
             op = labels.executor_op(name, label) if on_executor else labels.parse_op(row, name, label)
-            event = self.trace.add(row, op, start, duration, usage if on_executor else NO_USAGE)
+            event = self.trace.add(row, op, start, duration, usage if on_executor else NO_USAGE, thread)
             for record in records if on_executor else ():
                 self.trace.allocations.add(*record, event)

@@ -2,20 +2,23 @@
 
 import functools
 import re
-from typing import Any, Callable
+from typing import Callable, List, Mapping, Sequence, Tuple
 
-from steptrace import names
-from steptrace.trace import Op
+from steptrace.model import names
+from steptrace.model.names import RowKind
+from steptrace.model.trace import Op
 
 _KERNEL = re.compile(r"([^:#@]*)(?::([^:#@]*))?(?:#.*?#)?(?:::|@@)?(.*)", re.DOTALL)
-_op: Callable[[Any], Op] = functools.partial(tuple.__new__, Op)  # Half the time of `Op(...)`.
+_op: Callable[[Tuple[str, str, Tuple[str, ...], str]], Op] = functools.partial(
+    tuple.__new__, Op
+)  # Half the time of `Op(...)`.
 
 
 def parse_op(row: str, node_name: str, label: str) -> Op:
     """The op behind one node stat. Its name is the one that TensorFlow's own timeline would show."""
-    if names.row_kind(row) == names.EXECUTOR:
+    if names.row_kind(row) == RowKind.EXECUTOR:
         return executor_op(node_name, label)
-    if names.row_kind(row) == names.HOST:
+    if names.row_kind(row) == RowKind.HOST:
         return host_op(node_name)
     annotated = label.partition("@@")[2]
     match = _KERNEL.match(annotated if "#" in annotated else node_name)
@@ -25,6 +28,22 @@ def parse_op(row: str, node_name: str, label: str) -> Op:
         op_type = kernel
     shortened = "/stream:" in row or "/memcpy" in row
     return Op(node if shortened else node_name, op_type or "unknown", (), f"{kernel} {label}".strip())
+
+
+def stage_threads(titles: Sequence[str], numbers: Sequence[int], names_by_number: Mapping[int, str]) -> List[str]:
+    """The thread of each event of a host row, if a tf.data stage ran on it. Other threads only repeat the ops.
+
+    A name is like "tf_data_iterator #7", since the threads of a pool share one.
+    """
+    used = {number for title, number in zip(titles, numbers) if title.startswith(names.STAGE_PREFIX)} - {0}
+    threads = {number: f"{names_by_number.get(number, '')} #{number}".lstrip() for number in used}
+    return [threads.get(number, "") for number in numbers]
+
+
+def thread_parts(thread: str, default_number: int) -> Tuple[int, str]:
+    """The number and name in one of `stage_threads`' names."""
+    match = re.fullmatch(r"(?:(.*) )?#(\d{1,10})", thread, re.DOTALL)
+    return (int(match[2]) % (1 << 32), match[1] or "") if match else (default_number, thread)
 
 
 def host_op(node_name: str) -> Op:

@@ -1,16 +1,20 @@
-"""Recognises which TensorFlow message a file holds, in binary, text or JSON."""
+"""TensorFlow's messages in binary, text or JSON: which one a file holds, and how to write one."""
 
 import contextlib
 import os
 import re
 import warnings
-from typing import Any, Iterator, Optional, Tuple
+from typing import Iterator, Optional, Tuple
 
 from google.protobuf import message as protobuf
 
-from steptrace.errors import InputError
-from steptrace.formats import protos, raw
-from steptrace.formats.protos import Message
+from steptrace.errors import InputError, naming_input
+from steptrace.formats import file_content, json_text, proto_json
+from steptrace.formats.content import Content
+from steptrace.formats.file_content import FileContent
+from steptrace.formats.json_text import JsonObject
+from steptrace.model import protos
+from steptrace.model.protos import Message, MessageClass
 
 _FIRST_FIELD = re.compile(r"\s*(?:#.*\s*)*(\w+)\s*:?\s*[{<\[]")
 _OP_TYPE = re.compile(r"[A-Za-z_][\w>.\-]*")
@@ -23,45 +27,85 @@ _BY_FIELD = {
     "graphdef": protos.MetaGraphDef,
 }
 NOT_A_TRACE = "not a timeline, step stats, run metadata, cost graph, graph or event file"
+NO_OPS = "has no ops. The run was probably made without options=RunOptions(trace_level=FULL_TRACE) and run_metadata."
+_BINARY_EXTENSIONS, _TEXT_EXTENSIONS = (".pb", ".bin", ".meta"), (".pbtxt", ".txt", ".prototxt")
+EXTENSIONS = _BINARY_EXTENSIONS + _TEXT_EXTENSIONS
 
 
-def class_for(field: str, nodes_have_ops: bool) -> Any:
+def read(path: str) -> Message:
+    with naming_input(path):
+        content = FileContent(path)
+        json_text.unquote(content)
+        return parse(content)
+
+
+def parse(content: FileContent) -> Message:
+    if not content.is_text:
+        return _from_binary(content.data)
+    if not json_text.is_json(content):
+        return _from_text(content.text)
+    document = json_text.documents(content.text)[0]
+    if document in ({}, []):
+        raise InputError(NO_OPS)
+    return _from_json(document if isinstance(document, dict) else {})
+
+
+def serialize(message: Message, path: str, binary: bool = False) -> Content:
+    """In the encoding that the file's extension names; `binary` decides for any other extension."""
+    name = re.sub(r"\.gz$", "", path).lower()
+    if name.endswith(_TEXT_EXTENSIONS):
+        from google.protobuf import text_format
+
+        return str(text_format.MessageToString(message))
+    if name.endswith(_BINARY_EXTENSIONS) or (binary and not name.endswith(".json")):
+        return bytes(message.SerializeToString())
+    return proto_json.dumps(message)
+
+
+def as_run_metadata(message: Message) -> Message:
+    field = {"StepStats": "step_stats", "CostGraphDef": "cost_graph"}.get(message.DESCRIPTOR.name)
+    return protos.RunMetadata(**{field: message}) if field else message
+
+
+def _class_for(field: str, nodes_have_ops: bool) -> MessageClass:
     """The message with this top-level field, or None."""
     if field == "node":
         return protos.GraphDef if nodes_have_ops else protos.CostGraphDef
     return _BY_FIELD.get(field.replace("_", "").lower())
 
 
-def from_text(text: str) -> Message:
+def _from_text(text: str) -> Message:
     from google.protobuf import text_format  # Slow to import, and seldom needed.
 
     first = _FIRST_FIELD.match(text)
-    kind = first and class_for(first[1], bool(re.search(r'\bop\s*:\s*["\']', text[:100_000])))
+    kind = first and _class_for(first[1], bool(re.search(r'\bop\s*:\s*["\']', text[:100_000])))
     if not kind:
         raise InputError(f"this text is {NOT_A_TRACE}.")
     try:
         return text_format.Parse(text, kind(), allow_unknown_field=True)
-    except (text_format.ParseError, RecursionError) as error:
+    except RecursionError:
+        raise json_text.too_deep() from None
+    except (text_format.ParseError, ValueError) as error:
         if text.count("{") > text.count("}"):
-            raise raw.cut_off(len(text)) from None
+            raise file_content.cut_off(len(text)) from None
         raise InputError(f"is not a valid text {kind.__name__}: {str(error)[:200]}") from None
 
 
-def from_json(content: Any) -> Message:
+def _from_json(content: JsonObject) -> Message:
     from google.protobuf import json_format
 
     nodes = content.get("node")
     has_ops = isinstance(nodes, list) and any(isinstance(node, dict) and "op" in node for node in nodes[:10])
-    kind = next(filter(None, (class_for(field, has_ops) for field in content)), None)
+    kind = next(filter(None, (_class_for(field, has_ops) for field in content)), None)
     if not kind:
         raise InputError(f"this JSON is {NOT_A_TRACE}.")
     try:
         return json_format.ParseDict(content, kind(), ignore_unknown_fields=True)
-    except json_format.ParseError as error:
+    except (json_format.ParseError, *json_text.SHAPE_ERRORS) as error:
         raise InputError(f"is not a valid {kind.__name__}: {str(error)[:200]}") from None
 
 
-def from_binary(data: bytes) -> Message:
+def _from_binary(data: bytes) -> Message:
     """The wire format names no types, so each is tried until one makes sense."""
     for kind, makes_sense in (
         (protos.RunMetadata, _is_run_metadata),
@@ -78,7 +122,7 @@ def from_binary(data: bytes) -> Message:
         except (protobuf.DecodeError, UnicodeDecodeError, TypeError, RecursionError):
             continue
     if _ends_early(data):
-        raise raw.cut_off(len(data))
+        raise file_content.cut_off(len(data))
     raise InputError(f"this binary file is {NOT_A_TRACE}.")
 
 

@@ -1,16 +1,19 @@
 """tfprof's `OpLogProto`: user-defined op types and FLOPs, and tracebacks."""
 
-from typing import Any, Iterable, List, NamedTuple, Optional
+from typing import Iterable, List, NamedTuple, Optional
 
 from google.protobuf import json_format, text_format
+from google.protobuf.message import DecodeError
 from tensorboard.compat.proto import tfprof_log_pb2
 
-from steptrace.errors import InputError
-from steptrace.formats import protos, raw, trace_file
-from steptrace.formats.protos import Message
-from steptrace.formats.tracebacks import Frame, Stack
+from steptrace.errors import InputError, naming_input
+from steptrace.formats.file_content import FileContent
+from steptrace.formats.json_text import is_json
+from steptrace.model import protos
+from steptrace.model.protos import Message, MessageClass
+from steptrace.model.tracebacks import Frame, Stack
 
-OpLogProto: Any = tfprof_log_pb2.OpLogProto
+OpLogProto: MessageClass = tfprof_log_pb2.OpLogProto
 
 
 class LoggedOp(NamedTuple):
@@ -20,7 +23,7 @@ class LoggedOp(NamedTuple):
     stack: Stack
 
 
-def read(source: Any) -> List[LoggedOp]:
+def read(source: Message) -> List[LoggedOp]:
     """From a message, or a binary, text or JSON file."""
     log = protos.convert(source, OpLogProto) if hasattr(source, "SerializeToString") else _read_file(str(source))
     strings = dict(log.id_to_string)
@@ -40,15 +43,14 @@ def read(source: Any) -> List[LoggedOp]:
 
 
 def _read_file(path: str) -> Message:
-    with trace_file.blaming(path):
-        data = raw.read(path)
+    with naming_input(path):
+        content = FileContent(path)
         try:
-            if raw.is_text(data):
-                text = raw.decode(data)
-                log = (json_format.Parse if text.lstrip().startswith("{") else text_format.Parse)(text, OpLogProto())
+            if content.is_text:
+                log = (json_format.Parse if is_json(content) else text_format.Parse)(content.text, OpLogProto())
             else:
-                log = OpLogProto.FromString(data)
-        except (json_format.ParseError, text_format.ParseError):
+                log = OpLogProto.FromString(content.data)
+        except (json_format.ParseError, text_format.ParseError, DecodeError, RecursionError):
             log = OpLogProto()
         if not log.log_entries:
             raise InputError("is not an OpLogProto with entries.")

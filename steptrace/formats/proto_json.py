@@ -4,13 +4,13 @@ import base64
 import json
 import math
 from json.encoder import encode_basestring_ascii as quote  # type: ignore[attr-defined]
-from typing import Any, Callable, Dict
+from typing import Callable, Dict
 
 from google.protobuf.descriptor import FieldDescriptor as Field
 
-from steptrace.formats.protos import Message
+from steptrace.model.protos import Message
 
-Encoder = Callable[[Any], str]
+Encoder = Callable[[Message], str]  # From a field's value.
 _WIDE = (Field.CPPTYPE_INT64, Field.CPPTYPE_UINT64)
 _FLOATING = (Field.CPPTYPE_FLOAT, Field.CPPTYPE_DOUBLE)
 # Small messages that recur throughout a trace; their text is looked up by their bytes.
@@ -22,17 +22,17 @@ def dumps(message: Message) -> str:
     return _Encoders().message(message) + "\n"
 
 
-class _Encoders(Dict[Any, Encoder]):
+class _Encoders(Dict[Field, Encoder]):
     """For each field met so far, a function from its value to `"name":value`."""
 
     def message(self, message: Message) -> str:
         return "{%s}" % ",".join([self[field](value) for field, value in message.ListFields()])
 
-    def __missing__(self, field: Any) -> Encoder:
+    def __missing__(self, field: Field) -> Encoder:
         self[field] = encoder = self._field(field)
         return encoder
 
-    def _field(self, field: Any) -> Encoder:
+    def _field(self, field: Field) -> Encoder:
         key = quote(field.json_name) + ":"
         if field.message_type and field.message_type.GetOptions().map_entry:
             item = self._value(field.message_type.fields_by_name["value"])
@@ -45,7 +45,7 @@ class _Encoders(Dict[Any, Encoder]):
             return (key + '"%d"').__mod__
         return lambda single: key + value(single)
 
-    def _value(self, field: Any) -> Encoder:
+    def _value(self, field: Field) -> Encoder:
         if field.message_type:
             return self._remembering() if field.message_type.name in _RECURRING else self.message
         if field.enum_type:

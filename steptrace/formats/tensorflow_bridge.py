@@ -7,8 +7,9 @@ import sys
 from typing import Any, Dict, Iterator, Optional, Sequence
 
 from steptrace.errors import InputError, unknown
-from steptrace.formats import protos
-from steptrace.formats.protos import Message
+from steptrace.model import protos
+from steptrace.model.graph import Graph
+from steptrace.model.protos import Message
 
 _BATCHED_SOURCES = {"Placeholder": "shape", "PlaceholderWithDefault": "shape", "IteratorGetNext": "output_shapes"}
 
@@ -43,7 +44,15 @@ def export_graph(graph: Any) -> bytes:
     return bytes(meta.SerializeToString(deterministic=True))
 
 
-def with_inferred_shapes(
+def infer_shapes(
+    graph: Graph, batch_size: Optional[int] = None, input_shapes: Optional[Dict[str, Sequence[int]]] = None
+) -> None:
+    """Needs TensorFlow, unless the file has its shapes and no input is being resized."""
+    if batch_size or input_shapes or not graph.has_shapes:
+        graph.take_shapes_from(_with_inferred_shapes(graph.meta.graph_def, batch_size, input_shapes or {}))
+
+
+def _with_inferred_shapes(
     graph_def: Message, batch_size: Optional[int], input_shapes: Dict[str, Sequence[int]]
 ) -> Message:
     """A copy with `_output_shapes` on every node, after giving the inputs their sizes."""
@@ -80,7 +89,7 @@ class Checkpoint:
         if not os.path.isdir(os.path.dirname(path) or ".") and "://" not in path:
             raise InputError(f"{path}: no such file or folder.")
         self._tf, self.path = _tensorflow("reading a checkpoint"), self._prefix(path)
-        with self._explaining():
+        with self._errors_as_input_errors():
             self._reader = self._tf.train.load_checkpoint(self.path)
             self.shapes: Dict[str, Sequence[int]] = self._reader.get_variable_to_shape_map()
             self.dtypes = {name: dtype.name for name, dtype in self._reader.get_variable_to_dtype_map().items()}
@@ -94,11 +103,11 @@ class Checkpoint:
         return saved_model if os.path.exists(saved_model + ".index") else path
 
     def tensor(self, name: str) -> Any:
-        with self._explaining():
+        with self._errors_as_input_errors():
             return self._reader.get_tensor(name)
 
     @contextlib.contextmanager
-    def _explaining(self) -> Iterator[None]:
+    def _errors_as_input_errors(self) -> Iterator[None]:
         try:
             yield
         except (ValueError, RuntimeError, IndexError, self._tf.errors.OpError) as error:

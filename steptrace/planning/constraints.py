@@ -4,10 +4,9 @@ import collections
 import re
 from typing import Dict, List, NamedTuple
 
-from steptrace import names
 from steptrace.errors import InputError
-from steptrace.formats import protos
-from steptrace.formats.graph import Graph, attribute_of
+from steptrace.model import names, protos
+from steptrace.model.graph import Graph, attribute_of
 from steptrace.planning import control_flow
 from steptrace.planning.hardware import Cluster
 from steptrace.planning.workload import IN_PLACE

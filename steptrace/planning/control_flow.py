@@ -2,7 +2,7 @@
 
 from typing import Dict, FrozenSet, NamedTuple, Tuple
 
-from steptrace.formats.graph import Graph, attribute_of
+from steptrace.model.graph import Graph, attribute_of
 
 PRIMITIVES = ("Switch", "Merge", "Enter", "Exit", "NextIteration", "LoopCond")
 

@@ -9,11 +9,14 @@ from typing import Any, Dict, List, Mapping, Optional, Sequence
 
 import numpy as np
 
-from steptrace import names
-from steptrace.errors import InputError, unknown
-from steptrace.executions import Transfer
-from steptrace.formats import raw, trace_file
+from steptrace.errors import InputError, naming_input, unknown
+from steptrace.formats import json_text
+from steptrace.formats.file_content import FileContent
+from steptrace.formats.json_text import Json
+from steptrace.model import names
+from steptrace.model.executions import Transfer
 
+ClusterSource = Any  # What `load_cluster` takes, which may be one of TensorFlow's objects.
 _PRESETS = os.path.dirname(__file__)
 _PROPERTIES = [
     "type",
@@ -85,7 +88,7 @@ class Cluster:
         return max(indices, key=lambda index: (self.devices[index].flops_per_us, -index))
 
 
-def load_cluster(source: Any) -> Cluster:
+def load_cluster(source: ClusterSource) -> Cluster:
     """From a preset's name, a file, a dict like the file's, `NamedDevice`s or a Grappler cluster."""
     if isinstance(source, Cluster):
         return source
@@ -95,11 +98,11 @@ def load_cluster(source: Any) -> Cluster:
             [_device(each.name, {f.name: value for f, value in each.properties.ListFields()}) for each in listed]
         )
     path = "cluster" if isinstance(source, Mapping) else _find(os.fsdecode(source))
-    with trace_file.blaming(path):
+    with naming_input(path), json_text.expecting("a description of a cluster"):
         if isinstance(source, Mapping):
             return _described(**source)
-        text = raw.decode(raw.read(path))
-        return _described(**(json.loads(text) if text.lstrip().startswith("{") else _gin_bindings(text)))
+        content = FileContent(path)
+        return _described(**(json.loads(content.text) if json_text.is_json(content) else _gin_bindings(content.text)))
 
 
 def _find(name: str) -> str:
@@ -112,20 +115,20 @@ def _find(name: str) -> str:
     return name if os.path.isfile(name) else presets.get(name, name)
 
 
-def _gin_bindings(text: str) -> Dict[str, Any]:
+def _gin_bindings(text: str) -> Dict[str, Json]:
     """The values of `cluster.NAME = ...` lines and macros, read without touching gin's global config."""
     import tokenize
 
     from gin import config_parser
 
-    found: Dict[str, Any] = {}
-    macros: Dict[str, Any] = {}
+    found: Dict[str, Json] = {}
+    macros: Dict[str, Json] = {}
 
     class Delegate(config_parser.ParserDelegate):
         def configurable_reference(self, name: str, evaluate: bool) -> None:
             raise InputError(f"a cluster file holds plain values, and no references like @{name}.")
 
-        def macro(self, name: str) -> Any:
+        def macro(self, name: str) -> Json:
             return macros[name]
 
     try:
@@ -138,7 +141,9 @@ def _gin_bindings(text: str) -> Dict[str, Any]:
     return found
 
 
-def _described(tasks: Any = 1, devices: Any = (), job: str = "localhost", links: Any = None, **others: Any) -> Cluster:
+def _described(
+    tasks: Json = 1, devices: Json = (), job: str = "localhost", links: Json = None, **others: Json
+) -> Cluster:
     for key in others:
         raise unknown("key", key, ["tasks", "devices", "job", "links"])
     made: List[Device] = []
@@ -160,7 +165,7 @@ def _described(tasks: Any = 1, devices: Any = (), job: str = "localhost", links:
     return Cluster(made, **chosen)
 
 
-def _device(name: str, properties: Mapping[str, Any]) -> Device:
+def _device(name: str, properties: Mapping[str, Json]) -> Device:
     """Units are those of `DeviceProperties`: MHz, kB/s and bytes. A GPU's `num_cores` are its multiprocessors."""
     for key in properties:
         if key not in _PROPERTIES:

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Dict, List, Optional, Sequence, Tuple
 
 from steptrace.errors import InputError, unknown
-from steptrace.executions import Executions
-from steptrace.formats import protos
-from steptrace.formats.graph import Graph
-from steptrace.formats.protos import Message
+from steptrace.model import protos
+from steptrace.model.executions import Executions
+from steptrace.model.graph import Graph
+from steptrace.model.protos import Message
 from steptrace.planning import control_flow
 
 Edge = Tuple[str, str]  # The second op waits for the first.
@@ -118,5 +118,5 @@ def check(runs: Executions, edges: Sequence[Edge]) -> List[Held]:
         gap = min((start - end for (_, end), (start, _) in zip(spans[first], spans[second])), default=None)
         # The executor stamps an op's end after it has released its users, so they can seem to start a little early.
         slack = min([_MOST_SLACK_US, *((end - start) / 10 for start, end in spans[first])])
-        results.append(Held(runs.trace.facts.step, first, second, None if gap is None else gap >= -max(slack, 1), gap))
+        results.append(Held(runs.trace.info.step, first, second, None if gap is None else gap >= -max(slack, 1), gap))
     return results

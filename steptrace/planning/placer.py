@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from typing import Dict, List, Optional, Tuple
 
 from steptrace.errors import InputError
-from steptrace.formats import protos
-from steptrace.formats.graph import Graph
-from steptrace.formats.protos import Message
+from steptrace.formats.tensorflow_bridge import infer_shapes
+from steptrace.model import protos
+from steptrace.model.graph import Graph
+from steptrace.model.protos import Message
 from steptrace.planning import constraints, list_scheduling
 from steptrace.planning import workload as workloads
 from steptrace.planning.hardware import Cluster
@@ -48,7 +49,7 @@ def place(
     graph = Graph(protos.convert(meta, protos.MetaGraphDef))
     for node in graph.nodes.values() if ignore_devices else ():
         node.device = ""
-    graph.infer_shapes(batch_size)
+    infer_shapes(graph, batch_size)
     workload, groups = workloads.of_graph(graph), constraints.groups(graph, cluster)
     simulator = Simulator(workload, cluster)
     numbers: Dict[int, int] = {}  # Only the groups with an op in the step are searched.
@@ -64,7 +65,7 @@ def place(
     search = Search(problem, seed)
     best = search.improve(min(starts, key=lambda start: start.score), bound, deadline, most_tries)
     placement = problem.placement(best.plan)
-    peaks = dict(zip(cluster.devices, simulator.peaks(placement, best.schedule)))
+    peaks = dict(zip(cluster.devices, simulator.peaks(placement, best.timing)))
     if best.excess_bytes:
         worst = max(peaks, key=lambda device: peaks[device] - device.memory_bytes)
         raise InputError(

@@ -5,19 +5,22 @@ import math
 import re
 import statistics
 from dataclasses import dataclass, field
-from typing import Any, Dict, List, Optional, Sequence, Tuple
+from typing import Dict, List, Optional, Sequence, Tuple
 
-from steptrace import names
 from steptrace.errors import InputError, unknown
-from steptrace.executions import Executions
-from steptrace.formats.graph import Graph
-from steptrace.formats.recording import Recording, Step
+from steptrace.formats.tensorflow_bridge import infer_shapes
+from steptrace.model import names
+from steptrace.model.executions import Executions
+from steptrace.model.graph import Graph
+from steptrace.model.names import OpKind
+from steptrace.model.recording import Recording, Step, without_warm_ups
+from steptrace.model.trace import Trace
 from steptrace.planning import replay
 from steptrace.planning import workload as workloads
-from steptrace.planning.hardware import Cluster, Link, load_cluster
+from steptrace.planning.hardware import Cluster, ClusterSource, Link, load_cluster
 from steptrace.planning.simulator import Simulator
 from steptrace.planning.workload import Task, Workload
-from steptrace.trace import Trace
+from steptrace.text_enum import TextEnum
 
 _MOST_TRACING_US = 10  # Per op. Whatever more a traced step took is spread over its ops in proportion.
 _MOST_STEPS = 30
@@ -29,12 +32,17 @@ class WhatIf:
 
     faster: Dict[str, float] = field(default_factory=dict)  # By op type, op name or name scope; `inf` makes it free.
     free_input: bool = False
-    cluster: Any = None  # Other hardware: anything that `load_cluster` takes.
+    cluster: ClusterSource = None  # Other hardware: anything that `load_cluster` takes.
     link: Optional[Link] = None
     threads: Optional[int] = None  # How many ops a CPU runs at once.
     placement: Dict[str, str] = field(default_factory=dict)  # From an op name or scope to a device.
     placed_ops: Dict[str, str] = field(default_factory=dict)  # From a placed graph; ops it lacks stay put.
     edges: Sequence[Tuple[str, str]] = ()  # The second op of each pair waits for the first.
+
+
+class CostOrigin(TextEnum):
+    MEASURED = "measured"
+    ESTIMATED = "estimated"
 
 
 @dataclass
@@ -43,7 +51,7 @@ class Prediction:
     baseline_us: Optional[float]  # With no what-if. None without a trace.
     uncalibrated_us: Optional[float]  # The baseline before the tracing overhead is taken off.
     untraced_us: Optional[float]  # The recorded time that the baseline is calibrated to.
-    costs: str  # "measured" or "estimated".
+    costs: CostOrigin
     steps: List[Optional[int]]
     peak_bytes: Dict[str, int]
     warnings: List[str]
@@ -54,11 +62,11 @@ def predict(
 ) -> Tuple[Prediction, Trace]:
     baseline = uncalibrated = untraced = None
     if steps:
-        steps = [step for step in steps if step.facts.task == steps[-1].facts.task]
-        steps = ([step for step in steps if not step.facts.first_run] or steps)[-_MOST_STEPS:]
+        steps = [step for step in steps if step.info.task == steps[-1].info.task]
+        steps = without_warm_ups(steps, lambda step: step.info.first_run)[-_MOST_STEPS:]
         traced = [Executions(trace) for _, trace in recording.read(steps)]
-        traced = [runs for runs in traced if runs.trace.facts.timed] or traced
-        steps = [step for step in steps if any(runs.trace.facts.step == step.facts.step for runs in traced)]
+        traced = [runs for runs in traced if runs.trace.info.timed] or traced
+        steps = [step for step in steps if any(runs.trace.info.step == step.info.step for runs in traced)]
         workload, cluster = replay.measured(traced), replay.cluster_of(traced[-1])
         uncalibrated, untraced = _makespan(workload, cluster), _untraced_us(recording, steps)
         measured_tasks = list(workload.tasks)
@@ -83,30 +91,30 @@ def predict(
         raise InputError(f"{recording.path}: a graph has no measured costs. Name the hardware, as in --cluster=k40x4.")
     else:
         graph = Graph(recording.context.graph)
-        graph.infer_shapes(batch_size)
+        infer_shapes(graph, batch_size)
         workload = workloads.of_graph(graph)
     cluster = _apply(what_if, workload, cluster if what_if.cluster is None else load_cluster(what_if.cluster))
     simulator, placement = Simulator(workload, cluster), _placement(workload, cluster)
-    schedule = simulator.run(placement)
-    peaks = simulator.peaks(placement, schedule)
+    timing = simulator.run(placement)
+    peaks = simulator.peaks(placement, timing)
     full = [device.name for device, peak in zip(cluster.devices, peaks) if peak > device.memory_bytes]
     prediction = Prediction(
-        schedule.makespan,
+        timing.makespan,
         baseline,
         uncalibrated,
         untraced,
-        "measured" if what_if.cluster is None else "estimated",
-        [step.facts.step for step in steps],
+        CostOrigin.MEASURED if what_if.cluster is None else CostOrigin.ESTIMATED,
+        [step.info.step for step in steps],
         {device.name: peak for device, peak in zip(cluster.devices, peaks) if peak},
         [*recording.warnings, *workload.warnings, *(f"{name} would run out of memory." for name in full)],
     )
-    return prediction, simulator.trace(placement, schedule)
+    return prediction, simulator.trace(placement, timing)
 
 
 def _untraced_us(recording: Recording, steps: List[Step]) -> Optional[float]:
-    times = recording.step_times.get(steps[-1].facts.task)
+    times = recording.step_times.get(steps[-1].info.task)
     usual = times.near(None) if times else None
-    nearby = [step.facts.untraced_us for step in steps if step.facts.untraced_us]
+    nearby = [step.info.untraced_us for step in steps if step.info.untraced_us]
     return usual.mean_us if usual and usual.steps >= 3 else statistics.median(nearby) if nearby else None
 
 
@@ -170,7 +178,7 @@ def _apply(what_if: WhatIf, workload: Workload, cluster: Cluster) -> Cluster:
         for task in _chosen(workload, key):
             task.speedup *= factor
     for task in tasks:
-        if what_if.free_input and names.op_kind(task.type) == names.INPUT:
+        if what_if.free_input and names.op_kind(task.type) == OpKind.INPUT:
             task.speedup = math.inf
         if what_if.link:
             task.measured_transfer_us = None

@@ -6,18 +6,18 @@ from typing import Dict, List, Optional, Sequence, Tuple
 
 import numpy as np
 
-from steptrace import executions, names
-from steptrace.executions import Column, Executions
-from steptrace.formats import executed_shapes
-from steptrace.formats.graph import Graph
-from steptrace.formats.protos import Message
+from steptrace.analysis.flops import executed_shapes
+from steptrace.model import executions, names
+from steptrace.model.executions import Column, Executions
+from steptrace.model.graph import Graph
+from steptrace.model.protos import Message
 from steptrace.planning.hardware import Cluster, Device, fit_link
 from steptrace.planning.workload import Task, Workload, touched_bytes
 
 
 def _shares_cores(runs: Executions) -> bool:
     """Whether a CPU op may spread over all cores, so that ops which overlap slow each other."""
-    return (runs.trace.facts.intra_op_threads or 1) > 1
+    return (runs.trace.info.intra_op_threads or 1) > 1
 
 
 def _needs_no_thread(runs: Executions) -> Column:
@@ -34,7 +34,7 @@ def _costs(runs: Executions) -> Column:
     costs[(runs.kind == executions.CALL) | ((runs.kind == executions.TRANSFER) & ~collective)] = 0
     sharing = ~_needs_no_thread(runs) & ~runs.on_gpu() & _shares_cores(runs)
     tasks = np.array([names.parse_device(name).task_name for name in runs.devices])[runs.device]
-    for task in set(tasks[sharing].tolist()) if runs.trace.facts.timed else ():
+    for task in set(tasks[sharing].tolist()) if runs.trace.info.timed else ():
         own = sharing & (tasks == task)
         starts, ends = runs.start[own], runs.start[own] + runs.host_us[own]
         times = np.unique(np.concatenate([starts, ends]))
@@ -86,7 +86,7 @@ def estimate_instead(workload: Workload, runs: Executions, metadata: Optional[Me
 
 def cluster_of(runs: Executions) -> Cluster:
     """The trace's own devices, with links fitted to its transfers."""
-    facts, devices = runs.trace.facts, []
+    info, devices = runs.trace.info, []
     for number, name in enumerate(runs.devices):
         own = (runs.device == number) & ~_needs_no_thread(runs)
         starts, ends = np.sort(runs.start[own]), np.sort(runs.start[own] + runs.host_us[own])
@@ -94,7 +94,7 @@ def cluster_of(runs: Executions) -> Cluster:
             (np.searchsorted(starts, starts, "right") - np.searchsorted(ends, starts, "right")).max(initial=1)
         )
         serial = names.parse_device(name).type == "GPU" or _shares_cores(runs)
-        devices.append(Device(name, threads=1 if serial else facts.inter_op_threads or overlap))
+        devices.append(Device(name, threads=1 if serial else info.inter_op_threads or overlap))
     return fitted(Cluster(devices), runs)
 
 

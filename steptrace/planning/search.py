@@ -6,7 +6,7 @@ import time
 from typing import Dict, List, NamedTuple, Optional, Set, Tuple
 
 from steptrace.planning.list_scheduling import Plan, Problem
-from steptrace.planning.simulator import Schedule
+from steptrace.planning.simulator import Timing
 
 _MEMORY_CHECK_GAIN = 0.002
 
@@ -15,7 +15,7 @@ class Candidate(NamedTuple):
     excess_bytes: float
     makespan: float
     plan: Plan
-    schedule: Schedule
+    timing: Timing
 
     @property
     def score(self) -> Tuple[float, float]:
@@ -24,8 +24,8 @@ class Candidate(NamedTuple):
 
 def evaluate(problem: Problem, plan: Plan) -> Candidate:
     placement = problem.placement(plan)
-    schedule = problem.simulator.run(placement)
-    return Candidate(sum(problem.simulator.excess(placement, schedule)), schedule.makespan, plan, schedule)
+    timing = problem.simulator.run(placement)
+    return Candidate(sum(problem.simulator.excess(placement, timing)), timing.makespan, plan, timing)
 
 
 class Search:
@@ -56,9 +56,9 @@ class Search:
             plan = self._unblock(current, delays)
             if plan == current.plan:
                 continue
-            schedule = problem.simulator.run(problem.placement(plan))
-            if schedule.makespan <= current.makespan:
-                current = Candidate(0, schedule.makespan, plan, schedule)
+            timing = problem.simulator.run(problem.placement(plan))
+            if timing.makespan <= current.makespan:
+                current = Candidate(0, timing.makespan, plan, timing)
                 if current.makespan < best.makespan * (1 - _MEMORY_CHECK_GAIN):
                     current = best = self._checked(current, best)
                 delays = self._delays(current)
@@ -69,15 +69,15 @@ class Search:
 
     def _delays(self, current: Candidate) -> Tuple[List[Tuple[int, int]], List[float]]:
         """Along the chain that ends last: pairs of a task and what kept it, and running totals of the time lost."""
-        schedule, costs = current.schedule, self._problem.simulator.costs
-        index = max(range(len(schedule.end)), key=schedule.end.__getitem__)
+        timing, costs = current.timing, self._problem.simulator.costs
+        index = max(range(len(timing.end)), key=timing.end.__getitem__)
         pairs, weights = [], []
         while index >= 0:
-            blocker, producer = schedule.blocker[index], schedule.last_input[index]
-            slowness = schedule.end[index] - schedule.start[index] - min(costs[index])
+            blocker, producer = timing.blocker[index], timing.last_input[index]
+            slowness = timing.end[index] - timing.start[index] - min(costs[index])
             for other, lost in (
-                (blocker, schedule.start[index] - schedule.ready[index]),
-                (producer, schedule.ready[index] - schedule.end[producer]),
+                (blocker, timing.start[index] - timing.ready[index]),
+                (producer, timing.ready[index] - timing.end[producer]),
             ):
                 if other >= 0 and lost > 1e-9:
                     pairs.append((index, other))
@@ -143,7 +143,7 @@ class Search:
 
     def _swap(self, current: Candidate, plan: Plan, index: int, first: int, second: int) -> None:
         """Two devices trade all that they start in a window of time."""
-        start, problem = current.schedule.start, self._problem
+        start, problem = current.timing.start, self._problem
         reach = current.makespan * self._random.choice((0.002, 0.01, 0.04))
         low, high = (
             (start[index], start[index] + reach)
@@ -158,13 +158,13 @@ class Search:
         """Moves something that is alive at a full device's peak to a device with room."""
         problem, simulator, plan = self._problem, self._problem.simulator, current.plan[:]
         placement, devices = problem.placement(plan), simulator.cluster.devices
-        peaks = simulator.peaks(placement, current.schedule)
+        peaks = simulator.peaks(placement, current.timing)
         full = self._random.choice(
             [index for index, device in enumerate(devices) if peaks[index] > device.memory_bytes]
         )
         held: Dict[int, int] = {}
         level = 0
-        for device, _, size, owner in simulator.allocations(placement, current.schedule):
+        for device, _, size, owner in simulator.allocations(placement, current.timing):
             if device == full and level < peaks[full]:
                 held[owner], level = held.get(owner, 0) + size, level + size
         for index in self._random.choices(

@@ -5,11 +5,11 @@ import math
 from heapq import heapify, heappop, heappush, heapreplace
 from typing import Dict, List, NamedTuple, Sequence, Tuple
 
-from steptrace import names
 from steptrace.errors import InputError
+from steptrace.model import names
+from steptrace.model.trace import Op, Output, StepInfo, Trace, Usage
 from steptrace.planning.hardware import FREE, Cluster
 from steptrace.planning.workload import IN_PLACE, PASS_THROUGH, Workload
-from steptrace.trace import Facts, Op, Output, Trace, Usage
 
 Placement = Sequence[int]  # A device for each task.
 Record = Tuple[int, float, int, int]  # A device, a time, bytes taken or given back, and the task that owns them.
@@ -24,7 +24,7 @@ class Move(NamedTuple):
     end: float
 
 
-class Schedule(NamedTuple):
+class Timing(NamedTuple):
     makespan: float
     ready: List[float]
     start: List[float]
@@ -62,7 +62,7 @@ class Simulator:
         self._threadless = [task.waits for task in self.tasks]
         self._passes = [bool(PASS_THROUGH.fullmatch(task.type) or IN_PLACE.fullmatch(task.type)) for task in self.tasks]
 
-    def run(self, placement: Placement) -> Schedule:
+    def run(self, placement: Placement) -> Timing:
         count, costs, outputs, free_links, threadless = (
             len(self.tasks),
             self.costs,
@@ -121,7 +121,7 @@ class Simulator:
                 "the order makes a cycle, "
                 f"so {self.tasks[next(n for n, w in enumerate(waiting) if w)].name} can never run."
             )
-        return Schedule(max(end, default=0.0), ready, start, end, last_input, blocker, moves)
+        return Timing(max(end, default=0.0), ready, start, end, last_input, blocker, moves)
 
     def lower_bound(self, allowed: Sequence[Sequence[int]]) -> float:
         """The critical path, or all work spread evenly, with each task on its best device and transfers free."""
@@ -132,11 +132,11 @@ class Simulator:
         work = sum(cost for cost, task in zip(least, self.tasks) if not task.waits)
         return max(max(finish, default=0), work / sum(device.threads for device in self.cluster.devices))
 
-    def allocations(self, placement: Placement, schedule: Schedule) -> List[Record]:
+    def allocations(self, placement: Placement, timing: Timing) -> List[Record]:
         """An output lives from its op's start until its last user, or the last user of an alias of it, has ended."""
-        tasks, end = self.tasks, schedule.end
+        tasks, end = self.tasks, timing.end
         needed = end[:]
-        for move in schedule.moves:
+        for move in timing.moves:
             needed[move.producer] = max(needed[move.producer], move.end)
         records: List[Record] = []
         for index in range(len(tasks) - 1, -1, -1):
@@ -151,40 +151,38 @@ class Simulator:
                     records += [(elsewhere, end[index], size, index), (elsewhere, until, -size, index)]
             size = 0 if passes else sum(tasks[index].output_bytes.values())
             if size:
-                records += [(device, schedule.start[index], size, index), (device, needed[index], -size, index)]
+                records += [(device, timing.start[index], size, index), (device, needed[index], -size, index)]
             if tasks[index].resident_bytes:
                 records.append((device, 0, tasks[index].resident_bytes, index))
         records.sort(key=lambda record: (record[1], record[2] > 0))
         return records
 
-    def peaks(self, placement: Placement, schedule: Schedule) -> List[int]:
+    def peaks(self, placement: Placement, timing: Timing) -> List[int]:
         levels, peaks = [0] * len(self.cluster.devices), [0] * len(self.cluster.devices)
-        for device, _, size, _ in self.allocations(placement, schedule):
+        for device, _, size, _ in self.allocations(placement, timing):
             levels[device] += size
             if levels[device] > peaks[device]:
                 peaks[device] = levels[device]
         return peaks
 
-    def excess(self, placement: Placement, schedule: Schedule) -> List[float]:
+    def excess(self, placement: Placement, timing: Timing) -> List[float]:
         """By how many bytes each device is over its memory."""
         devices = self.cluster.devices
         everything = sum(task.resident_bytes + sum(task.output_bytes.values()) for task in self.tasks)
         if everything <= min((device.memory_bytes for device in devices), default=math.inf):
             return [0] * len(devices)
-        return [max(peak - device.memory_bytes, 0) for peak, device in zip(self.peaks(placement, schedule), devices)]
+        return [max(peak - device.memory_bytes, 0) for peak, device in zip(self.peaks(placement, timing), devices)]
 
-    def trace(self, placement: Placement, schedule: Schedule) -> Trace:
-        trace, rows = Trace(Facts(step=1, simulated=True)), [device.name for device in self.cluster.devices]
+    def trace(self, placement: Placement, timing: Timing) -> Trace:
+        trace, rows = Trace(StepInfo(step=1, simulated=True)), [device.name for device in self.cluster.devices]
         for index, task in enumerate(self.tasks):
             inputs = tuple(
                 ("^%s" if slot < 0 else f"%s:{slot}" if slot else "%s") % self.tasks[p].name for p, slot in task.inputs
             )
             usage = Usage(tuple(Output(slot, 0, None, size) for slot, size in task.output_bytes.items()))
-            began = schedule.start[index]
-            trace.add(
-                rows[placement[index]], Op(task.name, task.type, inputs), began, schedule.end[index] - began, usage
-            )
-        for move in schedule.moves:
+            began = timing.start[index]
+            trace.add(rows[placement[index]], Op(task.name, task.type, inputs), began, timing.end[index] - began, usage)
+        for move in timing.moves:
             label = (
                 f"[{move.size}B] edge_0_{self.tasks[move.producer].name} from "
                 f"{rows[placement[move.producer]]} to {rows[move.destination]}"
@@ -192,6 +190,6 @@ class Simulator:
             trace.add(
                 rows[move.destination], Op("RecvTensor", "RecvTensor", (), label), move.start, move.end - move.start
             )
-        for device, time, size, owner in self.allocations(placement, schedule):
+        for device, time, size, owner in self.allocations(placement, timing):
             trace.allocations.add(names.short_device(rows[device]), time, size, owner)
         return trace

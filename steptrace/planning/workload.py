@@ -2,12 +2,12 @@
 
 import re
 from dataclasses import dataclass, field
-from typing import Any, Dict, List, Optional, Sequence, Tuple
+from typing import Dict, List, Optional, Sequence, Tuple
 
-from steptrace import flops, names
+from steptrace.analysis.flops import executed_shapes, formulas
 from steptrace.errors import InputError
-from steptrace.formats import executed_shapes, protos
-from steptrace.formats.graph import Graph, attribute_of
+from steptrace.model import names, protos
+from steptrace.model.graph import Graph, attribute_of
 from steptrace.planning.hardware import Device
 from steptrace.units import plural
 
@@ -58,7 +58,9 @@ def touched_bytes(op_type: str, inputs: Sequence[int], outputs: Sequence[int]) -
 
 def _element_bytes(graph: Graph, name: str) -> int:
     attribute = attribute_of(graph.nodes[name])
-    declared: Any = next(filter(None, map(attribute, ("DstT", "out_type", "output_type", "dtype", "T"))), None)
+    declared: protos.Message = next(
+        filter(None, map(attribute, ("DstT", "out_type", "output_type", "dtype", "T"))), None
+    )
     return protos.dtype_bytes(declared.type) if declared else 4
 
 
@@ -71,9 +73,9 @@ def of_graph(graph: Graph) -> Workload:
     shapeless = []
     for name in filter(wanted.__contains__, graph.in_order()):
         node, width = graph.nodes[name], _element_bytes(graph, name)
-        sizes = [flops.elements(shape) for shape in graph.output_shapes(name)]
+        sizes = [formulas.elements(shape) for shape in graph.output_shapes(name)]
         count = executed_shapes.static_float_ops(graph, name)
-        if count is None and flops.has_formula(node.op):
+        if count is None and formulas.has_formula(node.op):
             shapeless.append(name)
         task = Task(
             name,
@@ -86,7 +88,7 @@ def of_graph(graph: Graph) -> Workload:
         read = [tasks[producer].output_bytes.get(slot, 0) for producer, slot in task.inputs]
         task.moved_bytes = touched_bytes(node.op, read, list(task.output_bytes.values()))
         if node.op in names.VARIABLE_TYPES or node.op == "Const":
-            task.resident_bytes = (flops.elements(graph.stored_shape(name)) or 0) * width
+            task.resident_bytes = (formulas.elements(graph.stored_shape(name)) or 0) * width
         index[name] = len(tasks)
         tasks.append(task)
     heavy = [name for name in shapeless if re.search("Conv|MatMul|Einsum", graph.nodes[name].op)]

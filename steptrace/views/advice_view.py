@@ -2,13 +2,15 @@
 
 from steptrace.analysis.advice import Advice
 from steptrace.units import duration, plural, size
-from steptrace.views.page import Line, Page, warnings
+from steptrace.views.page import Line, Page, Style, warnings
 
 
 def page(advice: Advice) -> Page:
     subject = f" in step {advice.step}, which took {duration(advice.wall_us)}" if advice.wall_us is not None else ""
     blocks: Page = [
-        Line(f"{plural(len(advice.findings), 'finding') if advice.findings else 'No findings'}{subject}.", "headline")
+        Line(
+            f"{plural(len(advice.findings), 'finding') if advice.findings else 'No findings'}{subject}.", Style.HEADLINE
+        )
     ]
     blocks += warnings(advice.warnings)
     for rank, finding in enumerate(advice.findings, start=1):
@@ -21,7 +23,7 @@ def page(advice: Advice) -> Page:
         )
         blocks += [
             Line(""),
-            Line(f"{rank}. {finding.title}" + (f" (saves at most {saving})" if saving else ""), "headline"),
+            Line(f"{rank}. {finding.title}" + (f" (saves at most {saving})" if saving else ""), Style.HEADLINE),
         ]
         blocks.append(Line(f"   {finding.evidence}"))
         blocks += [Line(f"   Made at {finding.source}.")] if finding.source else []

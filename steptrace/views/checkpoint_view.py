@@ -2,9 +2,9 @@
 
 import collections
 
-from steptrace.analysis.checkpoint import Contents, Tensor
+from steptrace.analysis.checkpoint import Contents, Tensor, TensorChange
 from steptrace.units import plural, size
-from steptrace.views.page import Line, Page, table, warnings
+from steptrace.views.page import Line, Page, Style, table, warnings
 
 _NUMBER = "{:.4g}".format
 
@@ -20,7 +20,7 @@ def page(contents: Contents) -> Page:
         headline = f"From {contents.path} to {contents.other}: " + ", ".join(
             f"{n:,} {change}" for change, n in changes.most_common()
         )
-        tensors = [tensor for tensor in tensors if tensor.change != "same" or _flags(tensor)]
+        tensors = [tensor for tensor in tensors if tensor.change != TensorChange.SAME or _flags(tensor)]
     else:
         total = sum(tensor.size for tensor in tensors)
         headline = (
@@ -57,7 +57,7 @@ def page(contents: Contents) -> Page:
         ">Largest change",
     )
     return [
-        Line(headline + ".", "headline"),
+        Line(headline + ".", Style.HEADLINE),
         *warnings(f"{tensor.name} holds {_flags(tensor)}." for tensor in tensors if _flags(tensor)),
         *table(headings, rows, (str, str, str, size, *[_NUMBER] * 4, str, str, _NUMBER)),
         *(Line(f"{tensor.name} = {tensor.values}") for tensor in tensors if tensor.values is not None),

@@ -2,10 +2,10 @@
 
 from typing import List
 
-from steptrace.analysis.diff import Change, Diff
+from steptrace.analysis.diff import Change, Diff, Direction
 from steptrace.analysis.spread import MIN_SAMPLES, Spread
 from steptrace.units import duration, plural
-from steptrace.views.page import Line, Page, table, warnings
+from steptrace.views.page import Line, Page, Style, table, warnings
 
 
 def _with_spread(spread: Spread) -> str:
@@ -25,7 +25,7 @@ def _headline(diff: Diff) -> str:
     )
     if not diff.conclusive:
         return f"{too_few} The step took {figures}."
-    if time.direction == "same":
+    if time.direction == Direction.SAME:
         return f"No change in step time beyond noise and the {diff.threshold * 100:g}% threshold: {figures}."
     causes = [change.name for change in diff.op_types if change.direction == time.direction]
     cause = f" The largest change is in {causes[0]}." if causes else ""
@@ -36,7 +36,7 @@ def _changes(heading: str, changes: List[Change], top: int) -> Page:
     rows = [
         (
             change.name, change.before_us, change.after_us, "new" if change.change is None else f"{change.change:+.0%}",
-            "may be noise" if change.direction == "same" else change.direction,
+            "may be noise" if change.direction == Direction.SAME else change.direction,
         )
         for change in changes[:top]
     ]  # fmt: skip
@@ -44,7 +44,7 @@ def _changes(heading: str, changes: List[Change], top: int) -> Page:
 
 
 def page(diff: Diff, top: int = 10) -> Page:
-    blocks: Page = [Line(_headline(diff), "headline"), *warnings(diff.warnings)]
+    blocks: Page = [Line(_headline(diff), Style.HEADLINE), *warnings(diff.warnings)]
     blocks += _changes("Op type", diff.op_types, top) + _changes("Scope", diff.scopes, top)
     for verb, ops in (("came", diff.added), ("went", diff.removed)):
         rows = [(op.name, op.type, op.total_us) for op in ops[:top]]

@@ -1,13 +1,17 @@
 """Results as plain data."""
 
 import dataclasses
+import enum
 import json
 import math
-from typing import Any
+
+from steptrace.formats.json_text import Json
 
 
-def plain(value: Any) -> Any:
+def plain(value: Json) -> Json:
     """Dicts, lists and numbers, with whole numbers as ints."""
+    if isinstance(value, enum.Enum):
+        return value.value
     if isinstance(value, float):
         return None if not math.isfinite(value) else int(value) if value.is_integer() else value
     if isinstance(value, (str, int, type(None))):
@@ -21,5 +25,5 @@ def plain(value: Any) -> Any:
     return [plain(item) for item in value]
 
 
-def dumps(value: Any) -> str:
+def dumps(value: object) -> str:
     return json.dumps(plain(value)) + "\n"

@@ -1,13 +1,24 @@
 """A result laid out as lines and tables, which the terminal and the HTML report both draw."""
 
 from dataclasses import dataclass, field
-from typing import Any, Iterable, List, Optional, Sequence, Union
+from typing import Any, Callable, Iterable, List, Optional, Sequence, Union
+
+from steptrace.text_enum import TextEnum
+
+CellFormat = Callable[[Any], str]  # Each column has a type of its own, which Python cannot express.
+
+
+class Style(TextEnum):
+    PLAIN = ""
+    HEADLINE = "headline"
+    WARNING = "warning"
+    NOTE = "note"
 
 
 @dataclass
 class Line:
     text: str
-    style: str = ""  # "headline", "warning" or "note".
+    style: Style = Style.PLAIN
 
 
 @dataclass
@@ -16,13 +27,15 @@ class Table:
 
     headings: Sequence[str]
     rows: List[Sequence[str]]
-    sort_keys: List[Sequence[Any]] = field(default_factory=list)
+    sort_keys: List[Sequence[object]] = field(default_factory=list)
 
 
 Page = List[Union[Line, Table]]
 
 
-def table(headings: Sequence[str], rows: Iterable[Sequence[Any]], formats: Optional[Sequence[Any]] = None) -> Page:
+def table(
+    headings: Sequence[str], rows: Iterable[Sequence[object]], formats: Optional[Sequence[CellFormat]] = None
+) -> Page:
     """Formats each column with its function, and leaves out empty columns and an empty table."""
     values = list(rows)
     shown = [index for index in range(len(headings)) if any(row[index] not in (None, "") for row in values)]
@@ -32,4 +45,4 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[Any]], formats: Optio
 
 
 def warnings(texts: Iterable[str]) -> Page:
-    return [Line(text, "warning") for text in texts]
+    return [Line(text, Style.WARNING) for text in texts]

@@ -4,15 +4,15 @@ from typing import List
 
 from steptrace.planning.ordering import Held
 from steptrace.planning.placer import Placed
-from steptrace.planning.prediction import Prediction
+from steptrace.planning.prediction import CostOrigin, Prediction
 from steptrace.units import duration, plural, size
-from steptrace.views.page import Line, Page, table, warnings
+from steptrace.views.page import Line, Page, Style, table, warnings
 
 
 def prediction_page(result: Prediction) -> Page:
     change = result.predicted_us / result.baseline_us - 1 if result.baseline_us else 0
     against = f", against {duration(result.baseline_us)} as it is ({change:+.0%})" if abs(change) > 0.0005 else ""
-    if result.costs == "estimated":
+    if result.costs == CostOrigin.ESTIMATED:
         basis = "Costs are FLOPs and bytes at each device's peak rate, so real hardware will be slower."
     else:
         basis = (
@@ -25,8 +25,8 @@ def prediction_page(result: Prediction) -> Page:
             else ""
         )
     return [
-        Line(f"A step would take {duration(result.predicted_us)}{against}.", "headline"),
-        Line(basis, "note"),
+        Line(f"A step would take {duration(result.predicted_us)}{against}.", Style.HEADLINE),
+        Line(basis, Style.NOTE),
         *warnings(result.warnings),
         *table(("Device", ">Peak memory"), result.peak_bytes.items(), (str, size)),
     ]
@@ -41,7 +41,7 @@ def placed_page(result: Placed) -> Page:
         Line(
             f"The placed step would take {duration(result.predicted_us)}, "
             f"after trying {plural(result.plans_tried, 'change')}.",
-            "headline",
+            Style.HEADLINE,
         ),
         *warnings(result.warnings),
         *table(("Placement", ">Predicted"), plans, (str, duration)),
@@ -66,4 +66,4 @@ def order_page(results: List[Held]) -> Page:
         )
         for each in broken
     ]
-    return [Line(headline, "headline"), *table((">Step", "First", "Second", "The second was"), rows[:20])]
+    return [Line(headline, Style.HEADLINE), *table((">Step", "First", "Second", "The second was"), rows[:20])]

@@ -1,19 +1,20 @@
 """Lays out a profile, and sends it where the `output` option says."""
 
-from typing import Any, Callable, Dict, Iterator, List, Optional, Sequence, Tuple
+from typing import Callable, Dict, Iterator, List, Optional, Sequence, Tuple
 
-from steptrace import names
-from steptrace.analysis.op_costs import BYTES, MEASURES, TIMES
-from steptrace.analysis.profile import Node, Profile
+from steptrace.analysis.tfprof.op_costs import BYTES, MEASURES, TIMES, CoverageBasis
+from steptrace.analysis.tfprof.profile import Node, Profile
 from steptrace.errors import InputError
-from steptrace.formats import timeline_writer
-from steptrace.formats.storage import Content, save
-from steptrace.trace import Facts, Op, Shape, Trace
+from steptrace.formats.content import Content
+from steptrace.formats.timeline import writer as timeline_writer
+from steptrace.model import names
+from steptrace.model.trace import Op, Shape, StepInfo, Trace
+from steptrace.store.storage import save
 from steptrace.units import UNKNOWN, count, duration, size
 from steptrace.views import json_view, pprof, terminal
-from steptrace.views.page import Line, Page, Table, warnings
+from steptrace.views.page import Line, Page, Style, Table, warnings
 
-_FORMATS: Dict[str, Callable[[Any], str]] = {
+_FORMATS: Dict[str, Callable[[float], str]] = {
     **dict.fromkeys(TIMES, duration),
     **dict.fromkeys(BYTES, size),
     **dict.fromkeys(("params", "float_ops", "occurrence"), count),
@@ -61,14 +62,14 @@ def _rows(node: Node, depth: int, least_us: float = 0, least_params: float = 0) 
 
 def coverage_line(profile: Profile) -> Line:
     coverage = profile.coverage
-    basis = "op time" if coverage.basis == "time" else "the ops that do arithmetic"
+    basis = "op time" if coverage.basis == CoverageBasis.TIME else "the ops that do arithmetic"
     covered = (
         "No op here does arithmetic."
         if coverage.share is None
         else f"FLOPs are known for {coverage.share:.1%} of {basis}."
     )
     missing = f" Unknown: {', '.join(coverage.unknown_types[:5])}." if coverage.unknown_types else ""
-    return Line(f"{covered}{missing} {profile.convention}", "note")
+    return Line(f"{covered}{missing} {profile.convention}", Style.NOTE)
 
 
 def page(profile: Profile, fold: bool = False) -> Page:
@@ -105,10 +106,10 @@ def page(profile: Profile, fold: bool = False) -> Page:
         headings.append("line")
         cells = [[*row, node.source.text[:60] if node.source else ""] for row, (node, _) in zip(cells, rows)]
     folded_note = (
-        [Line(f"{hidden:,} nodes under 1% are folded. Any filter, or --all, shows them.", "note")] if hidden else []
+        [Line(f"{hidden:,} nodes under 1% are folded. Any filter, or --all, shows them.", Style.NOTE)] if hidden else []
     )
     return [
-        Line(f"{', '.join(totals)}, {basis}.", "headline"),
+        Line(f"{', '.join(totals)}, {basis}.", Style.HEADLINE),
         *warnings(profile.warnings),
         Table(headings, cells),
         *folded_note,
@@ -120,7 +121,7 @@ def _timeline(profile: Profile) -> Content:
     """Each node as a slice as long as its total time, with its children laid end to end beneath it."""
     if profile.root.micros is None:
         raise InputError("a timeline needs op times, which a graph alone does not have.")
-    trace = Trace(Facts(timed=False))
+    trace = Trace(StepInfo(timed=False))
     pending = [(profile.root, 0.0)]
     while pending:
         node, start = pending.pop()

@@ -3,20 +3,23 @@
 import dataclasses
 import json
 import os
-from typing import Any, Dict, List, Optional
+from typing import Dict, List, Optional, Sequence
 
 import numpy as np
 
-from steptrace import executions, names
-from steptrace.analysis import clock_offsets, memory, op_costs, op_totals
+from steptrace.analysis import clock_offsets, memory, op_totals
 from steptrace.analysis.critical_path import CriticalPath
-from steptrace.analysis.profile import Node, profile
-from steptrace.analysis.profile_options import Options
 from steptrace.analysis.step_summary import StepSummary
 from steptrace.analysis.summary import Summarizer, Summary
-from steptrace.executions import Executions
-from steptrace.formats.recording import Recording, Step
-from steptrace.trace import Table
+from steptrace.analysis.tfprof import op_costs
+from steptrace.analysis.tfprof.options import Options
+from steptrace.analysis.tfprof.profile import Node, profile
+from steptrace.formats.json_text import Json, JsonObject
+from steptrace.model import executions, names
+from steptrace.model.executions import Column, Executions
+from steptrace.model.recording import Recording, Step
+from steptrace.model.trace import Numbering
+from steptrace.model.tracebacks import Frame
 from steptrace.units import count, duration, size
 from steptrace.views import cluster_view, profile_view, summary_view
 from steptrace.views.page import Page, table
@@ -33,8 +36,8 @@ def render(recording: Recording, steps: List[Step]) -> str:
     for step, trace in recording.read(steps):
         summary, runs, path = summarizer.add(step, trace)
         shown.append((summary, _step_data(recording, step, summary, runs, path)))
-        if trace.facts.task and trace.facts.timed:
-            by_task[trace.facts.task] = trace
+        if trace.info.task and trace.info.timed:
+            by_task[trace.info.task] = trace
     whole = summarizer.result()
     views = [{**data, **_step_text(summary, whole)} for summary, data in shown]
     if len(by_task) > 1:
@@ -77,7 +80,7 @@ def _script() -> str:
     return "\n".join(_asset(f"report_{part}.js") for part in ("base", "timeline", "charts", "page"))
 
 
-def _blocks(page: Page) -> List[Dict[str, Any]]:
+def _blocks(page: Page) -> List[JsonObject]:
     return [dataclasses.asdict(block) for block in page]
 
 
@@ -86,7 +89,7 @@ def _run_text(summary: Summary) -> Page:
     return page + (cluster_view.findings(summary.cluster) if summary.cluster else []) + summary_view.run_notes(summary)
 
 
-def _step_text(step: StepSummary, whole: Summary) -> Dict[str, Any]:
+def _step_text(step: StepSummary, whole: Summary) -> JsonObject:
     """Last, as which steps are warm-ups is known only once all have been seen."""
     return {
         "label": summary_view.title(step) + (" (warm-up)" if step.warm_up else ""),
@@ -104,9 +107,9 @@ def _step_text(step: StepSummary, whole: Summary) -> Dict[str, Any]:
 
 def _step_data(
     recording: Recording, step: Step, summary: StepSummary, runs: Executions, path: CriticalPath
-) -> Dict[str, Any]:
-    data: Dict[str, Any] = {"memory": _memory(runs)}
-    if runs.trace.facts.timed:
+) -> JsonObject:
+    data: JsonObject = {"memory": _memory(runs)}
+    if runs.trace.info.timed:
         data["timeline"] = _timeline([runs], path)
     costs = None
     if len(runs) <= _PROFILED_OPS:
@@ -114,7 +117,7 @@ def _step_data(
         data.update(_profile_data(costs))
     place, rows = step.context.tracebacks.place, []
     for total in op_totals.by_name(runs, _OP_ROWS):
-        measures = costs.ops[total.name].measures if costs else {}
+        measures = costs.ops[total.name].measures if costs else op_costs.Measures()
         flops = measures.get("float_ops") or None
         rate = flops / total.total_us * 1e6 if flops and total.total_us else None
         ratio = measures["moved_bytes"] / flops if flops and measures["moved_bytes"] else None
@@ -127,17 +130,17 @@ def _step_data(
     return data
 
 
-def _profile_data(costs: op_costs.Costs) -> Dict[str, Any]:
+def _profile_data(costs: op_costs.Costs) -> JsonObject:
     ran = Options().updated({"min_micros": 1})
     scopes = profile(costs, "scope", ran)
-    data: Dict[str, Any] = {
+    data: JsonObject = {
         "flames": {"Name scopes": _flame(scopes.root, (scopes.root.micros or 0) / 2000)},
         "coverage": profile_view.coverage_line(scopes).text,
     }
     if costs.tracebacks:
         code = profile(costs, "code", ran).root
         data["flames"] = {"Source lines": _flame(code, (code.micros or 0) / 2000), **data["flames"]}
-        lines: Dict[Any, List[float]] = {}
+        lines: Dict[Frame, List[float]] = {}
         for node in code.walk():
             if node.source:
                 figures = (node.own["micros"], node.micros, node.float_ops, node.requested_bytes)
@@ -155,7 +158,7 @@ def _profile_data(costs: op_costs.Costs) -> Dict[str, Any]:
     return data
 
 
-def _flame(node: Node, least_us: float) -> List[Any]:
+def _flame(node: Node, least_us: float) -> List[Json]:
     children = [_flame(child, least_us) for child in node.children if (child.micros or 0) >= least_us]
     return [node.name, node.micros or 0, node.source.text if node.source else "", children]
 
@@ -175,10 +178,10 @@ class _Rows:
 
     def __init__(self, origin: float) -> None:
         self.origin = origin
-        self.strings: Table[str] = Table()
-        self.rows: List[Dict[str, Any]] = []
+        self.strings: Numbering[object] = Numbering()
+        self.rows: List[JsonObject] = []
 
-    def add(self, label: str, starts: Any, ends: Any, ops: List[Any], flags: Any) -> None:
+    def add(self, label: str, starts: Column, ends: Column, ops: Sequence[Sequence[object]], flags: Column) -> None:
         """`ops` are pairs of name and type. A flag is the op's kind, plus 4 on the critical path."""
         if len(ops):
             order = np.argsort(starts, kind="stable")
@@ -192,14 +195,14 @@ class _Rows:
             })  # fmt: skip
 
 
-def _compact(values: Any) -> List[float]:
+def _compact(values: Column) -> List[float]:
     return list((values.astype(np.int64) if (values % 1 == 0).all() else values.round(3)).tolist())
 
 
-def _timeline(traces: List[Executions], path: Optional[CriticalPath] = None) -> Dict[str, Any]:
+def _timeline(traces: List[Executions], path: Optional[CriticalPath] = None) -> JsonObject:
     rows = _Rows(min(runs.span()[0] for runs in traces))
     for runs in traces:
-        prefix = f"[{runs.trace.facts.task}] " if len(traces) > 1 else ""
+        prefix = f"[{runs.trace.info.task}] " if len(traces) > 1 else ""
         flags = runs.kind.astype(np.int64)
         flags[path.executions if path else []] += 4
         for number, device in sorted(enumerate(runs.devices), key=lambda pair: pair[1]):

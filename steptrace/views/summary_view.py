@@ -1,16 +1,18 @@
 """Lays out a summary: the answer first, then the evidence."""
 
-from typing import Any, Dict, Iterator, List, Optional
+from typing import Iterator, Optional
 
-from steptrace import names
-from steptrace.analysis.breakdown import TINY_US
+from steptrace.analysis.breakdown import TINY_US, Verdict
 from steptrace.analysis.step_summary import OpTime, StepSummary
 from steptrace.analysis.summary import Overall, Summary
-from steptrace.formats.export import csv_chunks
-from steptrace.triggers import AfterSlowStep
+from steptrace.capture.triggers import AfterSlowStep
+from steptrace.formats.csv_table import csv_chunks
+from steptrace.formats.json_text import JsonObject
+from steptrace.model import names
+from steptrace.model.names import OpKind
 from steptrace.units import duration, plural, share, size, tidy
 from steptrace.views import cluster_view
-from steptrace.views.page import Line, Page, table, warnings
+from steptrace.views.page import Line, Page, Style, table, warnings
 
 _COUNT = "{:,}".format
 
@@ -35,9 +37,9 @@ def headline(step: StepSummary) -> str:
         return f"{duration(micros)} ({share(micros, wall)})"
 
     culprit = step.culprit
-    if step.verdict == "input":
+    if step.verdict == Verdict.INPUT:
         evidence = f"for {part(time.input_us)} every device waited on {named(culprit) if culprit else 'input'}"
-    elif step.verdict == "transfer":
+    elif step.verdict == Verdict.TRANSFER:
         slowest = (
             f", most of all {step.transfers[0].tensor}"
             if step.transfers
@@ -46,7 +48,7 @@ def headline(step: StepSummary) -> str:
             else ""
         )
         evidence = f"for {part(time.transfer_us)} every device waited on transfers{slowest}"
-    elif step.verdict == "overhead":
+    elif step.verdict == Verdict.OVERHEAD:
         evidence = (
             f"for {part(time.idle_us + time.tiny_us)} nothing ran, "
             f"or only its {plural(time.tiny_ops, 'op')} under {TINY_US} us"
@@ -96,7 +98,7 @@ def notes(step: StepSummary) -> Page:
             f"With tracing the run call took {duration(step.run_us)}, "
             f"{f'{ratio:.2f}x' if ratio > 1 else 'no longer than'} an untraced one ({duration(step.untraced_us)})."
         )
-        page.append(Line(text, "note"))
+        page.append(Line(text, Style.NOTE))
     return page
 
 
@@ -110,7 +112,7 @@ def op_tables(step: StepSummary, top: Optional[int], overall: Optional[Overall] 
 
     rows = [
         (
-            t.type + ("" if t.kind == "compute" else " (waiting)"),
+            t.type + ("" if t.kind == OpKind.COMPUTE else " (waiting)"),
             t.count,
             t.total_us,
             t.total_us,
@@ -151,7 +153,7 @@ def transfer_table(step: StepSummary, top: Optional[int]) -> Page:
 
 def memory_tables(step: StepSummary, top: Optional[int]) -> Page:
     if not step.memory:
-        return [Line("Memory: this trace has no allocation records.", "note")]
+        return [Line("Memory: this trace has no allocation records.", Style.NOTE)]
     peaks = ", ".join(f"{peak.allocator} {size(peak.peak_bytes)} at {duration(peak.at_us)}" for peak in step.memory)
     rows = [
         (
@@ -191,14 +193,14 @@ def time_lines(step: StepSummary) -> Page:
     return page
 
 
-def failure_line(failure: Dict[str, Any]) -> Line:
+def failure_line(failure: JsonObject) -> Line:
     where = f" in {failure['op']} [{failure.get('op_type')}]" if failure.get("op") else ""
     source = f" ({failure['source']})" if failure.get("source") else ""
     lines = [line.strip() for line in str(failure.get("message", "")).splitlines() if line.strip()]
     cause = next((line for line in lines if "OOM" in line), lines[0] if lines else "")
     task = f" of {failure['task']}" if failure.get("task") else ""
     return Line(
-        f"Step {failure.get('step')}{task} died of {failure.get('error')}{where}{source}: {cause[:300]}", "warning"
+        f"Step {failure.get('step')}{task} died of {failure.get('error')}{where}{source}: {cause[:300]}", Style.WARNING
     )
 
 
@@ -224,14 +226,14 @@ def page(summary: Summary, top: int = 8) -> Page:
     step = summary.focus
     if step is None:
         return run_notes(summary)
-    blocks: Page = [Line(headline(step), "headline")]
+    blocks: Page = [Line(headline(step), Style.HEADLINE)]
     blocks += cluster_view.findings(summary.cluster) if summary.cluster else []
     blocks += [overall_line(summary.overall)] if summary.overall else []
     blocks += run_notes(summary)
     others = [other for other in summary.steps if other is not step]
     warm_ups = [str(other.step) for other in others if other.warm_up]
     blocks += (
-        [Line(f"Left out as warm-up: step {', '.join(warm_ups)}.", "note")] if warm_ups and not step.warm_up else []
+        [Line(f"Left out as warm-up: step {', '.join(warm_ups)}.", Style.NOTE)] if warm_ups and not step.warm_up else []
     )
     for other in [other for other in others if other.blame][-5:]:
         blocks += [line for line in notes(other) if isinstance(line, Line) and "flight recorder" in line.text]
@@ -242,7 +244,7 @@ def page(summary: Summary, top: int = 8) -> Page:
 
 
 def csv(summary: Summary) -> Iterator[str]:
-    rows: List[Any] = [
+    rows = [
         (
             step.step,
             step.task,

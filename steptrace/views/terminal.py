@@ -10,9 +10,9 @@ from rich.console import Console
 from rich.table import Table as Grid
 from rich.text import Text
 
-from steptrace.views.page import Line, Page, Table
+from steptrace.views.page import Line, Page, Style, Table
 
-_STYLES = {"headline": "bold", "warning": "yellow", "note": "dim"}
+_STYLES = {Style.HEADLINE: "bold", Style.WARNING: "yellow", Style.NOTE: "dim"}
 _PIPE_WIDTH = 200
 _CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from prompt_toolkit.document import Document
 
 from steptrace import InputError
+from steptrace.capture.schedule import Schedule
 from steptrace.cli.shell import ShellCompleter
-from steptrace.formats.step_times import MAX_SPANS, StepTimes
-from steptrace.schedule import Schedule
+from steptrace.model.step_times import MAX_SPANS, StepTimes
 from tests.support import CPU, GPU, cli, cli_json, refusal, write_timeline
 
 STREAM = "/device:GPU:0/stream:"

@@ -12,8 +12,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import steptrace
-from steptrace.formats import proto_json, protos, raw, step_stats, timeline_writer
-from steptrace.trace import Op, Output, Trace, Usage
+from steptrace.formats import file_content, proto_json, step_stats
+from steptrace.formats.timeline import writer as timeline_writer
+from steptrace.model import protos
+from steptrace.model.trace import Op, Output, Trace, Usage
 from tests.support import CPU, EPOCH, FIXTURES, ROOT, cli, cli_json, refusal, timeline, write_timeline
 
 EVENTS = [(CPU, "_SOURCE", "NoOp", 0, 1), (CPU, "a", "MatMul", 10, 100), (CPU, "b", "Relu", 110, 40, "a")]
@@ -74,7 +76,7 @@ def test_bad_input_names_the_file_and_the_cause(tmp_path, content, cause):
 
 
 def test_size_limits_hold_before_and_after_unpacking(tmp_path, monkeypatch):
-    monkeypatch.setattr(raw, "MAX_BYTES", 10_000)
+    monkeypatch.setattr(file_content, "MAX_BYTES", 10_000)
     for content in (b" " * 10_001, gzip.compress(b" " * 10_001)):
         (tmp_path / "big").write_bytes(content)
         assert "larger than the limit" in refusal("summary", tmp_path / "big")

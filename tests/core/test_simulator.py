@@ -5,7 +5,7 @@ import json
 import pytest
 
 from steptrace import InputError
-from steptrace.executions import Transfer
+from steptrace.model.executions import Transfer
 from steptrace.planning.hardware import Cluster, Device, Link, fit_link, load_cluster
 from steptrace.planning.simulator import Simulator
 from steptrace.planning.workload import Task, Workload

@@ -4,7 +4,7 @@ import time
 
 import gin
 
-from steptrace.hooks.compat import tf
+from steptrace.hooks.runtime.compat import tf
 
 
 @gin.configurable

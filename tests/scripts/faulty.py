@@ -11,9 +11,10 @@ import sys
 import threading
 import time
 
-from steptrace.formats.storage import Storage
-from steptrace.hooks import TraceHook, writer
-from steptrace.hooks.compat import tf
+from steptrace.hooks import TraceHook
+from steptrace.hooks.runtime.compat import tf
+from steptrace.store import background
+from steptrace.store.storage import Storage
 
 fault, folder = sys.argv[1:3]
 NOBODY = 65534
@@ -31,7 +32,7 @@ def wait_for(name):
 
 def strike(step):
     if step == 10 and fault in ("deleted", "read_only", "full"):
-        writer.writer.flush()
+        background.flush()
         if fault == "deleted":
             shutil.rmtree(folder)
         elif fault == "full":
@@ -41,7 +42,7 @@ def strike(step):
             if os.getuid() == 0:  # Permissions do not bind root.
                 os.seteuid(NOBODY)
     if step == 20 and fault == "read_only":
-        writer.writer.flush()
+        background.flush()
         os.seteuid(os.getuid())
         os.chmod(folder, 0o755)
     if step == 10 and fault == "writer_dies":
@@ -66,7 +67,7 @@ def strike(step):
 if fault in ("SIGTERM", "SIGINT", "exception", "fork", "writer_dies", "slow"):
     slow_disk(0.01)
 if fault == "slow":
-    writer.MAX_QUEUED_BYTES = 100_000
+    background.MAX_QUEUED_BYTES = 100_000
 with tf.Graph().as_default():
     tf.set_random_seed(0)
     weights = tf.get_variable("weights", [8, 8])

@@ -1,6 +1,6 @@
 import pytest
 
-from steptrace.hooks.compat import tf
+from steptrace.hooks.runtime.compat import tf
 
 tf.logging.set_verbosity(tf.logging.ERROR)
 

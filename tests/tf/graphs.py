@@ -5,7 +5,7 @@ import importlib.util
 import numpy as np
 import pytest
 
-from steptrace.hooks.compat import VERSION, tf
+from steptrace.hooks.runtime.compat import VERSION, tf
 
 IS_TF1 = VERSION.startswith("1.")
 HAS_ESTIMATOR = importlib.util.find_spec("tensorflow_estimator") is not None

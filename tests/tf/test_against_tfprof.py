@@ -5,7 +5,7 @@ import itertools
 import pytest
 
 import steptrace
-from steptrace.hooks.compat import tf
+from steptrace.hooks.runtime.compat import tf
 from tests.tf.graphs import global_step, regression, small_cnn
 
 BASE = {**tf.profiler.ProfileOptionBuilder().with_empty_output().build(), "select": ["params"]}

@@ -6,7 +6,7 @@ import time
 import pytest
 
 import steptrace
-from steptrace.hooks.compat import tf
+from steptrace.hooks.runtime.compat import tf
 from tests.support import SCRIPTS, cli_json, finish, manifest, python, start, steps_in
 from tests.tf.graphs import HAS_ESTIMATOR, IS_TF1, global_step, regression, train
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from steptrace.hooks import AfterSlowStep, EverySeconds, TraceHook, session_config, tracing
-from steptrace.hooks.compat import tf
+from steptrace.hooks.runtime.compat import tf
 from tests.support import cli, cli_json, manifest, steps_in
 from tests.tf.graphs import global_step, regression, small_cnn, train
 
@@ -33,7 +33,7 @@ def test_slow_input(tmp_path):
     verdict, findings = diagnose(tmp_path, tf.data.make_one_shot_iterator(batches).get_next())
     assert (verdict, findings[0]["checker"], findings[0]["op"]) == ("input", "input_starvation", "IteratorGetNext")
     assert findings[0]["source"].startswith("test_diagnosis.py:")
-    assert findings[0]["saves_us"] > 50_000
+    assert findings[0]["saves_us"] > 90_000
 
 
 def test_one_slow_op(tmp_path):

@@ -7,7 +7,7 @@ import shlex
 import pytest
 
 from steptrace.cli.main import COMMANDS, main
-from steptrace.hooks.compat import tf
+from steptrace.hooks.runtime.compat import tf
 from steptrace.planning.hardware import load_cluster
 from tests.support import ROOT, python, steps_in
 from tests.tf.graphs import global_step, reference_only, regression

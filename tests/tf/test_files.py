@@ -4,6 +4,7 @@ import collections
 import gzip
 import inspect
 import json
+import statistics
 
 import gin
 import pytest
@@ -14,7 +15,7 @@ from tensorflow.python.client import timeline
 import steptrace
 from steptrace import FolderError, InputError
 from steptrace.hooks import CostModelHook, ProfilerHook, TraceHook, session_config
-from steptrace.hooks.compat import tf
+from steptrace.hooks.runtime.compat import tf
 from tests.support import cli_json, manifest, missed, refusal, steps_in
 from tests.tf.graphs import IS_TF1, Witness, global_step, regression, small_cnn, traced_run, train
 
@@ -87,15 +88,23 @@ def test_rebuilt_cost_graph_matches_the_native_one(tmp_path):
                 node.device,
                 [(names[edge.preceding_node], edge.preceding_port) for edge in node.input_info],
                 [(info.size, [dim.size for dim in info.shape.dim]) for info in node.output_info if info.size > 0],
-                pytest.approx(node.compute_cost, rel=0.25, abs=5000),
             )
             for node in graph.node
             if node.name not in ("_SOURCE", "_SINK")
         }
 
-    rebuilt = {name: (*fields[:3], fields[3].expected) for name, fields in nodes("cost_graph-1.json").items()}
+    rebuilt = nodes("cost_graph-1.json")
     assert len(rebuilt) > 30
     assert rebuilt == nodes("native_cost_graph-1.json")
+    ours, theirs = (
+        {node["name"]: int(node.get("computeCost", 0)) for node in json.loads((tmp_path / name).read_text())["node"]}
+        for name in ("cost_graph-1.json", "native_cost_graph-1.json")
+    )
+    # TensorFlow's leaves out the executor's own work after each op, so it can only be less.
+    assert all(ours[name] >= theirs[name] for name in rebuilt)
+    heavy = [name for name in rebuilt if theirs[name] > 500]
+    assert heavy
+    assert statistics.median(ours[name] / theirs[name] for name in heavy) < 1.1
 
 
 def test_cost_graph_needs_no_special_session(tmp_path):
@@ -159,6 +168,30 @@ def test_keep_last_prunes_only_its_own_hooks_files(tmp_path):
         [1],
         3,
     )
+
+
+def test_a_hooks_limit_never_costs_a_hook_of_the_same_kind_its_files(tmp_path):
+    def hooks():
+        return [TraceHook(tmp_path, "every:1", keep_last=2), TraceHook(tmp_path, [1, 5], keep_last=None)]
+
+    train_op = regression(global_step())[0]
+    train(hooks(), train_op, 8, checkpoint_dir=str(tmp_path / "model"))
+    assert steps_in(tmp_path) == steps_in(tmp_path, "run_metadata") == [1, 5, 7, 8]
+    train(hooks()[:1], train_op, 4, checkpoint_dir=str(tmp_path / "model"))
+    assert steps_in(tmp_path) == [entry["step"] for entry in manifest(tmp_path)["steps"]] == [1, 5, 11, 12]
+    assert missed(tmp_path) == {}
+
+
+def test_a_file_that_two_hooks_share_stays_until_both_let_it_go(tmp_path):
+    hooks = [
+        TraceHook(tmp_path, "1-6", keep_last=1, max_bytes=100),
+        ProfilerHook(output_dir=str(tmp_path), steps=[2], show_memory=True),
+        TraceHook(tmp_path, "2-5", keep_last=2, formats=["timeline"]),
+    ]
+    train(hooks, regression(global_step())[0], 6)
+    assert (steps_in(tmp_path), steps_in(tmp_path, "run_metadata")) == ([2, 4, 5], [])
+    assert {1, 6} <= set(missed(tmp_path)) <= {1, 3, 6}
+    assert '"ph":"C"' in (tmp_path / "timeline-2.json").read_text()
 
 
 def test_max_bytes_is_never_passed(tmp_path):
@@ -281,6 +314,23 @@ def test_every_encoding_of_every_message_opens_and_counts_each_op_once(tmp_path)
         assert sum(each["total_us"] for each in costs) == sum(
             node.compute_cost for node in metadata.cost_graph.node if node.device
         )
+
+
+@pytest.mark.skipif(not IS_TF1, reason="only TF 1's FULL_TRACE records tf.data's stages")
+def test_the_stages_of_an_input_pipeline_nest_in_every_format(tmp_path):
+    batches = tf.data.Dataset.range(99).map(lambda row: tf.cast(row, tf.float32) * tf.ones([8])).batch(4).take(9)
+    options = tf.data.Options()
+    options.experimental_optimization.apply_default_optimizations = options.experimental_optimization.autotune = False
+    inputs = tf.data.make_one_shot_iterator(batches.with_options(options)).get_next()
+    train([TraceHook(tmp_path, [2])], regression(global_step(), inputs)[0], 2)
+    for name in ("run_metadata-2.pb", "step_stats-2.json", "timeline-2.json"):
+        trace = steptrace.load(tmp_path / name).trace()
+        stages = collections.Counter(
+            (trace[parent].op.name.rpartition("::")[2], trace[event].op.name.rpartition("::")[2])
+            for event, parent in enumerate(trace.parents())
+            if parent is not None and trace[event].op.name.startswith("Iterator::")
+        )
+        assert stages["BatchV2", "Map"] == 4, (name, stages)
 
 
 def test_a_timeline_made_without_trace_options_says_so(tmp_path):

@@ -8,7 +8,7 @@ from google.protobuf import text_format
 
 import steptrace
 from steptrace.hooks import TraceHook
-from steptrace.hooks.compat import tf
+from steptrace.hooks.runtime.compat import tf
 from tests.support import cli, cli_json, refusal
 from tests.tf.graphs import small_cnn, traced_run, train
 from tests.tf.test_against_tfprof import two_convolutions

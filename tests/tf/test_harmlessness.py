@@ -7,7 +7,7 @@ import weakref
 import pytest
 
 from steptrace.hooks import CostModelHook, ProfilerHook, TraceHook, tracing
-from steptrace.hooks.compat import tf
+from steptrace.hooks.runtime.compat import tf
 from tests.support import cli, manifest, steps_in
 from tests.tf.graphs import IS_TF1, Witness, global_step, regression, train
 

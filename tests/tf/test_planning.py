@@ -8,7 +8,7 @@ import pytest
 import steptrace
 from steptrace import InputError
 from steptrace.hooks import OrderHook, TraceHook, after, order, placed_as
-from steptrace.hooks.compat import tf
+from steptrace.hooks.runtime.compat import tf
 from steptrace.models import inception
 from tests.support import cli, cli_json, python, refusal, shared, steps_in
 from tests.tf.graphs import reference_only, small_cnn, train
@@ -173,9 +173,11 @@ def test_one_device_wins_when_links_are_slow_and_cpu_only_ops_stay_there(tmp_pat
     assert result["bound_us"] <= result["predicted_us"] <= result["single_device_us"] < result["round_robin_us"]
     nodes = tf.MetaGraphDef.FromString((tmp_path / "out.meta").read_bytes()).graph_def.node
     assert {node.device[-5:] for node in nodes if node.op in ("SaveV2", "RestoreV2")} == {"CPU:0"}
-    assert cli_json("simulate", tmp_path, "--cluster=k40x4")["predicted_us"] == pytest.approx(
-        result["single_device_us"], rel=0.5
+    from_graph, from_trace = (
+        cli_json("simulate", path, "--cluster=k40x4")["predicted_us"] for path in (tmp_path / "graph.meta", tmp_path)
     )
+    assert from_graph == pytest.approx(result["single_device_us"], rel=0.01)
+    assert 0.8 < from_trace / from_graph < 1  # The ops that really ran are fused, so they move less memory.
 
 
 @reference_only

@@ -14,7 +14,7 @@ from tensorflow.core.profiler import tfprof_log_pb2
 
 import steptrace
 from steptrace.hooks import TraceHook
-from steptrace.hooks.compat import tf
+from steptrace.hooks.runtime.compat import tf
 from tests.support import cli, cli_json, refusal
 from tests.tf.graphs import small_cnn, train
 from tests.tf.test_flops import CONV1, CONV2

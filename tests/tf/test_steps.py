@@ -7,7 +7,7 @@ import pytest
 
 from steptrace import InputError
 from steptrace.hooks import CostModelHook, ProfilerHook, TraceHook, tracing
-from steptrace.hooks.compat import tf
+from steptrace.hooks.runtime.compat import tf
 from tests.support import manifest, missed, steps_in
 from tests.tf.graphs import Witness, global_step, needs_estimator, regression, train
 

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from steptrace.hooks.compat import tf
+from steptrace.hooks.runtime.compat import tf
 from tests.support import ROOT, cli_json, finish, manifest, python, shared, start, steps_in
 from tests.tf.graphs import HAS_ESTIMATOR, needs_estimator, reference_only
 

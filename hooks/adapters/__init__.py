@@ -1,0 +1,1 @@
+"""How a loop is joined: one module for each kind of loop."""

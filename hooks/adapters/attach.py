@@ -1,0 +1,244 @@
+"""Attaches hooks to every session that a program makes, with no change to its loop."""
+
+import atexit
+import logging
+import os
+import threading
+from typing import Any, Callable, Dict, List, Optional
+
+from tensorflow.python.client.session import BaseSession
+from tensorflow.python.training.monitored_session import _MonitoredSession
+
+from steptrace.capture.schedule import Steps
+from steptrace.errors import InputError, SteptraceError, describe_exception
+from steptrace.hooks.adapters.monitored_session import JOINED
+from steptrace.hooks.adapters.plain_session import Hooks, PlainAdapter, checked_hooks, roles_in
+from steptrace.hooks.adapters.session import is_own_read
+from steptrace.hooks.base import StepHook
+from steptrace.hooks.graph import destination
+from steptrace.hooks.runtime.compat import tf
+from steptrace.hooks.runtime.gfile_storage import storage_for
+from steptrace.hooks.runtime.hook_state import state_of
+from steptrace.hooks.trace import TraceHook
+from steptrace.interception import Interception
+from steptrace.store import background
+from steptrace.store.layout import TRAIN
+from steptrace.store.manifest import JobState
+
+_log = logging.getLogger("steptrace")
+_CANDIDATE = "_steptrace_candidate"
+_active: List["Attachment"] = []
+
+
+class _Candidate:
+    """One plain session. It is joined at its first step, so that sessions which only save or load leave nothing."""
+
+    def __init__(self, owner: "Attachment", graph: Any, ignored: bool) -> None:
+        self.owner, self.where, self.ignored = owner, destination.find(graph), ignored
+        self.roles = roles_in(graph, self.where)
+        self.adapter: Optional[PlainAdapter] = None
+        self.training = False
+
+
+class _CreatingSession(threading.local):
+    now = False
+
+
+class Attachment:
+    """Undone by `detach`, by leaving its `with` block, or at exit."""
+
+    def __init__(self, hooks: List[StepHook]) -> None:
+        self._hooks, self._pid = hooks, os.getpid()
+        self._states = [state_of(hook) for hook in hooks]
+        self._adapters: List[PlainAdapter] = []
+        self._creating = _CreatingSession()
+        self._lock = threading.RLock()
+        self._saw_session = self._saw_training = False
+        self._interceptions = [
+            Interception(_MonitoredSession, "__init__", self._monitored_init),
+            Interception(_MonitoredSession._CoordinatedSessionCreator, "create_session", self._create_session),
+            Interception(BaseSession, "run", self._run),
+            Interception(BaseSession, "make_callable", self._make_callable),
+            Interception(BaseSession, "_make_callable_from_options", self._make_callable_from_options),
+            Interception(BaseSession, "close", self._close),
+        ]
+        for state in self._states:
+            state.hold()
+        _active.append(self)
+        atexit.register(self.detach)
+
+    def __enter__(self) -> "Attachment":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.detach()
+
+    def detach(self) -> None:
+        """Restores TensorFlow and flushes. A `MonitoredSession` that is still open keeps its hooks until it closes."""
+        if self not in _active or os.getpid() != self._pid:
+            return
+        _active.remove(self)
+        atexit.unregister(self.detach)
+        for interception in self._interceptions:
+            interception.undo()
+        try:
+            for adapter in self._adapters:
+                adapter.finish(JobState.FINISHED)
+        finally:
+            for state in self._states:
+                state.release()
+            background.flush()
+        wanted = [state for state in self._states if str(state.settings.schedule)]
+        if not any(state.steps_traced if wanted else state.steps_run for state in self._states):
+            _log.warning("steptrace: nothing was traced: %s", self._why_nothing())
+
+    def _why_nothing(self) -> str:
+        steps = max(state.steps_run for state in self._states)
+        if steps:
+            return f"the program ran {steps:,} steps, and none was scheduled or set off a trigger."
+        if self._saw_session:
+            return (
+                "no run of a session was a step. A step runs the op that "
+                "increments the global step, or else the train op."
+            )
+        return "the program ran no tf.Session. Eager code and tf.function need TensorFlow's own profiler."
+
+    def _monitored_init(
+        self, init: Any, session: Any, session_creator: Any, hooks: Any, *args: Any, **kwargs: Any
+    ) -> None:
+        self._saw_session = True
+        theirs = list(hooks or ())
+        init(session, session_creator, theirs + [hook for hook in self._hooks if hook not in theirs], *args, **kwargs)
+
+    def _create_session(self, create: Any, creator: Any) -> Any:
+        """The runs that set a monitored session up are not a plain loop's."""
+        self._creating.now = True
+        try:
+            return create(creator)
+        finally:
+            self._creating.now = False
+
+    def _adapter(self, session: Any, fetches: Any) -> Optional[PlainAdapter]:
+        if JOINED in vars(session) or is_own_read(fetches) or self not in _active or os.getpid() != self._pid:
+            return None
+        candidate = vars(session).get(_CANDIDATE)
+        if candidate is None or candidate.owner is not self:
+            candidate = vars(session)[_CANDIDATE] = _Candidate(self, session.graph, ignored=self._creating.now)
+            self._saw_session = True
+        if not (candidate.ignored or candidate.training):
+            try:
+                with self._lock:
+                    self._join_at_a_step(session, candidate, fetches)
+            except Exception as error:
+                candidate.ignored, candidate.adapter = True, None
+                cause = str(error) if isinstance(error, SteptraceError) else describe_exception(error)
+                _log.warning("steptrace: cannot trace this session (%s). Training goes on.", cause)
+        return candidate.adapter
+
+    def _join_at_a_step(self, session: Any, candidate: _Candidate, fetches: Any) -> None:
+        roles, earlier = candidate.roles, candidate.adapter
+        if not roles.of(fetches).is_step or (earlier and not roles.has_train_op):
+            return
+        candidate.training = roles.has_train_op
+        if earlier:  # Its runs so far were preparation: the graph has only now got a train op.
+            earlier.finish(JobState.FINISHED)
+        self._saw_training |= candidate.training
+        after_training = not candidate.training and candidate.where.stage == TRAIN and self._has_trained()
+        where = candidate.where._replace(stage="predict") if after_training else candidate.where
+        candidate.adapter = adapter = PlainAdapter(session, self._hooks, where, roles)
+        self._adapters = [each for each in self._adapters if not each.traced.tracer.finished] + [adapter]
+        adapter.start()
+
+    def _has_trained(self) -> bool:
+        return self._saw_training or (not self._adapters and any(state.steps_run for state in self._states))
+
+    def _run(self, run: Any, session: Any, fetches: Any, *args: Any, **kwargs: Any) -> Any:
+        adapter = self._adapter(session, fetches)
+        if adapter is None:
+            return run(session, fetches, *args, **kwargs)
+        return adapter.run(run.__get__(session), fetches, *args, **kwargs)
+
+    def _make_callable(
+        self, make: Any, session: Any, fetches: Any, feed_list: Any = None, accept_options: bool = False
+    ) -> Any:
+        fast = make(session, fetches, feed_list, accept_options)
+        if feed_list is not None:  # That kind goes through `run`.
+            return fast
+        with_options = fast if accept_options else make(session, fetches, None, True)
+
+        def execute(options: Any, metadata: Any) -> Any:
+            return (
+                fast() if options is None and metadata is None else with_options(options=options, run_metadata=metadata)
+            )
+
+        def call(options: Any = None, run_metadata: Any = None) -> Any:
+            adapter = self._adapter(session, fetches)
+            if (
+                adapter and adapter.run_hooks and adapter.traced.role_of(fetches).is_step
+            ):  # Only `run` takes more fetches.
+                return session.run(fetches, None, options, run_metadata)
+            return (
+                adapter.traced.run(fetches, execute, options, run_metadata)
+                if adapter
+                else execute(options, run_metadata)
+            )
+
+        return call
+
+    def _make_callable_from_options(self, make: Any, session: Any, callable_options: Any) -> Any:
+        """Graph-mode Keras. Options are fixed when such a callable is made, so tracing takes a second one."""
+        template = type(callable_options).FromString(callable_options.SerializeToString())
+        fetches = (*template.fetch, *template.target)
+        plain_options = tf.RunOptions.FromString(template.run_options.SerializeToString())
+        callables: Dict[bytes, Any] = {plain_options.SerializeToString(): make(session, callable_options)}
+
+        def prepare(options: Any) -> Callable[..., Any]:
+            key = options.SerializeToString()
+            if key not in callables:
+                template.run_options.CopyFrom(options)
+                callables[key] = make(session, template)
+            return callables[key]
+
+        def call(*feeds: Any, run_metadata: Any = None) -> Any:
+            def execute(options: Any, metadata: Any) -> Any:
+                return prepare(options)(*feeds, run_metadata=metadata)
+
+            adapter = self._adapter(session, fetches)
+            if adapter is None:
+                return execute(plain_options, run_metadata)
+            if adapter.run_hooks and not template.tensor_connection:  # Only `run` takes more fetches.
+                results = session.run(list(fetches), dict(zip(template.feed, feeds)), plain_options, run_metadata)
+                return results[: len(template.fetch)]
+            return adapter.traced.run(fetches, execute, plain_options, run_metadata, prepare=prepare)
+
+        return call
+
+    def _close(self, close: Any, session: Any) -> None:
+        candidate = vars(session).get(_CANDIDATE)
+        try:
+            if candidate and candidate.adapter:
+                candidate.adapter.finish(JobState.FINISHED)
+        finally:
+            close(session)
+
+
+def attach(
+    output_dir: Optional[str] = None, steps: Optional[Steps] = None, hooks: Optional[Hooks] = None
+) -> Attachment:
+    """Traces every session from now on: Estimator, monitored sessions, plain loops and graph-mode Keras.
+
+    Args:
+        output_dir: the run folder of a `TraceHook`. None: use only `hooks`.
+        steps: that hook's schedule. None: steps 1 and 99.
+        hooks: the `StepHook`s to attach. None: only that `TraceHook`.
+    """
+    if _active:
+        raise InputError("steptrace is already attached. Detach that first.")
+    chosen = checked_hooks(hooks or ())
+    if output_dir is not None:
+        chosen.append(TraceHook(output_dir) if steps is None else TraceHook(output_dir, steps))
+    elif steps is not None or not chosen:
+        raise InputError("attach needs an output_dir, or else hooks and no steps.")
+    for folder in filter(None, (state_of(hook).settings.output_dir for hook in chosen)):
+        storage_for(folder).check_writable(folder)
+    return Attachment(chosen)

@@ -1,0 +1,111 @@
+"""Joins a `MonitoredSession`, and so an `Estimator`, at the `tf.Session` inside it.
+
+A hook is told neither of a run that raises nor of a session that closes after one. So steptrace stands in front of the
+session's own `run` and `close`, and leaves `before_run` and `after_run` wholly to the hook's author.
+"""
+
+import logging
+import sys
+from types import FrameType
+from typing import TYPE_CHECKING, Any, Iterator, Optional, Tuple
+
+from steptrace.errors import FolderError
+from steptrace.hooks.adapters.session import TracedSession
+from steptrace.hooks.graph import destination
+from steptrace.hooks.graph.run_roles import RunRoles
+from steptrace.hooks.runtime.hook_state import state_of
+from steptrace.interception import Interception
+from steptrace.store.layout import TRAIN
+from steptrace.store.manifest import JobState
+
+if TYPE_CHECKING:
+    from steptrace.hooks.base import StepHook
+
+JOINED = "_steptrace_adapter"  # The attribute of a session that holds its adapter.
+PLAIN_HOOKS = "_steptrace_plain_hooks"  # And the one that lists the hooks which a plain loop's adapter serves.
+
+
+def join(session: Any, hook: "StepHook") -> None:
+    """Does nothing for a hook that has joined already."""
+    if hook in vars(session).get(PLAIN_HOOKS, ()):
+        return
+    adapter, state = vars(session).get(JOINED) or _MonitoredAdapter(session), state_of(hook)
+    try:
+        adapter.traced.subscribe(hook)
+    except FolderError as error:
+        if not state.has_started:
+            raise
+        # A recovery, an evaluation or another `train` call: the job is under way, and must go on.
+        logging.getLogger("steptrace").warning("steptrace: %s Training goes on untraced.", error)
+    state.has_started = True
+    adapter.traced.role_of("")  # It finds the global step.
+    adapter.traced.tracer.mark_start()
+
+
+def finish(session: Any, hook: "StepHook") -> None:
+    """The loop ended well."""
+    if JOINED in vars(session) and hook not in vars(session).get(PLAIN_HOOKS, ()):
+        vars(session)[JOINED].finish(JobState.FINISHED)
+
+
+class _MonitoredAdapter:
+    def __init__(self, session: Any) -> None:
+        where = destination.find(session.graph)
+        self.traced = TracedSession(
+            session, where, RunRoles(session.graph, where.stage == TRAIN, skip_housekeeping=False)
+        )
+        self._interceptions = [Interception(session, "run", self._run), Interception(session, "close", self._close)]
+        vars(session)[JOINED] = self
+
+    def finish(self, state: JobState) -> None:
+        self.traced.finish(state)
+        for interception in self._interceptions:
+            interception.undo()
+
+    def _run(self, run: Any, fetches: Any, feed_dict: Any = None, options: Any = None, run_metadata: Any = None) -> Any:
+        traced = self.traced
+        if type(fetches) is dict and "caller" in fetches:
+            return traced.run(
+                fetches["caller"], lambda *given: run(fetches, feed_dict, *given), options, run_metadata, _are_callers
+            )
+        traced.notice(fetches)  # Some hook's own run.
+        return run(fetches, feed_dict, options, run_metadata)
+
+    def _close(self, close: Any) -> None:
+        try:
+            self.finish(JobState.RECOVERING if _is_recovering() else JobState.STOPPED)
+        finally:
+            close()
+
+
+def _callers() -> Iterator[FrameType]:
+    frame: Optional[FrameType] = sys._getframe(1)
+    while frame:
+        yield frame
+        frame = frame.f_back
+
+
+def _method_of(frame: FrameType) -> Tuple[str, str]:
+    """The class and method, for a frame of TensorFlow's monitored_session.py."""
+    if not frame.f_code.co_filename.endswith("monitored_session.py"):
+        return "", ""
+    return type(frame.f_locals.get("self")).__name__, frame.f_code.co_name
+
+
+def _are_callers() -> Tuple[bool, bool]:
+    """Whether the program itself passed the `RunOptions`, and the `RunMetadata`.
+
+    Options that TensorFlow made for this run can be changed in place, and other hooks then see that it is traced.
+    """
+    for frame in _callers():
+        if _method_of(frame) == ("_CoordinatedSession", "run"):
+            passed = frame.f_locals["kwargs"]
+            return passed.get("options", True) is not None, passed.get("run_metadata", True) is not None
+    return True, True
+
+
+def _is_recovering() -> bool:
+    """Whether the session is being closed so that another can take its place."""
+    recoveries = {("_RecoverableSession", method) for method in ("run", "run_step_fn", "_check_stop")}
+    closers = (_method_of(frame) for frame in _callers())
+    return next((each for each in closers if each[0].endswith("Session") and each[1] != "close"), None) in recoveries

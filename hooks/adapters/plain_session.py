@@ -1,0 +1,132 @@
+"""Gives a plain `tf.Session` loop what the hooks give a `MonitoredSession`."""
+
+import contextlib
+import threading
+import weakref
+from typing import Any, Iterable, Iterator, List, Union
+
+from tensorflow.python.training.monitored_session import _HookedSession
+
+from steptrace.errors import InputError
+from steptrace.hooks.adapters.monitored_session import PLAIN_HOOKS
+from steptrace.hooks.adapters.session import TracedSession
+from steptrace.hooks.base import StepHook, overrides
+from steptrace.hooks.graph import destination
+from steptrace.hooks.graph.run_roles import RunRoles
+from steptrace.hooks.runtime.compat import tf
+from steptrace.hooks.runtime.hook_state import state_of
+from steptrace.interception import Interception
+from steptrace.store.layout import TRAIN, Destination
+from steptrace.store.manifest import JobState
+
+Hooks = Union[StepHook, Iterable[StepHook]]
+
+
+def checked_hooks(*given: Hooks) -> List[StepHook]:
+    hooks = [hook for item in given for hook in (item if isinstance(item, Iterable) else [item])]
+    for hook in hooks:
+        if not isinstance(hook, StepHook):
+            raise InputError(f"{hook!r} is not a TraceHook, or any other StepHook of steptrace's.")
+    return list(dict.fromkeys(hooks))
+
+
+def roles_in(graph: Any, where: Destination) -> RunRoles:
+    return RunRoles(graph, where.stage == TRAIN, skip_housekeeping=True)
+
+
+class _InsideHooks(threading.local):
+    now = False
+
+
+class PlainAdapter:
+    """Traces a session's runs, and calls those `SessionRunHook` methods that its hooks override."""
+
+    def __init__(self, session: Any, hooks: List[StepHook], where: Destination, roles: RunRoles) -> None:
+        self._session, self._hooks = weakref.ref(session), hooks
+        self.run_hooks = [hook for hook in hooks if overrides(hook, "before_run") or overrides(hook, "after_run")]
+        self._inside_hooks = _InsideHooks()
+        self.traced = TracedSession(session, where, roles)
+        vars(session)[PLAIN_HOOKS] = [*vars(session).get(PLAIN_HOOKS, ()), *hooks]
+
+    def start(self) -> None:
+        session: Any = self._session()
+        try:
+            for hook in self._hooks:
+                self.traced.subscribe(hook)
+            with self._calling_hooks(), session.graph.as_default():
+                for hook in filter(lambda each: overrides(each, "begin"), self._hooks):
+                    hook.begin()
+                for hook in self._hooks:
+                    hook.after_create_session(session, tf.train.Coordinator())
+        except BaseException:
+            self.finish(JobState.STOPPED)
+            raise
+
+    def run(self, run: Any, fetches: Any, feed_dict: Any = None, options: Any = None, run_metadata: Any = None) -> Any:
+        """`run` is the session's own."""
+        own_fetches = fetches
+        if self._inside_hooks.now:
+            if type(fetches) is not dict or "caller" not in fetches:  # Some hook's own run.
+                self.traced.notice(fetches)
+                return run(fetches, feed_dict, options, run_metadata)
+            own_fetches = fetches["caller"]
+        elif self.run_hooks and self._is_for_hooks(fetches):
+            return self._run_with_hooks(fetches, feed_dict, options, run_metadata)
+        return self.traced.run(own_fetches, lambda *traced: run(fetches, feed_dict, *traced), options, run_metadata)
+
+    def finish(self, state: JobState) -> None:
+        session = self._session()
+        if self.traced.tracer.finished:
+            return
+        self.traced.finish(state)
+        if session is not None:
+            try:
+                with self._calling_hooks():
+                    for hook in self._hooks if state == JobState.FINISHED else ():
+                        hook.end(session)
+            finally:
+                vars(session)[PLAIN_HOOKS] = [each for each in vars(session)[PLAIN_HOOKS] if each not in self._hooks]
+
+    def _is_for_hooks(self, fetches: Any) -> bool:
+        """A `MonitoredSession`'s hooks never see its variables being initialized, saved or restored, either."""
+        return self.traced.role_of(fetches).is_step or not self.traced.roles.only_keeps_house(fetches)
+
+    def _run_with_hooks(self, fetches: Any, feed_dict: Any, options: Any, run_metadata: Any) -> Any:
+        """TensorFlow's own class merges the hooks' wishes, and then comes back through `run`."""
+        hooked = _HookedSession(self._session(), self.run_hooks)
+        options = options and tf.RunOptions.FromString(options.SerializeToString())  # It merges them in place.
+        with self._calling_hooks():
+            results = hooked.run(fetches, feed_dict, options, run_metadata)
+        if hooked.should_stop():
+            state_of(self.run_hooks[0]).warn_once("stop", "a hook asked to stop, but a plain loop has no should_stop")
+        return results
+
+    @contextlib.contextmanager
+    def _calling_hooks(self) -> Iterator[None]:
+        outer, self._inside_hooks.now = self._inside_hooks.now, True
+        try:
+            yield
+        finally:
+            self._inside_hooks.now = outer
+
+
+@contextlib.contextmanager
+def tracing(session: Any, *hooks: Hooks) -> Iterator[Any]:
+    """Within the block, `session.run` (and so `op.run` and `tensor.eval`) is traced on the hooks' schedules.
+
+    Initializers, savers and summaries are not steps.
+
+        with tracing(session, TraceHook("run", steps=[1, 99])):
+            for _ in range(100):
+                session.run(train_op)
+    """
+    where = destination.find(session.graph)
+    adapter = PlainAdapter(session, checked_hooks(*hooks), where, roles_in(session.graph, where))
+    state = JobState.STOPPED
+    with Interception(session, "run", adapter.run):
+        adapter.start()
+        try:
+            yield session
+            state = JobState.FINISHED
+        finally:
+            adapter.finish(state)

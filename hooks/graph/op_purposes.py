@@ -1,0 +1,51 @@
+"""Tells ops that train from those that only keep house."""
+
+import re
+from typing import Any, List
+
+from steptrace.hooks.graph.walks import ASSIGNS, downstream, function_nodes
+from steptrace.hooks.runtime.compat import tf
+from steptrace.model import names
+
+_WRITES = re.compile(r"Assign(Add|Sub)?(VariableOp)?|(Resource)?Scatter(Nd)?(Add|Sub|Update)")
+_HOUSEKEEPING = re.compile(
+    r"\w*Summary\w*|Save\w*|Restore\w*|MergeV2Checkpoints|MakeIterator|MultiDeviceIteratorInit|IteratorToStringHandle"
+    r"|InitializeTable\w*|LookupTableImport\w*|Queue(Enqueue|Close)\w*|IsVariableInitialized|VarIsInitializedOp"
+    r"|Variable(V2)?|VarHandleOp|Const"
+)
+
+
+def find_train_ops(graph: Any) -> List[Any]:
+    """Optimizers' updates, and variable writes that depend on a gradient, as hand-written and Keras ones do."""
+    ops = graph.get_operations()
+    gradients = downstream([op for op in ops if names.GRADIENT_SCOPE.search(op.name)])
+    return [getattr(item, "op", item) for item in graph.get_collection(tf.GraphKeys.TRAIN_OP)] + [
+        op
+        for op in ops
+        if names.OPTIMIZER_TYPES.fullmatch(op.type)
+        or (op.name in gradients and _WRITES.fullmatch(op.type))
+        or (
+            op.type in names.CALL_TYPES and any(names.OPTIMIZER_TYPES.fullmatch(node.op) for node in function_nodes(op))
+        )
+    ]
+
+
+def is_housekeeping(fetched: Any) -> bool:
+    """Whether a fetch only initializes, saves, restores, summarizes, enqueues or reads variables."""
+    if "report_uninitialized" in fetched.name:
+        return True
+    pending, seen = [fetched], set()
+    while pending:
+        op = pending.pop()
+        if op.name in seen:
+            continue
+        seen.add(op.name)
+        if op.type in ("NoOp", "Identity", "ReadVariableOp"):
+            pending += [tensor.op for tensor in op.inputs] + list(op.control_inputs)
+        elif op.type in ASSIGNS:
+            initializes = op.name.startswith(op.inputs[0].op.name + "/Assign")
+            if not (initializes or op.inputs[1].op.type == "Placeholder" or is_housekeeping(op.inputs[1].op)):
+                return False
+        elif not (_HOUSEKEEPING.fullmatch(op.type) or re.match(r"save(_\d+)?/", op.name)):
+            return False
+    return True

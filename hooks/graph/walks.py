@@ -1,0 +1,32 @@
+"""Walks over a live graph's ops and functions."""
+
+from typing import Any, Iterator, List, Set
+
+ASSIGNS = ("Assign", "AssignVariableOp")
+
+
+def downstream(roots: List[Any], control: bool = True) -> Set[str]:
+    found, pending = {op.name for op in roots}, list(roots)
+    while pending:
+        op = pending.pop()
+        users = [user for output in op.outputs for user in output.consumers()]
+        for user in users + (list(op._control_outputs) if control else []):
+            if user.name not in found:
+                found.add(user.name)
+                pending.append(user)
+    return found
+
+
+def function_nodes(op: Any) -> Iterator[Any]:
+    """The nodes of every function that a call op reaches."""
+    nodes = [op.node_def]
+    seen: Set[str] = set()
+    while nodes:
+        node = nodes.pop()
+        yield node
+        for attribute in node.attr.values():
+            for name in {attribute.func.name, *(function.name for function in attribute.list.func)} - seen - {""}:
+                seen.add(name)
+                function = op.graph._get_function(name)
+                if function is not None:
+                    nodes += (getattr(function, "cached_definition", None) or function.definition).node_def

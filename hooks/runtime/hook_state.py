@@ -1,0 +1,77 @@
+"""What steptrace knows of one hook, over all the loops that it serves."""
+
+import logging
+import threading
+import weakref
+from typing import TYPE_CHECKING, Callable, NamedTuple, Optional, Set
+
+from steptrace.capture.progress import ScheduleProgress
+from steptrace.capture.schedule import Schedule
+from steptrace.errors import describe_exception
+from steptrace.store import background
+
+if TYPE_CHECKING:
+    from steptrace.hooks.base import StepHook
+
+_log = logging.getLogger("steptrace")
+_states: "weakref.WeakKeyDictionary[StepHook, HookState]" = weakref.WeakKeyDictionary()
+_lock = threading.RLock()
+
+
+class HookSettings(NamedTuple):
+    schedule: Schedule
+    output_dir: Optional[str]
+    trace_level: int
+    partition_graphs: bool
+    follows_steps: bool  # It overrides `on_step`.
+
+
+class HookState:
+    """Kept apart from the hook, which so stays free to be copied and pickled."""
+
+    def __init__(self, hook: "StepHook") -> None:
+        self._hook, self.name = weakref.ref(hook), type(hook).__name__
+        self.settings = hook._settings()
+        # Only the writer may change a run folder. Any other hook gets a thread of its own, where it can delay nobody.
+        own_queue = self.settings.output_dir is None
+        self.queue = background.WorkQueue(f"steptrace-{self.name}", self.name) if own_queue else background.writer
+        self.steps_run = self.steps_traced = 0
+        self.has_started = False
+        self.recovering: "weakref.WeakKeyDictionary[object, ScheduleProgress]" = (
+            weakref.WeakKeyDictionary()
+        )  # By graph.
+        self._holders = 0
+        self._said: Set[str] = set()
+
+    def hold(self) -> None:
+        """`on_end` waits until every loop and attachment that holds the hook has let it go."""
+        with _lock:
+            self._holders += 1
+
+    def release(self, call: Optional[Callable[["StepHook"], None]] = None) -> None:
+        """`call` stands in for calling `on_end` directly."""
+        with _lock:
+            self._holders -= 1
+            hook = None if self._holders else self._hook()
+        if hook is not None:
+            end = call or (lambda ended: ended.on_end())
+            self.queue.submit(lambda: end(hook), lambda error: self.report("on_end", error))
+
+    def report(self, method: str, error: BaseException) -> Optional[str]:
+        """Logs a method's first error, and returns what it said."""
+        text = f"{self.name}.{method} raised {describe_exception(error)}"
+        return text if self.warn_once(method, f"{text}. Training goes on, and its later errors are not shown") else None
+
+    def warn_once(self, topic: str, text: str) -> bool:
+        is_new = topic not in self._said
+        if is_new:
+            self._said.add(topic)
+            _log.warning("steptrace: %s.", text)
+        return is_new
+
+
+def state_of(hook: "StepHook") -> HookState:
+    with _lock:
+        if hook not in _states:
+            _states[hook] = HookState(hook)
+        return _states[hook]

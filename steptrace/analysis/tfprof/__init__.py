@@ -1,0 +1,1 @@
+"""tfprof's views and options: parameters, FLOPs, time and memory as trees."""

@@ -1,0 +1,162 @@
+"""Reads a Chrome trace's events into traces."""
+
+import bisect
+import collections
+import re
+from array import array
+from typing import Dict, FrozenSet, List, Optional, Tuple
+
+from steptrace.formats import labels, typed_json
+from steptrace.formats.json_text import Json, JsonObject, check_nesting
+from steptrace.formats.timeline import tf2_profiler
+from steptrace.formats.timeline.writer import ROW_SUFFIX
+from steptrace.model import names
+from steptrace.model.trace import Numbering, Op, StepInfo, Trace
+
+_TASK_PREFIX = re.compile(r"\[[^\]]*\] ")
+_STEP_MARKERS = ("SessionRun", "TraceContext")
+_UNGROUPED = -1
+_CONTAINERS: FrozenSet[type] = frozenset((dict, list))
+_Track = Tuple[
+    Json, int, Json, bool
+]  # The pid, how often it was renamed, the tid, and whether the TF 2 profiler wrote it.
+
+
+class TimelineCollector:
+    """An `object_hook` that takes each event as it is parsed, so that the whole tree is never in memory."""
+
+    def __init__(self) -> None:
+        self.events_seen = 0
+        self._trace = Trace()  # It gets its rows at the end: a row's name may follow its events.
+        self._track_ids = array("i")
+        self._tracks: Numbering[_Track] = Numbering()
+        self._groups = array("q")
+        self._process_names: Dict[Tuple[Json, int], str] = {}
+        self._thread_names: Dict[Tuple[Json, Json], str] = {}
+        self._renamings: Dict[Json, int] = {}  # Files joined end to end reuse a pid for another row.
+        self._open: Dict[Tuple[Json, Json], List[JsonObject]] = collections.defaultdict(list)
+        self._counters: List[Tuple[int, str, float, int]] = []
+        self._marker_starts: List[float] = []
+        self._profiler_format = False
+
+    def __call__(self, fields: JsonObject) -> Optional[JsonObject]:
+        phase = fields.get("ph")
+        if phase is None:
+            if not _CONTAINERS.isdisjoint(map(type, fields.values())) and "traceEvents" not in fields:
+                check_nesting(fields)  # It may be an event's, and so never reach the document.
+            return fields
+        self.events_seen += 1
+        if phase == "X":
+            self._slice(fields, float(fields.get("dur", 0)))
+        elif phase == "M":
+            self._metadata(fields)
+        elif phase == "C" and fields.get("cat") == "Memory":
+            for allocator, level in fields["args"].items():
+                self._counters.append((fields.get("trace", _UNGROUPED), allocator, float(fields["ts"]), int(level)))
+        elif phase == "B":
+            self._open[fields.get("pid"), fields.get("tid")].append(fields)
+        elif phase == "E" and self._open[fields.get("pid"), fields.get("tid")]:
+            begun = self._open[fields.get("pid"), fields.get("tid")].pop()
+            self._slice(begun, float(fields["ts"]) - float(begun["ts"]))
+        return None
+
+    def _metadata(self, event: JsonObject) -> None:
+        pid = event.get("pid")
+        if event.get("name") == "thread_name":
+            self._thread_names[pid, event.get("tid")] = str(event["args"]["name"])
+        elif event.get("name") == "process_name":
+            name, renamings = str(event["args"]["name"]), self._renamings.get(pid, 0)
+            if self._process_names.get((pid, renamings), name) != name:
+                renamings = self._renamings[pid] = renamings + 1
+            self._process_names[pid, renamings] = name
+
+    def _slice(self, event: JsonObject, duration: float) -> None:
+        arguments = event.get("args") or {}
+        if event.get("cat") == "Op" or ("op" in arguments and "name" in arguments):
+            op, from_profiler, group = _timeline_op(event, arguments), False, event.get("trace", _UNGROUPED)
+        else:
+            if event.get("name") in _STEP_MARKERS:
+                self._marker_starts.append(float(event["ts"]))
+            found = tf2_profiler.op_of(event, arguments)
+            if found is None:
+                return
+            op, from_profiler, group = found, True, int(arguments.get("group_id", _UNGROUPED))
+            self._profiler_format = True
+        pid = event.get("pid")
+        self._trace.add("", op, float(event["ts"]), duration)
+        self._track_ids.append(
+            self._tracks.number((pid, self._renamings.get(pid, 0), event.get("tid", 0), from_profiler))
+        )
+        self._groups.append(group)
+
+    def traces(self, document: Json) -> List[Trace]:
+        """One for each step that the file marks. A file that marks none gives one, which may hold several runs."""
+        trace = self._trace
+        rows = [self._row_name(*track) for track in self._tracks.values]
+        trace.rows = Numbering()
+        numbers = [trace.rows.number(row) for row in rows]
+        trace.row_ids = array("i", map(numbers.__getitem__, self._track_ids))
+        if self._profiler_format:
+            return self._profiler_steps()
+        threads = [
+            trace.threads.number(self._thread_names.get((pid, tid), "")) for pid, _, tid, _ in self._tracks.values
+        ]
+        trace.thread_ids = array("i", map(threads.__getitem__, self._track_ids))
+        other = document.get("otherData") if isinstance(document, dict) else None
+        own = other.get("steptrace") if isinstance(other, dict) else None
+        if not own:
+            return [trace]  # TensorFlow's own memory counters are not read: they miss most allocations.
+        if len(own) == 1:
+            return [self._with_info(trace, own[0], _UNGROUPED)]
+        members = self._members()
+        return [self._with_info(trace.select(members[n]), info, n) for n, info in enumerate(own) if n in members]
+
+    def _row_name(self, pid: Json, renamings: int, thread: Json, from_profiler: bool) -> str:
+        name = self._process_names.get((pid, renamings), f"process {pid}")
+        prefix = _TASK_PREFIX.match(name)
+        name = name[prefix.end() if prefix else 0 :]
+        if not from_profiler:
+            return name[: -len(ROW_SUFFIX)] if name.endswith(ROW_SUFFIX) else name
+        thread_name, device = self._thread_names.get((pid, thread), ""), names.parse_device(name)
+        if device.type == "GPU":  # Its other threads only repeat the streams, by op and by scope.
+            return f"/device:GPU:{device.number}/stream:{thread}" if thread_name.startswith("Stream") else ""
+        in_background = thread_name.startswith("tf_data")
+        return "/device:CPU:0" if "/host:" in name and not in_background else ""
+
+    def _members(self) -> Dict[int, List[int]]:
+        members = collections.defaultdict(list)
+        for event, group in enumerate(self._groups):
+            members[group].append(event)
+        return members
+
+    def _with_info(self, trace: Trace, info: JsonObject, group: int) -> Trace:
+        trace.info = typed_json.structure(info, StepInfo)
+        levels: Dict[str, int] = {}
+        for counter_group, allocator, time, level in self._counters:
+            if counter_group == group:
+                trace.allocations.add(allocator, time, level - levels.get(allocator, 0), -1)
+                levels[allocator] = level
+        return trace
+
+    def _profiler_steps(self) -> List[Trace]:
+        trace = self._trace
+        members = self._members()
+        if set(members) == {_UNGROUPED}:
+            boundaries, members = sorted(self._marker_starts)[1:], collections.defaultdict(list)
+            for event, start in enumerate(trace.starts):
+                members[bisect.bisect_right(boundaries, start)].append(event)
+        else:
+            members.pop(_UNGROUPED, None)
+        steps = [tf2_profiler.step_of(trace, members[group], self._track_ids) for group in sorted(members)]
+        return [step for step in steps if len(step)]
+
+
+def _timeline_op(event: JsonObject, arguments: JsonObject) -> Op:
+    name = str(arguments.get("name", event.get("name", "")))
+    op_type = str(arguments.get("op", event.get("name", ""))).partition("#")[0] or "unknown"
+    if op_type == "unknown" and ":" in name:
+        return labels.parse_op("/stream#", name, str(arguments.get("detail", "")))
+    inputs: List[str] = []
+    while f"input{len(inputs)}" in arguments:
+        inputs.append(str(arguments[f"input{len(inputs)}"]))
+    return Op(name, name if name == "RecvTensor" else op_type, tuple(inputs), str(arguments.get("detail", "")))

@@ -1,0 +1,54 @@
+"""The one way in which steptrace steps in front of somebody else's function, and steps away again."""
+
+import functools
+import inspect
+import weakref
+from typing import Any, Callable
+
+_ABSENT = object()
+
+
+class Interception:
+    """Calls `replacement(original, *arguments)` in place of `owner.name`, until `undo` or the end of a `with` block.
+
+    The owner may be a class, a module or a single object. It is not kept alive, so a session that its program drops
+    still frees its memory at once.
+    """
+
+    def __init__(self, owner: Any, name: str, replacement: Callable[..., Any]) -> None:
+        self._owner, self._name = weakref.ref(owner), name
+        self._shadowed = shadowed = vars(owner).get(name, _ABSENT)
+        self._active = active = [True]  # The wrapper reads this and not `self`, which would make a cycle.
+        alive, original = self._owner, getattr(owner, name)
+        if shadowed is _ABSENT and not inspect.isclass(owner):
+            # A bound method would keep the object alive, so it is bound anew for each call.
+            def wrapper(*args: Any, **kwargs: Any) -> Any:
+                target = alive()
+                method = getattr(type(target), name).__get__(target)
+                return replacement(method, *args, **kwargs) if active else method(*args, **kwargs)
+
+        else:
+
+            @functools.wraps(original)
+            def wrapper(*args: Any, **kwargs: Any) -> Any:
+                return replacement(original, *args, **kwargs) if active else original(*args, **kwargs)
+
+        self._wrapper = wrapper
+        setattr(owner, name, wrapper)
+
+    def undo(self) -> None:
+        """If somebody has wrapped the wrapper since, theirs stays, and this one only passes calls on."""
+        self._active.clear()
+        owner = self._owner()
+        if owner is None or vars(owner).get(self._name) is not self._wrapper:
+            return
+        if self._shadowed is _ABSENT:
+            delattr(owner, self._name)
+        else:
+            setattr(owner, self._name, self._shadowed)
+
+    def __enter__(self) -> "Interception":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.undo()

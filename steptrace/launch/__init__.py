@@ -1,0 +1,1 @@
+"""Runs a script that nobody edits, with hooks attached."""

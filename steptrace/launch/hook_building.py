@@ -1,0 +1,66 @@
+"""Makes the hooks that `steptrace run` attaches, with a copy of gin that the script never meets."""
+
+import contextlib
+import sys
+from types import ModuleType
+from typing import TYPE_CHECKING, Dict, Iterator, List, Optional, Sequence
+
+import steptrace
+from steptrace.capture.schedule import Steps
+from steptrace.errors import InputError, SteptraceError, describe_exception
+from steptrace.launch.settings import LaunchSettings
+
+if TYPE_CHECKING:
+    from steptrace.hooks import StepHook
+
+_USERS_OF_GIN = ("steptrace.hooks", "steptrace.hooks.runtime.gin_files")
+
+
+def build_hooks(settings: LaunchSettings, steps: Optional[Steps]) -> List["StepHook"]:
+    import gin
+
+    from steptrace.hooks import TraceHook
+    from steptrace.hooks.adapters.plain_session import checked_hooks
+    from steptrace.hooks.runtime import gin_files
+
+    # Named as in the trainers, so that their gin files work here too.
+    @gin.configurable("train", module="steptrace.run")
+    def listed(hooks: Optional[Sequence[object]] = None) -> Optional[Sequence[object]]:
+        return hooks
+
+    gin_files.parse(settings.gin_files, settings.gin_params, [settings.script_folder])
+    configured = gin_files.configured_hooks() or [TraceHook]
+    gin_files.aim_hooks(settings.output_dir, steps, settings.default_dir)
+    try:
+        makers = listed()
+        hooks = checked_hooks(gin_files.make_hooks(configured if makers is None else makers))
+    except SteptraceError as error:
+        raise InputError(gin_files.without_gin_context(error)) from None
+    except Exception as error:  # From the constructor of somebody's own hook.
+        raise InputError(f"a hook could not be made: {describe_exception(error).splitlines()[0]}") from None
+    finally:
+        gin.clear_config()
+    if not hooks:
+        raise InputError("train.hooks is empty, so there is nothing to attach.")
+    return hooks
+
+
+@contextlib.contextmanager
+def private_gin() -> Iterator[None]:
+    """Imports gin afresh and then hides that copy, so that the script's configurables and ours never meet."""
+    theirs = _take_gin()
+    try:
+        yield
+    finally:
+        _take_gin()
+        sys.modules.update(theirs)
+        for name in set(_USERS_OF_GIN).intersection(theirs):
+            package, _, module = name.rpartition(".")
+            vars(sys.modules[package])[module] = theirs[name]
+
+
+def _take_gin() -> Dict[str, ModuleType]:
+    vars(steptrace).pop("hooks", None)
+    getattr(sys.modules.get("steptrace.hooks.runtime"), "__dict__", {}).pop("gin_files", None)
+    shared = [name for name in sys.modules if name.partition(".")[0] == "gin" or name in _USERS_OF_GIN]
+    return {name: sys.modules.pop(name) for name in shared}

@@ -1,0 +1,1 @@
+"""What a trace and a run are, free of any file format."""

@@ -1,0 +1,249 @@
+"""Reduces a trace's repeated events to one record per execution of an op, plus its transfers."""
+
+import bisect
+import collections
+import re
+from array import array
+from typing import Counter, Dict, Iterator, List, NamedTuple, Optional, Set, Tuple, Union
+
+import numpy as np
+from numpy import ndarray as Column
+
+from steptrace.model import names
+from steptrace.model.names import OpKind, RowKind
+from steptrace.model.trace import Op, Trace, Usage
+
+_ActivityKey = Tuple[int, str, float, float]  # The GPU, node, start and duration.
+KINDS = (OpKind.COMPUTE, OpKind.INPUT, OpKind.TRANSFER, OpKind.CALL)
+COMPUTE, INPUT, TRANSFER, CALL = range(4)
+
+_REMOTE = re.compile(r"\[([\d.]+)(M?B)\] (?:\[.*?\] )?(\S+) from (\S+) to (\S+)")
+_COPY_BYTES = re.compile(r"(\d+) bytes|size:(\d+)")
+_DIRECTION = re.compile(r"memcpy([HDP])(?:to|2)([HDP])", re.IGNORECASE)
+_EDGE = re.compile(r"^edge_\d+_")
+
+
+class Transfer(NamedTuple):
+    tensor: str
+    source: str  # "" where the trace does not say.
+    destination: str
+    bytes: Optional[int]
+    start_us: float
+    duration_us: float
+    remote: bool  # Between tasks. The duration then includes waiting for the sender.
+
+
+class _Activity(NamedTuple):
+    """A kernel or copy on a GPU."""
+
+    node: str
+    start_us: float
+    duration_us: float
+    op: Op
+    row: str
+
+
+def column(values: "Union[array[int], array[float]]") -> Column:
+    """A numpy copy of one of a trace's arrays."""
+    return np.array(memoryview(values))
+
+
+class Executions:
+    """Columns with one entry per execution, in order of start.
+
+    `host_us` is the executor's time, which on a GPU is mostly the launch. `cost_us` is kernel time for op types that
+    launched kernels on that device type, else host time, so a type's total never mixes the two.
+    """
+
+    def __init__(self, trace: Trace) -> None:
+        self.trace = trace
+        self.ops: List[Op] = list(trace.ops.values)
+        self.devices: List[str] = []
+        self._device_ids: Dict[Tuple[str, str, int], int] = {}
+        self._take_executor_events()
+        kernels, copies = _gpu_activity(trace)
+        self.has_kernels = bool(kernels)
+        self._attach(kernels)
+        self.kind = np.array([_kind(op) for op in self.ops], dtype=np.int8)[self.op]
+        self._choose_costs()
+        self._count_opaque_calls_as_compute()
+        self.transfers = self._remote_transfers() + [self._local_transfer(copy) for copy in copies]
+
+    def __len__(self) -> int:
+        return len(self.op)
+
+    def usage(self, execution: int) -> Usage:
+        event = self.event[execution]
+        return self.trace.usages.values[self.trace.usage_ids[event] if event >= 0 else 0]
+
+    def span(self) -> Tuple[float, float]:
+        """The first start and the last end."""
+        starts = [self.start.min()] if len(self) else []
+        ends = [self.end.max()] if len(self) else []
+        starts += [self.kernel_start.min()] if self.has_kernels else []
+        starts += [transfer.start_us for transfer in self.transfers]
+        ends += [transfer.start_us + transfer.duration_us for transfer in self.transfers]
+        return float(min(starts, default=0)), float(max(ends, default=0))
+
+    def dependencies(self) -> Iterator[List[Tuple[int, int]]]:
+        """For each execution, the execution and slot behind each input: in a loop, its producer's latest."""
+        latest: Dict[str, int] = {}
+        for index, op_id in enumerate(self.op.tolist()):
+            op, found = self.ops[op_id], []
+            for tensor in op.inputs:
+                node, slot = (tensor, 0) if tensor in latest else names.split_tensor(tensor)
+                producer = latest.get(node if node in latest else names.before_partitioning(node))
+                if producer is not None:
+                    found.append((producer, slot))
+            latest[op.name] = index
+            yield found
+
+    def on_gpu(self) -> Column:
+        return np.array([names.parse_device(name).type == "GPU" for name in self.devices], dtype=bool)[self.device]
+
+    def _device_id(self, name: str) -> int:
+        device = names.parse_device(name)
+        key = (device.task_name, device.type or name, device.number)
+        if key not in self._device_ids:
+            self._device_ids[key] = len(self.devices)
+            self.devices.append(f"/device:GPU:{device.number}" if names.row_kind(name) in names.GPU_ROWS else name)
+        return self._device_ids[key]
+
+    def _take_executor_events(self) -> None:
+        trace = self.trace
+        kinds = [names.row_kind(row) for row in trace.rows.values]
+        wanted = RowKind.EXECUTOR if RowKind.EXECUTOR in kinds else RowKind.HOST
+        row_devices = [self._device_id(row) if kind == wanted else -1 for row, kind in zip(trace.rows.values, kinds)]
+        devices = np.array(row_devices, dtype=np.int32)[column(trace.row_ids)]
+        ops, starts = column(trace.op_ids), column(trace.starts)
+        keep = devices >= 0
+        if wanted == RowKind.HOST:
+            # With no executor rows, the host row's "name:Type" events are the only record.
+            keep &= np.array([op.type.isidentifier() and op.type != "unknown" for op in self.ops], dtype=bool)[ops]
+            self.ops = [op._replace(name=op.name.partition(":")[0]) for op in self.ops]
+        events = np.flatnonzero(keep)
+        self.event = events[np.argsort(starts[events], kind="stable")]
+        self.op, self.device = ops[self.event], devices[self.event]
+        self.start, self.host_us = starts[self.event], column(trace.durations)[self.event]
+
+    def _attach(self, kernels: List[_Activity]) -> None:
+        """Gives each kernel to the execution that launched it, inventing one where no launch was recorded."""
+        launched = {kernel.node for kernel in kernels}
+        launches: Dict[str, List[int]] = collections.defaultdict(list)
+        if kernels:
+            for execution, op in enumerate(self.op.tolist()):
+                if self.ops[op].name in launched:
+                    launches[self.ops[op].name].append(execution)
+        starts = {node: self.start[executions].tolist() for node, executions in launches.items()}
+        invented: Dict[Tuple[str, int], int] = {}
+        extra: List[Tuple[int, int, float]] = []
+        owners = []
+        for kernel in kernels:
+            if kernel.node in starts:
+                owner = launches[kernel.node][max(bisect.bisect_right(starts[kernel.node], kernel.start_us) - 1, 0)]
+                if names.parse_device(self.devices[self.device[owner]]).type != "GPU":
+                    self.device[owner] = self._device_id(kernel.row)  # Merged files can mislabel a row.
+            else:
+                key = (kernel.node, self._device_id(kernel.row))
+                if key not in invented:
+                    invented[key] = len(self) + len(extra)
+                    extra.append((len(self.ops), key[1], kernel.start_us))
+                    self.ops.append(Op(kernel.node, kernel.op.type))
+                owner = invented[key]
+            owners.append(owner)
+        self.kernel_owner = np.array(owners, dtype=np.int64)
+        if extra:
+            self._insert(extra)
+        self.kernel_start = np.array([kernel.start_us for kernel in kernels], dtype=float)
+        durations = np.array([kernel.duration_us for kernel in kernels], dtype=float)
+        self.kernel_end = self.kernel_start + durations
+        self.kernel_us = np.bincount(self.kernel_owner, durations, len(self)) if kernels else np.zeros(len(self))
+        self.launched = np.zeros(len(self), dtype=bool)
+        self.launched[self.kernel_owner] = True
+        self.end = self.start + self.host_us
+        np.maximum.at(self.end, self.kernel_owner, self.kernel_end)
+
+    def _insert(self, extra: List[Tuple[int, int, float]]) -> None:
+        ops, devices, starts = zip(*extra)
+        order = np.argsort(np.append(self.start, starts), kind="stable")
+        self.event = np.append(self.event, [-1] * len(extra))[order]
+        self.op, self.device = np.append(self.op, ops)[order], np.append(self.device, devices)[order]
+        self.start = np.append(self.start, starts)[order]
+        self.host_us = np.append(self.host_us, [0.0] * len(extra))[order]
+        self.kernel_owner = np.argsort(order)[self.kernel_owner]
+
+    def _choose_costs(self) -> None:
+        self.by_kernel_time = self.launched
+        if self.has_kernels:
+            types = {self.ops[op].type for op in np.unique(self.op[self.launched]).tolist()}
+            self.by_kernel_time = np.array([op.type in types for op in self.ops])[self.op] & self.on_gpu()
+        self.cost_us = np.where(self.by_kernel_time, self.kernel_us, self.host_us)
+
+    def _count_opaque_calls_as_compute(self) -> None:
+        """A call whose body left no events (a compiled function) is itself the work."""
+        calls = np.flatnonzero(self.kind == CALL)
+        bodies = self.start[self.kind != CALL]
+        inside = np.searchsorted(bodies, self.end[calls], "left") - np.searchsorted(bodies, self.start[calls], "right")
+        self.kind[calls[inside <= 0]] = COMPUTE
+
+    def _remote_transfers(self) -> List[Transfer]:
+        transfers = []
+        for execution in np.flatnonzero(self.kind == TRANSFER).tolist():
+            op = self.ops[self.op[execution]]
+            if op.type != "RecvTensor":
+                continue
+            times = float(self.start[execution]), float(self.host_us[execution])
+            label = _REMOTE.match(op.detail)
+            if label:
+                size = round(float(label[1]) * (1 << 20 if label[2] == "MB" else 1))
+                transfers.append(Transfer(_EDGE.sub("", label[3]), label[4], label[5], size, *times, True))
+            else:
+                transfers.append(Transfer("unknown", "", self.devices[self.device[execution]], None, *times, True))
+        return transfers
+
+    def _local_transfer(self, copy: _Activity) -> Transfer:
+        gpu = self.devices[self._device_id(copy.row)]
+        host = next((name for name in self.devices if names.parse_device(name).type == "CPU"), "/device:CPU:0")
+        direction = _DIRECTION.search(f"{copy.op.name} {copy.op.type} {copy.op.detail}")
+        ends = {"HD": (host, gpu), "DH": (gpu, host)}.get((direction[1] + direction[2]).upper() if direction else "")
+        size = _COPY_BYTES.search(copy.op.detail)
+        source, destination = ends or (gpu if direction else "", "")
+        byte_count = int(size[1] or size[2]) if size else None
+        return Transfer(
+            _EDGE.sub("", copy.node), source, destination, byte_count, copy.start_us, copy.duration_us, False
+        )
+
+
+def _kind(op: Op) -> int:
+    kind = names.op_kind(op.type)
+    waits_for_peers = kind == OpKind.INPUT and "sync_token_q" in op.name  # SyncReplicasOptimizer's barrier.
+    return TRANSFER if waits_for_peers else KINDS.index(kind)
+
+
+def _gpu_activity(trace: Trace) -> Tuple[List[_Activity], List[_Activity]]:
+    """Kernels and copies, each once, whichever rows repeat them."""
+    rows = trace.rows.values
+    gpu_rows = [index for index, row in enumerate(rows) if names.row_kind(row) in names.GPU_ROWS]
+    per_row: Counter[Tuple[int, _ActivityKey]] = collections.Counter()
+    best: Dict[_ActivityKey, _Activity] = {}
+    seen_on: Dict[_ActivityKey, Set[str]] = collections.defaultdict(set)
+    copies: Set[_ActivityKey] = set()
+    for index in np.flatnonzero(np.isin(column(trace.row_ids), gpu_rows)).tolist():
+        row, op, start, duration, _ = trace[index]
+        node = op.name.partition(":")[0] or "unknown"
+        key = (names.parse_device(row).number, node, start, duration)
+        per_row[trace.row_ids[index], key] += 1
+        seen_on[key].add(names.row_kind(row))
+        says_copy = _DIRECTION.search(f"{op.name} {op.type} {op.detail}")
+        if says_copy or _EDGE.match(node):
+            copies.add(key)
+        if key not in best or says_copy or best[key].op.type == "unknown" != op.type:
+            best[key] = _Activity(node, start, duration, op, row)
+    repeats: Dict[_ActivityKey, int] = {}
+    for (_, key), count in per_row.items():
+        repeats[key] = max(count, repeats.get(key, 0))
+    found: Tuple[List[_Activity], List[_Activity]] = ([], [])
+    for key in sorted(best, key=lambda key: key[2]):
+        is_copy = key in copies or (RowKind.MEMCPY in seen_on[key] and RowKind.ALL_STREAMS not in seen_on[key])
+        found[is_copy].extend([best[key]] * repeats[key])
+    return found

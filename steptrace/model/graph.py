@@ -1,0 +1,144 @@
+"""A graph file, indexed for questions about its nodes."""
+
+import collections
+from typing import Callable, Dict, Iterable, List, Optional, Sequence, Set
+
+from steptrace.errors import InputError
+from steptrace.model import names, protos
+from steptrace.model.protos import Message
+from steptrace.model.trace import Shape
+
+_SWITCHES = ("Switch", "RefSwitch", "_SwitchN")
+_SAVERS = ("Save", "SaveV2", "SaveSlices", "Restore", "RestoreV2", "RestoreSlice", "MergeV2Checkpoints")
+_ASSIGNS = ("Assign", "AssignVariableOp")
+
+
+def attribute_of(node: Optional[Message]) -> Callable[[str], Message]:
+    """Looks an attribute up without adding it, as indexing a protobuf map would."""
+    return lambda name: node.attr[name] if node is not None and name in node.attr else None
+
+
+class Graph:
+    def __init__(self, meta: Message) -> None:
+        self.meta = meta
+        self.nodes: Dict[str, Message] = {node.name: node for node in meta.graph_def.node}
+        self.inputs = {name: [names.split_tensor(tensor) for tensor in node.input] for name, node in self.nodes.items()}
+        self.users: Dict[str, List[str]] = collections.defaultdict(list)
+        for name, inputs in self.inputs.items():
+            for producer, _ in inputs:
+                self.users[producer].append(name)
+        self._described: Dict[str, Message] = self.nodes  # Where `_output_shapes` are read from.
+        self._shapes: Dict[str, List[Shape]] = {}
+
+    @property
+    def has_shapes(self) -> bool:
+        return any("_output_shapes" in node.attr for node in self._described.values())
+
+    def take_shapes_from(self, graph_def: Message) -> None:
+        self._described, self._shapes = {node.name: node for node in graph_def.node}, {}
+
+    def output_shapes(self, name: str) -> List[Shape]:
+        if name not in self._shapes:
+            recorded = attribute_of(self._described.get(name))("_output_shapes")
+            self._shapes[name] = [protos.shape_of(shape) for shape in recorded.list.shape] if recorded else []
+        return self._shapes[name]
+
+    def shape(self, name: str, slot: int) -> Shape:
+        shapes = self.output_shapes(name)
+        return shapes[slot] if 0 <= slot < len(shapes) else None
+
+    def input_shapes(self, name: str) -> List[Shape]:
+        return [self.shape(producer, slot) for producer, slot in self.inputs[name] if slot >= 0]
+
+    def dtype(self, name: str) -> Optional[int]:
+        """The element type that the node works on, where its attributes say."""
+        found: Message = next(filter(None, map(attribute_of(self.nodes[name]), ("T", "dtype"))), None)
+        return int(found.type) if found else None
+
+    def stored_shape(self, name: str) -> Shape:
+        """Of the value that a variable or constant holds."""
+        attribute = attribute_of(self.nodes[name])
+        if self.nodes[name].op == "Const" and attribute("value"):
+            return protos.shape_of(attribute("value").tensor.tensor_shape)
+        return protos.shape_of(attribute("shape").shape) if attribute("shape") else None
+
+    def collection(self, key: str) -> List[str]:
+        """The names of the nodes in a collection of ops, tensors or variables."""
+        from tensorboard.compat.proto.variable_pb2 import VariableDef
+
+        if key not in self.meta.collection_def:
+            return []
+        items = self.meta.collection_def[key]
+        tensors = [
+            *items.node_list.value,
+            *(VariableDef.FromString(item).variable_name for item in items.bytes_list.value),
+        ]
+        return [name for name, _ in map(names.split_tensor, tensors) if name in self.nodes]
+
+    def variables(self) -> List[str]:
+        return [name for name, node in self.nodes.items() if node.op in names.VARIABLE_TYPES]
+
+    def upstream(self, roots: Iterable[str]) -> Set[str]:
+        return self._reach(roots, lambda name: [producer for producer, _ in self.inputs[name]])
+
+    def downstream(self, roots: Iterable[str], stop_at: Sequence[str] = ()) -> Set[str]:
+        return self._reach(
+            roots, lambda name: [user for user in self.users[name] if self.nodes[user].op not in stop_at]
+        )
+
+    def _reach(self, roots: Iterable[str], neighbours: Callable[[str], List[str]]) -> Set[str]:
+        found: Set[str] = set()
+        pending = list(roots)
+        while pending:
+            name = pending.pop()
+            if name in self.nodes and name not in found:
+                found.add(name)
+                pending += neighbours(name)
+        return found
+
+    def step_nodes(self) -> Set[str]:
+        """Every node that something other than an initializer or a saver needs."""
+        setup = [
+            name
+            for name, node in self.nodes.items()
+            if node.op in _SAVERS
+            or (node.op in _ASSIGNS and node.input and name == f"{self.inputs[name][0][0]}/Assign")
+        ]
+        around_setup = self.downstream(setup)
+        ends = [name for name in self.nodes if name not in around_setup and not self.users[name]]
+        # `initialized_value` leaves loose ends inside an initializer's scope.
+        ends = [name for name in ends if "/Initializer/" not in name]
+        if any(names.OPTIMIZER_TYPES.fullmatch(node.op) for node in self.nodes.values()):
+            # Gradients that no variable needs hang on control edges at most, and TensorFlow prunes them.
+            reached = self.upstream(
+                [name for name in ends if not names.GRADIENT_SCOPE.search(name)] + self.collection("train_op")
+            )
+            outside = [name for name in reached if not names.GRADIENT_SCOPE.search(name)]
+            return self._reach(outside, lambda name: [producer for producer, slot in self.inputs[name] if slot >= 0])
+        return self.upstream(ends + self.collection("train_op"))
+
+    def conditional_nodes(self) -> Set[str]:
+        """Those in a loop or a branch, which run an unknown number of times."""
+        entries = [name for name, node in self.nodes.items() if node.op in ("Enter", "RefEnter")]
+        switches = [name for name, node in self.nodes.items() if node.op in _SWITCHES]
+        return self.downstream(entries, ("Exit", "RefExit")) | self.downstream(
+            switches, ("Merge", "RefMerge", "Exit", "RefExit")
+        )
+
+    def in_order(self) -> List[str]:
+        """Producers before their users, leaving out the edges that close loops."""
+        waiting = {
+            name: sum(p in self.nodes and not self.nodes[p].op.endswith("NextIteration") for p, _ in inputs)
+            for name, inputs in self.inputs.items()
+        }
+        order = [name for name, count in waiting.items() if not count]
+        for name in order:
+            for user in () if self.nodes[name].op.endswith("NextIteration") else self.users[name]:
+                waiting[user] -= 1
+                if not waiting[user]:
+                    order.append(user)
+        if len(order) < len(self.nodes):
+            raise InputError(
+                f"the graph has a cycle through or before {next(name for name in waiting if waiting[name])}."
+            )
+        return order

@@ -1,0 +1,59 @@
+"""TensorFlow's message classes, from TensorBoard's copy so that TensorFlow itself is not needed."""
+
+from typing import Any, Iterator
+
+from google.protobuf.descriptor import Descriptor, FieldDescriptor
+from tensorboard.compat.proto import config_pb2, cost_graph_pb2, graph_pb2, meta_graph_pb2, step_stats_pb2, types_pb2
+
+from steptrace.model.trace import Shape
+
+Message = Any  # Either TensorFlow's or TensorBoard's class: they share fields but no base type.
+MessageClass = Any
+LiveGraph = Any  # A `tf.Graph`.
+
+RunMetadata: MessageClass = config_pb2.RunMetadata
+StepStats: MessageClass = step_stats_pb2.StepStats
+CostGraphDef: MessageClass = cost_graph_pb2.CostGraphDef
+GraphDef: MessageClass = graph_pb2.GraphDef
+MetaGraphDef: MessageClass = meta_graph_pb2.MetaGraphDef
+DTYPES = dict(types_pb2.DataType.items())
+
+_DTYPE_BYTES = {
+    DTYPES["DT_" + name]: size
+    for size, group in (
+        (1, "BOOL INT8 UINT8 QINT8 QUINT8"),
+        (2, "HALF BFLOAT16 INT16 UINT16 QINT16 QUINT16"),
+        (4, "FLOAT INT32 UINT32 QINT32"),
+        (8, "DOUBLE INT64 UINT64 COMPLEX64"),
+        (16, "COMPLEX128"),
+    )
+    for name in group.split()
+}
+REF_DTYPE_OFFSET = 100
+_FLOATS = {DTYPES["DT_" + name] for name in ("HALF", "BFLOAT16", "FLOAT", "DOUBLE", "COMPLEX64", "COMPLEX128")}
+
+
+def is_float(dtype: int) -> bool:
+    return dtype % REF_DTYPE_OFFSET in _FLOATS
+
+
+def dtype_bytes(dtype: int) -> int:
+    """The size of one element; 0 for strings, handles and variants."""
+    return _DTYPE_BYTES.get(dtype % REF_DTYPE_OFFSET, 0)
+
+
+def shape_of(shape: Message) -> Shape:
+    return None if shape.unknown_rank else tuple([dim.size for dim in shape.dim])
+
+
+def convert(message: Message, target: MessageClass) -> Message:
+    """The same message as an instance of `target`, the other library's class for it."""
+    return target.FromString(message.SerializeToString())
+
+
+def all_fields(descriptor: Descriptor) -> Iterator[FieldDescriptor]:
+    """The fields of a message type and of those inside it. For types that do not contain themselves."""
+    for field in descriptor.fields:
+        yield field
+        if field.message_type:
+            yield from all_fields(field.message_type)

@@ -1,0 +1,111 @@
+"""`Run`: traced steps, with a method for each command.
+
+A hook's `on_trace` is given one. Analysis and views are loaded only by the method that needs them, so a training
+process whose hooks only write files never loads them.
+"""
+
+import html
+from typing import TYPE_CHECKING, List, Optional, Tuple
+
+from steptrace.capture.schedule import Steps
+from steptrace.formats import csv_table, table
+from steptrace.formats.json_text import JsonObject
+from steptrace.model.protos import Message
+from steptrace.model.recording import Recording, Step
+from steptrace.model.trace import Trace
+from steptrace.store.sources import Source, open_source
+from steptrace.store.storage import save
+
+if TYPE_CHECKING:
+    from steptrace.analysis.advice import Advice
+    from steptrace.analysis.diff import Diff
+    from steptrace.analysis.summary import Summary
+    from steptrace.planning.prediction import Prediction, WhatIf
+
+
+class Run:
+    """Traced steps. A notebook shows its summary."""
+
+    def __init__(self, recording: Recording, steps: List[Step]) -> None:
+        self._recording, self._steps = recording, steps
+        self._summary: Optional["Summary"] = None
+
+    @property
+    def steps(self) -> List[Optional[int]]:
+        return [step.info.step for step in self._steps]
+
+    def trace(self, step: Optional[int] = None) -> Trace:
+        """One step's events; by default the last step's."""
+        return next(self._recording.read(self._chosen(step)))[1]
+
+    def run_metadata(self, step: Optional[int] = None) -> Optional[Message]:
+        """One step's `RunMetadata`, in TensorBoard's class for it. None where the source is only a timeline."""
+        return next((each.metadata() for each in self._chosen(step)), None)
+
+    def summary(self) -> "Summary":
+        """The fields are those of `steptrace summary --json`."""
+        from steptrace.analysis.summary import summarize
+
+        if self._summary is None:
+            self._summary = summarize(self._recording, self._steps)
+        return self._summary
+
+    def to_dict(self) -> JsonObject:
+        from steptrace.views import json_view
+
+        return dict(json_view.plain(self.summary()))
+
+    def ops(self) -> List[JsonObject]:
+        """One record for each execution of an op, ready for `pandas.DataFrame`."""
+        traces = (trace for _, trace in self._recording.read(self._steps))
+        return [dict(zip(csv_table.COLUMNS, row)) for trace in traces for row in csv_table.rows(trace)]
+
+    def to_csv(self, path: str) -> None:
+        save(path, table.render(list(self._recording.read(self._steps)), "csv", str(path)), [self._recording.path])
+
+    def report(self, path: str) -> None:
+        from steptrace.views import report
+
+        save(path, report.render(self._recording, self._steps[-report.STEP_LIMIT :]), [self._recording.path])
+
+    def advise(self) -> "Advice":
+        from steptrace.analysis.advice import advise
+
+        return advise(self._recording, self._steps)
+
+    def diff(self, later: "Run", threshold: float = 0.1) -> "Diff":
+        from steptrace.analysis.diff import compare
+
+        return compare(self._recording, self._steps, later._recording, later._steps, threshold)
+
+    def simulate(self, what_if: Optional["WhatIf"] = None) -> Tuple["Prediction", "Run"]:
+        """The prediction, and the simulated step as a run of its own."""
+        from steptrace.planning import prediction
+
+        result, trace = prediction.predict(self._recording, self._steps, what_if or prediction.WhatIf())
+        steps = [Step(trace.info, lambda: trace, context=self._recording.context)]
+        return result, Run(Recording("simulation", steps), steps)
+
+    def _chosen(self, step: Optional[int]) -> List[Step]:
+        return self._steps[-1:] if step is None else self._recording.choose(step)
+
+    def __repr__(self) -> str:
+        from steptrace.views import summary_view, terminal
+
+        return terminal.text_of(summary_view.page(self.summary()))
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(repr(self))}</pre>"
+
+
+def load(source: Source, steps: Optional[Steps] = None) -> Run:
+    """Opens a run folder, a trace file, a `RunMetadata`, or a dict of those by step.
+
+    Args:
+        source: what to open.
+        steps: a schedule that picks among its steps. None: the latest 200.
+    """
+    recording = open_source(source)
+    if not (recording.steps or recording.failures):
+        raise recording.nothing_traced()
+    return Run(recording, recording.choose(steps))

@@ -1,0 +1,57 @@
+"""The names of a run folder's files, shared by its writer and its reader."""
+
+import os
+import re
+from typing import NamedTuple, Optional, Tuple
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+GRAPH = "graph.meta"
+TRACEBACKS = "tracebacks.json"
+STEP_TIMES = "step_times.json"
+GIN_CONFIG = "operative_config.gin"
+TYPICAL_STEP = "typical_step.pb"
+EARLIER = "earlier-"
+GRAPH_FILES = (GRAPH, TRACEBACKS, GIN_CONFIG)
+
+# In order of how much each holds, which is the order in which a reader prefers them.
+EXTENSIONS = {
+    "run_metadata": ".pb",
+    "step_stats": ".json",
+    "timeline": ".json",
+    "cost_graph": ".json",
+    "native_cost_graph": ".json",
+}
+_STEP_FILE = re.compile(r"(%s)-(\d+)(\.\w+)(?:\.gz)?" % "|".join(EXTENSIONS))
+TASK_FOLDER = re.compile(r"(?!earlier-|job-)[A-Za-z_]\w*-\d+")
+TRAIN = "train"
+
+
+class Destination(NamedTuple):
+    """Which subfolder of `output_dir` a loop writes to."""
+
+    task: str  # Like "worker-1"; "" outside a cluster.
+    stage: str  # "train", "eval", "eval_NAME" or "predict".
+
+    def folder(self, output_dir: str) -> str:
+        return os.path.join(output_dir, *filter(None, [self.task, "" if self.stage == TRAIN else self.stage]))
+
+
+def step_file(kind: str, step: int, gzip: bool = False) -> str:
+    return f"{kind}-{step}{EXTENSIONS[kind]}{'.gz' if gzip else ''}"
+
+
+def parse_step_file(name: str) -> Optional[Tuple[str, int]]:
+    """The kind and step of a per-step file, or None for any other name."""
+    match = _STEP_FILE.fullmatch(name)
+    return (match[1], int(match[2])) if match and EXTENSIONS[match[1]] == match[3] else None
+
+
+def is_step_path(path: str) -> bool:
+    """Whether a manifest's relative path names a per-step file, at the top or among earlier steps."""
+    folder, _, name = path.rpartition("/")
+    return parse_step_file(name) is not None and (not folder or is_earlier(folder))
+
+
+def is_earlier(folder: object) -> bool:
+    return isinstance(folder, str) and re.fullmatch(EARLIER + r"\d+", folder) is not None

@@ -1,0 +1,187 @@
+"""Opens a path: a trace file, a run folder, the parent folder of a cluster's tasks, or a folder of other traces."""
+
+import collections
+import dataclasses
+import functools
+import glob
+import os
+from typing import Callable, Dict, List, Optional, TypeVar
+
+from google.protobuf.message import DecodeError
+
+from steptrace.errors import InputError, naming_input
+from steptrace.formats import file_content, json_text, messages, table
+from steptrace.model import protos
+from steptrace.model.protos import Message
+from steptrace.model.recording import Context, Recording, Step
+from steptrace.model.step_times import StepTimes
+from steptrace.model.trace import StepInfo, Trace
+from steptrace.model.tracebacks import Tracebacks
+from steptrace.store import layout
+from steptrace.store.manifest import Manifest, NewerFormatError, StepEntry
+from steptrace.store.storage import PathLike
+
+Loaded = TypeVar("Loaded")
+
+
+def open_path(location: PathLike) -> Recording:
+    path = os.fsdecode(location)
+    if "://" in path:
+        raise InputError(f"{path}: only local paths can be read. Copy the folder here first.")
+    if not os.path.exists(path):
+        raise InputError(f"{path}: no such file or folder.")
+    if not os.path.isdir(path):
+        return _open_file(path)
+    recording = Recording(path)
+    _add_run_folder(recording, path)
+    subfolders = [name for name in _names(path) if os.path.isfile(os.path.join(path, name, layout.MANIFEST))]
+    for name in filter(layout.TASK_FOLDER.fullmatch, subfolders):
+        _add_run_folder(recording, os.path.join(path, name), task=name)
+    others = [name for name in subfolders if not layout.TASK_FOLDER.fullmatch(name)]
+    if not (recording.steps or recording.failures or recording.missed):
+        if len(others) == 1:
+            return open_path(os.path.join(path, others[0]))
+        if others:
+            raise InputError(f"{path}: holds several run folders. Open one of: {', '.join(others)}.")
+        if layout.MANIFEST not in _names(path) and not subfolders:
+            _add_other_traces(recording, path)
+    for name in others:
+        if name.startswith("job-"):
+            recording.warn(f"A second job wrote to {os.path.join(path, name)}; open that folder for its steps.")
+    recording.steps.sort(key=lambda step: step.info.step or 0)
+    return recording
+
+
+def _names(folder: str) -> List[str]:
+    try:
+        return sorted(os.listdir(folder))
+    except OSError as error:
+        raise InputError(f"{folder}: cannot be read ({error.strerror}).") from None
+
+
+def _open_file(path: str) -> Recording:
+    try:
+        return table.open_file(path)
+    except InputError as error:
+        folder, name = os.path.split(path)
+        if layout.parse_step_file(name) and len(list(filter(layout.parse_step_file, _names(folder or ".")))) > 1:
+            raise InputError(f"{error} Open its folder to read the other trace files there.") from None
+        raise
+
+
+def _optional(recording: Recording, path: str, parse: Callable[[bytes], Loaded]) -> Optional[Loaded]:
+    """A file that adds to the steps. They open without it, so damage is only a warning."""
+    try:
+        with naming_input(path):
+            return parse(file_content.read_bytes(path)) if os.path.exists(path) else None
+    except InputError as error:
+        if isinstance(error, NewerFormatError):
+            raise
+        recording.warn(f"Ignored {error}")
+        return None
+
+
+def _load_graph(data: bytes) -> Message:
+    try:
+        return protos.MetaGraphDef.FromString(data)
+    except DecodeError:
+        raise InputError("is damaged: it is not a whole MetaGraphDef.") from None
+
+
+def _load_tracebacks(text: bytes) -> Tracebacks:
+    with json_text.expecting("a table of tracebacks"):
+        return Tracebacks.loads(text)
+
+
+def load_step_times(text: bytes) -> StepTimes:
+    with json_text.expecting("a table of step times"):
+        return StepTimes.loads(text)
+
+
+def _context(recording: Recording, folder: str) -> Context:
+    return Context(
+        lambda: _optional(recording, os.path.join(folder, layout.GRAPH), _load_graph),
+        lambda: _optional(recording, os.path.join(folder, layout.TRACEBACKS), _load_tracebacks) or Tracebacks(),
+    )
+
+
+def _add_run_folder(recording: Recording, folder: str, task: str = "") -> None:
+    """The files say which steps there are, as a killed job's manifest may lag behind them."""
+    manifest = _optional(recording, os.path.join(folder, layout.MANIFEST), Manifest.loads) or Manifest()
+    entries = {entry.step: entry for entry in manifest.steps}
+    contexts: Dict[str, Context] = {"": _context(recording, folder)}
+    files: Dict[int, Dict[str, str]] = collections.defaultdict(dict)
+    for name in _names(folder):
+        parsed = layout.parse_step_file(name)
+        if parsed:
+            files[parsed[1]][parsed[0]] = os.path.join(folder, name)
+    for number, paths in files.items():
+        entry = entries.get(number) or StepEntry()
+        info = dataclasses.replace(entry.info(), step=number, task=task)
+        context = contexts.setdefault(entry.graph_in, _context(recording, os.path.join(folder, entry.graph_in)))
+        read = functools.partial(_read_step, recording, paths, info)
+        recording.steps.append(Step(info, read, functools.partial(_read_metadata, paths), context))
+    if not task or (files and not recording.steps[: -len(files)]):
+        recording.context = contexts[""]
+    times = _optional(recording, os.path.join(folder, layout.STEP_TIMES), load_step_times)
+    if times and times.spans:
+        recording.step_times[task] = times
+    typical = os.path.join(folder, layout.TYPICAL_STEP)
+    if os.path.exists(typical):
+        recording.typical_steps[task] = lambda: table.open_file(typical, one_run=True).steps[0].trace()
+    recording.missed += [dataclasses.replace(missed, task=task) for missed in manifest.missed]
+    recording.failures += [dataclasses.replace(failure, task=task) for failure in manifest.failures]
+    for problem in manifest.problems[-1:]:
+        recording.warn(f"While tracing: {problem.problem}.")
+    if manifest.synthetic_data:
+        recording.warn("This run trained on synthetic data.")
+
+
+def _read_step(recording: Recording, paths: Dict[str, str], info: StepInfo) -> Trace:
+    """From the richest of the step's files that is whole."""
+    errors = []
+    for kind in filter(paths.__contains__, layout.EXTENSIONS):
+        try:
+            opened = table.open_file(paths[kind], one_run=True)
+            _, trace = next(opened.read(opened.steps))
+        except InputError as error:
+            errors.append(error)
+            continue
+        for error_before in errors:
+            recording.warn(f"Ignored {error_before}")
+        trace.info = dataclasses.replace(
+            info, source=paths[kind], timed=trace.info.timed, simulated=trace.info.simulated
+        )
+        return trace
+    raise errors[0]
+
+
+def _read_metadata(paths: Dict[str, str]) -> Optional[Message]:
+    for kind in filter(paths.__contains__, layout.EXTENSIONS):
+        try:
+            if kind != "timeline":
+                return messages.as_run_metadata(messages.read(paths[kind]))
+        except InputError:
+            continue  # `_read_step` reports it.
+    return None
+
+
+def _add_other_traces(recording: Recording, folder: str) -> None:
+    errors = []
+    patterns = [pattern for each in table.FORMATS for pattern in each.patterns]
+    paths = {path for pattern in patterns for path in glob.glob(os.path.join(glob.escape(folder), pattern))}
+    for path in sorted(filter(os.path.isfile, paths), key=lambda path: (len(path), path)):
+        try:
+            opened = table.open_file(path)
+        except InputError as error:
+            errors.append(error)
+            continue
+        recording.steps += opened.steps
+        recording.warnings += opened.warnings
+        recording.context = opened.context if opened.context.graph else recording.context
+    if not recording.steps and recording.context.graph is None:
+        raise errors[0] if errors else InputError(f"{folder}: this folder holds no traces.")
+    recording.warnings += [f"Skipped {error}" for error in errors[:5]]
+    if len({step.info.step for step in recording.steps}) < len(recording.steps):
+        for position, step in enumerate(recording.steps, start=1):
+            step.info.step = position
