@@ -8,7 +8,18 @@ import tempfile
 
 from benchmarks import measure
 
-NAMES = ("untraced", "traced", "formats", "scaling", "soak", "noise", "prediction", "placement")
+NAMES = (
+    "untraced",
+    "traced",
+    "default_profile",
+    "diagnosis",
+    "formats",
+    "scaling",
+    "soak",
+    "noise",
+    "prediction",
+    "placement",
+)
 
 os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
 if not set(sys.argv[1:]) <= set(NAMES):

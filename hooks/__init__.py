@@ -2,6 +2,7 @@
 
 import gin
 
+from steptrace.capture import startup as _startup
 from steptrace.capture.schedule import Schedule
 from steptrace.capture.triggers import AfterSlowStep, EverySeconds, FlightRecorder, OnFile, OnSignal, Trigger
 from steptrace.hooks.adapters.plain_session import tracing
@@ -40,3 +41,4 @@ for _class in (StepHook, TraceHook, CostModelHook, ProfilerHook, OrderHook, *Tri
         gin.configurable(module=__name__)(_class)
 session_config = gin.configurable(module=__name__)(session_config)
 placed_as = gin.configurable(module=__name__)(placed_as)
+_startup.mark_end(_startup.IMPORTS)

@@ -3,6 +3,7 @@
 import functools
 from typing import Any, Callable, Optional, Union
 
+from steptrace.capture import startup
 from steptrace.capture.schedule import Schedule, Steps
 from steptrace.errors import InputError, unknown
 from steptrace.hooks.adapters import monitored_session
@@ -79,6 +80,7 @@ class StepHook(tf.train.SessionRunHook):
 
     def begin(self) -> None:
         """A folder that cannot be written fails here, before any session is made."""
+        startup.mark_end(startup.GRAPH)
         state = state_of(self)
         if state.settings.output_dir is not None and not state.has_started:
             folder = destination.find(tf.get_default_graph()).folder(state.settings.output_dir)

@@ -31,12 +31,13 @@ def _folder_page(folder: str) -> Page:
     page = [Line(f"Files in {folder}{more}:"), *table(("File", ">Size"), files, (str, size))]
     try:
         recording = open_path(folder)
-        step = summarize(recording, recording.steps[-1:]).focus
+        summary = summarize(recording, recording.steps[-1:])
+        step = summary.focus
     except InputError as error:
         return [*page, Line(str(error), Style.WARNING)]
     if step is not None:
         rows = [(op.name, op.type, op.total_us, op.source) for op in step.ops[:5]]
-        page += [Line(summary_view.headline(step), Style.HEADLINE)]
+        page += summary_view.verdict(summary)
         page += table(("Top ops", "Type", ">Time", "Made at"), rows, (str, str, duration, str))
     for name in [name for name in names if name.startswith("timeline-")][-1:]:
         page.append(Line(f"Open {os.path.join(folder, name)} at https://ui.perfetto.dev or chrome://tracing."))

@@ -106,6 +106,6 @@ def load(source: Source, steps: Optional[Steps] = None) -> Run:
         steps: a schedule that picks among its steps. None: the latest 200.
     """
     recording = open_source(source)
-    if not (recording.steps or recording.failures):
+    if not (recording.steps or recording.failures or recording.loops):
         raise recording.nothing_traced()
     return Run(recording, recording.choose(steps))

@@ -3,19 +3,23 @@
 import atexit
 import logging
 import os
+import sys
 import threading
 from typing import Any, Callable, Dict, List, Optional
 
 from tensorflow.python.client.session import BaseSession
 from tensorflow.python.training.monitored_session import _MonitoredSession
 
+from steptrace.capture import startup
 from steptrace.capture.schedule import Steps
+from steptrace.capture.stacks import stack_at
 from steptrace.errors import InputError, SteptraceError, describe_exception
 from steptrace.hooks.adapters.monitored_session import JOINED
 from steptrace.hooks.adapters.plain_session import Hooks, PlainAdapter, checked_hooks, roles_in
-from steptrace.hooks.adapters.session import is_own_read
+from steptrace.hooks.adapters.session import MADE_AT, is_own_read
 from steptrace.hooks.base import StepHook
 from steptrace.hooks.graph import destination
+from steptrace.hooks.runtime import tracer
 from steptrace.hooks.runtime.compat import tf
 from steptrace.hooks.runtime.gfile_storage import storage_for
 from steptrace.hooks.runtime.hook_state import state_of
@@ -57,6 +61,7 @@ class Attachment:
         self._interceptions = [
             Interception(_MonitoredSession, "__init__", self._monitored_init),
             Interception(_MonitoredSession._CoordinatedSessionCreator, "create_session", self._create_session),
+            Interception(BaseSession, "__init__", self._session_init),
             Interception(BaseSession, "run", self._run),
             Interception(BaseSession, "make_callable", self._make_callable),
             Interception(BaseSession, "_make_callable_from_options", self._make_callable_from_options),
@@ -65,7 +70,7 @@ class Attachment:
         for state in self._states:
             state.hold()
         _active.append(self)
-        atexit.register(self.detach)
+        atexit.register(self.detach_at_exit)
 
     def __enter__(self) -> "Attachment":
         return self
@@ -78,7 +83,7 @@ class Attachment:
         if self not in _active or os.getpid() != self._pid:
             return
         _active.remove(self)
-        atexit.unregister(self.detach)
+        atexit.unregister(self.detach_at_exit)
         for interception in self._interceptions:
             interception.undo()
         try:
@@ -92,10 +97,22 @@ class Attachment:
         if not any(state.steps_traced if wanted else state.steps_run for state in self._states):
             _log.warning("steptrace: nothing was traced: %s", self._why_nothing())
 
+    def detach_at_exit(self) -> None:
+        """Also ends the monitored sessions that were never closed, so that their steps count."""
+        if os.getpid() == self._pid:
+            try:
+                for adapter in self._adapters:
+                    adapter.finish(JobState.FINISHED)
+            finally:
+                tracer.finish_all()
+                self.detach()
+
     def _why_nothing(self) -> str:
         steps = max(state.steps_run for state in self._states)
         if steps:
-            return f"the program ran {steps:,} steps, and none was scheduled or set off a trigger."
+            return (
+                f"the program ran {steps:,} steps, and none was scheduled or set off a trigger. Ask for an earlier one."
+            )
         if self._saw_session:
             return (
                 "no run of a session was a step. A step runs the op that "
@@ -109,6 +126,11 @@ class Attachment:
         self._saw_session = True
         theirs = list(hooks or ())
         init(session, session_creator, theirs + [hook for hook in self._hooks if hook not in theirs], *args, **kwargs)
+
+    def _session_init(self, init: Any, session: Any, *args: Any, **kwargs: Any) -> None:
+        startup.mark_end(startup.GRAPH)
+        init(session, *args, **kwargs)
+        vars(session)[MADE_AT] = stack_at(sys._getframe())
 
     def _create_session(self, create: Any, creator: Any) -> Any:
         """The runs that set a monitored session up are not a plain loop's."""
@@ -166,7 +188,7 @@ class Attachment:
             return fast
         with_options = fast if accept_options else make(session, fetches, None, True)
 
-        def execute(options: Any, metadata: Any) -> Any:
+        def execute(_: Any, __: Any, options: Any, metadata: Any) -> Any:
             return (
                 fast() if options is None and metadata is None else with_options(options=options, run_metadata=metadata)
             )
@@ -178,9 +200,9 @@ class Attachment:
             ):  # Only `run` takes more fetches.
                 return session.run(fetches, None, options, run_metadata)
             return (
-                adapter.traced.run(fetches, execute, options, run_metadata)
+                adapter.traced.run(execute, fetches, None, options, run_metadata)
                 if adapter
-                else execute(options, run_metadata)
+                else execute(fetches, None, options, run_metadata)
             )
 
         return call
@@ -200,16 +222,16 @@ class Attachment:
             return callables[key]
 
         def call(*feeds: Any, run_metadata: Any = None) -> Any:
-            def execute(options: Any, metadata: Any) -> Any:
+            def execute(_: Any, __: Any, options: Any, metadata: Any) -> Any:
                 return prepare(options)(*feeds, run_metadata=metadata)
 
             adapter = self._adapter(session, fetches)
             if adapter is None:
-                return execute(plain_options, run_metadata)
+                return execute(fetches, None, plain_options, run_metadata)
             if adapter.run_hooks and not template.tensor_connection:  # Only `run` takes more fetches.
                 results = session.run(list(fetches), dict(zip(template.feed, feeds)), plain_options, run_metadata)
                 return results[: len(template.fetch)]
-            return adapter.traced.run(fetches, execute, plain_options, run_metadata, prepare=prepare)
+            return adapter.traced.run(execute, fetches, None, plain_options, run_metadata, prepare=prepare)
 
         return call
 

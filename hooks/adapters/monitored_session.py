@@ -7,7 +7,7 @@ session's own `run` and `close`, and leaves `before_run` and `after_run` wholly 
 import logging
 import sys
 from types import FrameType
-from typing import TYPE_CHECKING, Any, Iterator, Optional, Tuple
+from typing import TYPE_CHECKING, Any, Iterator, List, Optional, Tuple
 
 from steptrace.errors import FolderError
 from steptrace.hooks.adapters.session import TracedSession
@@ -51,25 +51,19 @@ def finish(session: Any, hook: "StepHook") -> None:
 class _MonitoredAdapter:
     def __init__(self, session: Any) -> None:
         where = destination.find(session.graph)
-        self.traced = TracedSession(
-            session, where, RunRoles(session.graph, where.stage == TRAIN, skip_housekeeping=False)
-        )
-        self._interceptions = [Interception(session, "run", self._run), Interception(session, "close", self._close)]
+        roles = RunRoles(session.graph, where.stage == TRAIN, skip_housekeeping=False)
+        self.traced = TracedSession(session, where, roles, is_monitored=True, are_callers=_are_callers)
+        self.traced.name_hooks(_all_hooks())
+        self._interceptions = [
+            Interception(session, "run", self.traced.run),
+            Interception(session, "close", self._close),
+        ]
         vars(session)[JOINED] = self
 
     def finish(self, state: JobState) -> None:
         self.traced.finish(state)
         for interception in self._interceptions:
             interception.undo()
-
-    def _run(self, run: Any, fetches: Any, feed_dict: Any = None, options: Any = None, run_metadata: Any = None) -> Any:
-        traced = self.traced
-        if type(fetches) is dict and "caller" in fetches:
-            return traced.run(
-                fetches["caller"], lambda *given: run(fetches, feed_dict, *given), options, run_metadata, _are_callers
-            )
-        traced.notice(fetches)  # Some hook's own run.
-        return run(fetches, feed_dict, options, run_metadata)
 
     def _close(self, close: Any) -> None:
         try:
@@ -90,6 +84,12 @@ def _method_of(frame: FrameType) -> Tuple[str, str]:
     if not frame.f_code.co_filename.endswith("monitored_session.py"):
         return "", ""
     return type(frame.f_locals.get("self")).__name__, frame.f_code.co_name
+
+
+def _all_hooks() -> List[Any]:
+    """Those of the session that is being made. TensorFlow tells no hook of the others."""
+    creators = (frame for frame in _callers() if _method_of(frame) == ("_CoordinatedSessionCreator", "create_session"))
+    return next((list(frame.f_locals["self"]._hooks) for frame in creators), [])
 
 
 def _are_callers() -> Tuple[bool, bool]:

@@ -12,6 +12,7 @@ from steptrace.hooks.adapters.monitored_session import PLAIN_HOOKS
 from steptrace.hooks.adapters.session import TracedSession
 from steptrace.hooks.base import StepHook, overrides
 from steptrace.hooks.graph import destination
+from steptrace.hooks.graph.run_kinds import is_hooked
 from steptrace.hooks.graph.run_roles import RunRoles
 from steptrace.hooks.runtime.compat import tf
 from steptrace.hooks.runtime.hook_state import state_of
@@ -64,15 +65,11 @@ class PlainAdapter:
 
     def run(self, run: Any, fetches: Any, feed_dict: Any = None, options: Any = None, run_metadata: Any = None) -> Any:
         """`run` is the session's own."""
-        own_fetches = fetches
         if self._inside_hooks.now:
-            if type(fetches) is not dict or "caller" not in fetches:  # Some hook's own run.
-                self.traced.notice(fetches)
-                return run(fetches, feed_dict, options, run_metadata)
-            own_fetches = fetches["caller"]
-        elif self.run_hooks and self._is_for_hooks(fetches):
+            return self.traced.run(run, fetches, feed_dict, options, run_metadata, is_hooks_own=not is_hooked(fetches))
+        if self.run_hooks and self._is_for_hooks(fetches):
             return self._run_with_hooks(fetches, feed_dict, options, run_metadata)
-        return self.traced.run(own_fetches, lambda *traced: run(fetches, feed_dict, *traced), options, run_metadata)
+        return self.traced.run(run, fetches, feed_dict, options, run_metadata)
 
     def finish(self, state: JobState) -> None:
         session = self._session()

@@ -1,20 +1,30 @@
 """What the adapters for graph-mode loops share: a `tf.Session` as a `Loop`, and a tracer around its runs."""
 
+import contextlib
 import os
+import sys
 import weakref
+from threading import get_ident
 from time import perf_counter
-from typing import TYPE_CHECKING, Any, Callable, List, Optional, Tuple
+from typing import TYPE_CHECKING, Any, Callable, Dict, Hashable, Iterable, Iterator, List, Optional, Set, Tuple
 
+from steptrace.capture.loop_clock import KnownRun
 from steptrace.capture.role import RunRole
+from steptrace.capture.stacks import RawStack, StackTable, stack_at
+from steptrace.hooks.adapters import hook_lines
+from steptrace.hooks.adapters.probes import SessionProbes
 from steptrace.hooks.backends.run_metadata import RunMetadataBackend
 from steptrace.hooks.graph.live_graph import LiveGraphSource
+from steptrace.hooks.graph.run_kinds import RunKinds, is_hooked
 from steptrace.hooks.graph.run_roles import RunRoles
 from steptrace.hooks.runtime.compat import VERSION, tf
-from steptrace.hooks.runtime.loop import Interruption, Loop, StepUnreadableError
+from steptrace.hooks.runtime.loop import Interruption, Loop, PythonOpTimer, StepUnreadableError
 from steptrace.hooks.runtime.subscriber import Subscriber
 from steptrace.hooks.runtime.tracer import Tracer
+from steptrace.model.loop_times import CodeLine, LoopTimes
 from steptrace.model.recording import Failure
 from steptrace.model.trace import StepInfo
+from steptrace.model.tracebacks import is_framework, is_installed
 from steptrace.store import run_folder
 from steptrace.store.layout import Destination
 from steptrace.store.manifest import JobState
@@ -22,7 +32,8 @@ from steptrace.store.manifest import JobState
 if TYPE_CHECKING:
     from steptrace.hooks.base import StepHook
 
-Execute = Callable[[Any, Any], Any]  # Runs the step with these `RunOptions` and this `RunMetadata`.
+Execute = Callable[[Any, Any, Any, Any], Any]  # Takes what `Session.run` takes.
+MADE_AT = "_steptrace_made_at"  # The attribute of a session that holds the stack which made it.
 _MESSAGE_LIMIT = 20_000
 
 
@@ -31,11 +42,17 @@ class _StepRead(List[Any]):
 
 
 class SessionLoop(Loop):
+    graph: LiveGraphSource
+
     def __init__(self, session: Any, destination: Destination, roles: RunRoles) -> None:
         self._session = weakref.ref(session)  # A session that its program drops must still free its memory.
         self._config, self._task, self._roles = getattr(session, "_config", None), destination.task, roles
         self.graph = LiveGraphSource(session.graph)
         self.shares_counter = bool(getattr(session, "sess_str", ""))
+        self.probes: Optional[SessionProbes] = None
+        self.hook_names: Set[str] = set()
+        self._made_at: RawStack = vars(session).get(MADE_AT) or stack_at(sys._getframe())
+        self._hook_lines: Optional[Dict[str, CodeLine]] = None
 
     def read_step(self) -> Optional[int]:
         variable, session = self._roles.global_step, self._session()
@@ -57,20 +74,50 @@ class SessionLoop(Loop):
             intra_op_threads=intra or cores,
         )
 
+    def set_probes(self, timer: Optional[PythonOpTimer]) -> None:
+        if self.probes:
+            self.probes.remove()
+        session = self._session()
+        self.probes = SessionProbes(session, timer) if timer and session is not None else None
+
+    def annotate(self, times: LoopTimes, stacks: StackTable) -> None:
+        if self._hook_lines is None:
+            files = [code.co_filename for code, _ in self._made_at]
+            own = [file for file in dict.fromkeys(files) if not (is_framework(file) or is_installed(file))]
+            self._hook_lines = hook_lines.find(sorted(self.hook_names), own)
+        times.session_stack, times.hook_lines = stacks.number(self._made_at), self._hook_lines
+        times.queue_threads = {}
+        for runner in self.graph.graph.get_collection(tf.GraphKeys.QUEUE_RUNNERS):
+            queue = str(getattr(runner, "name", ""))
+            times.queue_threads[queue] = times.queue_threads.get(queue, 0) + len(getattr(runner, "enqueue_ops", ()))
+
 
 def is_own_read(fetches: Any) -> bool:
     return type(fetches) is _StepRead
 
 
 class TracedSession:
-    """A tracer for one session. An adapter passes each of the session's runs through `run`."""
+    """A tracer for one session. An adapter passes each of the session's runs through `run`.
 
-    def __init__(self, session: Any, destination: Destination, roles: RunRoles) -> None:
+    Args:
+        are_callers: says whether a run's options, and its metadata, are the program's own objects.
+        is_monitored: whether only the runs that went through the hooks can be steps.
+    """
+
+    def __init__(
+        self,
+        session: Any,
+        destination: Destination,
+        roles: RunRoles,
+        is_monitored: bool = False,
+        are_callers: Callable[[], Tuple[bool, bool]] = lambda: (True, True),
+    ) -> None:
         self._graph, self._destination, self.roles = session.graph, destination, roles
-        self.tracer = Tracer(
-            SessionLoop(session, destination, roles), RunMetadataBackend(getattr(session, "_config", None))
-        )
-        self._fast_path = self.tracer.fast_path
+        self._is_monitored, self._are_callers = is_monitored, are_callers
+        self.loop = SessionLoop(session, destination, roles)
+        self.tracer = Tracer(self.loop, RunMetadataBackend(getattr(session, "_config", None)))
+        self._fast_path, self._events = self.tracer.fast_path, self.tracer.meter.clock.events
+        self._kinds = RunKinds(roles, self.tracer.meter.clock)
         self._finalizer = weakref.finalize(session, self.tracer.finish, JobState.STOPPED, wait=False)
         self._finalizer.atexit = False  # The tracer's own exit handler also waits for the writer.
 
@@ -78,66 +125,92 @@ class TracedSession:
         if all(subscriber.hook is not hook for subscriber in self.tracer.subscribers):
             job = run_folder.JobInfo(VERSION, *self._destination)
             self.tracer.subscribe(Subscriber(hook, job, self._graph))
+            self.name_hooks([hook])
+
+    def name_hooks(self, hooks: Iterable[Any]) -> None:
+        """So that time in their methods is booked to their classes."""
+        names = self.tracer.meter.clock.stacks.function_names
+        for hook in hooks:
+            self.loop.hook_names.add(type(hook).__name__)
+            for method in ("before_run", "after_run", "on_step"):
+                code = getattr(getattr(hook, method, None), "__code__", None)
+                if code:
+                    names[code] = f"{type(hook).__name__}.{method}"
 
     def run(
         self,
-        fetches: Any,
         execute: Execute,
-        options: Any,
-        metadata: Any,
-        are_callers: Callable[[], Tuple[bool, bool]] = lambda: (True, True),
+        fetches: Any,
+        feed_dict: Any = None,
+        options: Any = None,
+        run_metadata: Any = None,
+        *,
+        is_hooks_own: bool = False,
         prepare: Optional[Callable[[Any], Any]] = None,
     ) -> Any:
         """Calls `execute`, with other options and metadata if the run is to be traced.
 
         Args:
-            are_callers: says whether the options, and the metadata, are the program's own objects.
+            is_hooks_own: a hook made this run itself, so it is never a step.
             prepare: is given a traced run's options first, and is not timed.
         """
-        fast, step = self._fast_path, None
-        role = self.roles.known(fetches) or self.role_of(fetches)
-        started = perf_counter()
-        if role is fast.role and fast.runs_left > 0 and started < fast.until:
-            fast.runs_left -= 1
-        else:
-            if role.resets:
-                self.tracer.lose_count()
-            step = self.tracer.before(role) if role.is_step else None
-            if step is None:
-                return execute(options, metadata)
+        started, fast = perf_counter(), self._fast_path
+        signature = self._kinds.signature(fetches)
+        known = self._kinds.known.get((signature,) if is_hooks_own else signature)
+        if known is not None and fast.runs_left > 0 and started < fast.until:
+            role = known.role
+            if role is fast.role or not (role.is_step or role.resets):
+                fast.runs_left -= role.is_step
+                try:
+                    results = execute(fetches, feed_dict, options, run_metadata)
+                except BaseException as error:
+                    self.tracer.failed(None, role.is_step, _interruption(error))
+                    raise
+                self._events.append((known, started, perf_counter(), get_ident()))
+                return results
+        known = known or self._learn(fetches, signature, is_hooks_own)
+        opened = self.tracer.before(known, started) if known else None
+        if opened is None:
+            return execute(fetches, feed_dict, options, run_metadata)
         try:
-            if step:
-                if step.recorder:
-                    options, metadata = step.recorder.arguments(options, metadata, *are_callers())
-                    if prepare:
-                        prepare(options)
-                started = perf_counter()
-            results = execute(options, metadata)
+            if opened.recorder:
+                are_callers = self._are_callers() if is_hooked(fetches) else (True, True)
+                options, run_metadata = opened.recorder.arguments(options, run_metadata, *are_callers)
+                if prepare:
+                    prepare(options)
+            started = perf_counter()
+            results = execute(fetches, feed_dict, options, run_metadata)
         except BaseException as error:
-            self.tracer.failed(step, _interruption(error))
+            self.tracer.failed(opened, opened.known.role.is_step, _interruption(error))
             raise
-        if step:
-            self.tracer.after(step, started, perf_counter())
-        else:
-            fast.times.append((started, perf_counter()))
+        ended, probes = perf_counter(), self.loop.probes
+        if probes and not opened.recorder:
+            with self._surviving():
+                probes.note(opened.known.kind, started, ended, fetches, feed_dict, results)
+        self.tracer.after(opened, started, ended)
         return results
 
-    def notice(self, fetches: Any) -> None:
-        """For a run that is never a step, but may still move the counter."""
-        role = self.role_of(fetches)
-        if role.resets or (role.is_step and self.roles.global_step is not None):
-            self.tracer.lose_count()
-
     def role_of(self, fetches: Any) -> RunRole:
-        try:
+        with self._surviving():
             return self.roles.of(fetches)
-        except Exception as error:
-            self.tracer.survive(error)
-            return RunRole(is_step=False)
+        return RunRole(is_step=False)
 
     def finish(self, state: JobState) -> None:
         self._finalizer.detach()
         self.tracer.finish(state)
+
+    def _learn(self, fetches: Any, signature: Hashable, is_hooks_own: bool) -> Optional[KnownRun]:
+        may_be_step = is_hooked(fetches) if self._is_monitored else not is_hooks_own
+        with self._surviving():
+            return self._kinds.learn(fetches, (signature,) if is_hooks_own else signature, may_be_step)
+        return None
+
+    @contextlib.contextmanager
+    def _surviving(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self.tracer.survive(error)
 
 
 def _interruption(error: BaseException) -> Interruption:

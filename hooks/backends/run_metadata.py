@@ -65,7 +65,7 @@ class RunMetadataRecorder(Recorder):
         metadata = self._metadata
         if self._metadata_is_callers:  # It may be reused at once.
             metadata = tf.RunMetadata.FromString(metadata.SerializeToString())
-        return Capture(metadata, self._backend.bytes_held(metadata), tf.RunOptions.TraceLevel.Name(self._level))
+        return Capture([metadata], self._backend.bytes_held(metadata), tf.RunOptions.TraceLevel.Name(self._level))
 
 
 class RunMetadataBackend(Backend[RunMetadataRecorder]):

@@ -6,8 +6,9 @@ from typing import Any, List
 from steptrace.hooks.graph.walks import ASSIGNS, downstream, function_nodes
 from steptrace.hooks.runtime.compat import tf
 from steptrace.model import names
+from steptrace.model.loop_times import Purpose
 
-_WRITES = re.compile(r"Assign(Add|Sub)?(VariableOp)?|(Resource)?Scatter(Nd)?(Add|Sub|Update)")
+WRITES = re.compile(r"Assign(Add|Sub)?(VariableOp)?|(Resource)?Scatter(Nd)?(Add|Sub|Update)")
 _HOUSEKEEPING = re.compile(
     r"\w*Summary\w*|Save\w*|Restore\w*|MergeV2Checkpoints|MakeIterator|MultiDeviceIteratorInit|IteratorToStringHandle"
     r"|InitializeTable\w*|LookupTableImport\w*|Queue(Enqueue|Close)\w*|IsVariableInitialized|VarIsInitializedOp"
@@ -23,11 +24,32 @@ def find_train_ops(graph: Any) -> List[Any]:
         op
         for op in ops
         if names.OPTIMIZER_TYPES.fullmatch(op.type)
-        or (op.name in gradients and _WRITES.fullmatch(op.type))
+        or (op.name in gradients and WRITES.fullmatch(op.type))
         or (
             op.type in names.CALL_TYPES and any(names.OPTIMIZER_TYPES.fullmatch(node.op) for node in function_nodes(op))
         )
     ]
+
+
+def may_train(op: Any) -> bool:
+    """A quick test that errs towards yes."""
+    if names.OPTIMIZER_TYPES.fullmatch(op.type) or op.type in names.CALL_TYPES or op.type.endswith("ApplyGradient"):
+        return True
+    return any(names.GRADIENT_SCOPE.search(each.name) for each in (op, *(tensor.op for tensor in op.inputs)))
+
+
+def is_summary(op: Any) -> bool:
+    return "Summary" in op.type
+
+
+def purpose_of(ops: List[Any]) -> Purpose:
+    """Of a run that does not train, from the ops that it fetches."""
+    near = [*ops, *(each for op in ops for each in (*op.control_inputs, *(tensor.op for tensor in op.inputs)))]
+    if any(op.type in ("Save", "SaveV2", "SaveSlices", "MergeV2Checkpoints") for op in near):
+        return Purpose.CHECKPOINT
+    if any(op.type.startswith("QueueEnqueue") for op in near):
+        return Purpose.ENQUEUE
+    return Purpose.SUMMARY if any(map(is_summary, ops)) else Purpose.OTHER
 
 
 def is_housekeeping(fetched: Any) -> bool:

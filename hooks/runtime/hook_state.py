@@ -1,12 +1,13 @@
 """What steptrace knows of one hook, over all the loops that it serves."""
 
+import collections
 import logging
 import threading
 import weakref
-from typing import TYPE_CHECKING, Callable, NamedTuple, Optional, Set
+from typing import TYPE_CHECKING, Callable, Counter, NamedTuple, Optional, Sequence, Set
 
 from steptrace.capture.progress import ScheduleProgress
-from steptrace.capture.schedule import Schedule
+from steptrace.capture.schedule import AUTO_STEPS, Schedule
 from steptrace.errors import describe_exception
 from steptrace.store import background
 
@@ -35,13 +36,18 @@ class HookState:
         # Only the writer may change a run folder. Any other hook gets a thread of its own, where it can delay nobody.
         own_queue = self.settings.output_dir is None
         self.queue = background.WorkQueue(f"steptrace-{self.name}", self.name) if own_queue else background.writer
-        self.steps_run = self.steps_traced = 0
+        self.steps_run = 0
+        self.steps_traced: Counter[str] = collections.Counter()  # By stage.
         self.has_started = False
         self.recovering: "weakref.WeakKeyDictionary[object, ScheduleProgress]" = (
             weakref.WeakKeyDictionary()
         )  # By graph.
         self._holders = 0
         self._said: Set[str] = set()
+
+    def auto_steps(self, stage: str) -> Sequence[int]:
+        """A job that evaluates again and again is not traced each time."""
+        return AUTO_STEPS[: max(len(AUTO_STEPS) - self.steps_traced[stage], 0)]
 
     def hold(self) -> None:
         """`on_end` waits until every loop and attachment that holds the hook has let it go."""

@@ -3,6 +3,8 @@
 import abc
 from typing import NamedTuple, Optional
 
+from steptrace.capture.stacks import StackTable
+from steptrace.model.loop_times import LoopTimes
 from steptrace.model.recording import Failure
 from steptrace.model.trace import StepInfo
 from steptrace.store.capture import GraphSource
@@ -20,6 +22,18 @@ class Interruption(NamedTuple):
     failure: Optional[Failure] = None  # For an op's error. The tracer gives it its step.
 
 
+class PythonOpTimer(abc.ABC):
+    """Is told, on TensorFlow's own threads, of each call to a `py_func` or generator."""
+
+    @abc.abstractmethod
+    def enter_python_op(self, token: str) -> None:
+        """The call begins."""
+
+    @abc.abstractmethod
+    def leave_python_op(self, token: str, wall_secs: float, cpu_secs: float) -> None:
+        """It has ended."""
+
+
 class Loop(abc.ABC):
     graph: GraphSource
     shares_counter: bool  # Whether other workers may move the step counter.
@@ -31,3 +45,11 @@ class Loop(abc.ABC):
     @abc.abstractmethod
     def describe(self) -> StepInfo:
         """What is true of every step, such as the task and its threads."""
+
+    @abc.abstractmethod
+    def set_probes(self, timer: Optional[PythonOpTimer]) -> None:
+        """Starts the closer timing that only a window can afford, or for None stops it."""
+
+    @abc.abstractmethod
+    def annotate(self, times: LoopTimes, stacks: StackTable) -> None:
+        """Adds what only this kind of loop knows, such as its hooks and queues. Called on the writer's thread."""

@@ -1,6 +1,5 @@
 """One hook in one loop: its schedule, its folder, and the calls to its three methods."""
 
-import dataclasses
 import logging
 import threading
 import time
@@ -68,7 +67,7 @@ class Subscriber(Listener):
         self.typical_step: Optional[Capture] = None
         output_dir = self.settings.output_dir
         recovered = self.state.recovering.get(loop_key)
-        self.progress = recovered or ScheduleProgress(self.settings.schedule, self)
+        self.progress = recovered or ScheduleProgress(self.settings.schedule, self, self.state.auto_steps(job.stage))
         storage = storage_for(output_dir or "")
         if output_dir is not None:
             self.folder = RunFolder.open(layout.Destination(job.task, job.stage).folder(output_dir), storage, job)
@@ -131,7 +130,7 @@ class Subscriber(Listener):
         if self.folder is None:
             raise InputError("save_trace needs a hook with an output_dir.")
         entry = StepEntry(
-            **dataclasses.asdict(delivery.info),
+            **vars(delivery.info),
             time=round(time.time(), 3),
             trace_level=delivery.capture.trace_level,
             requested=delivery.award.answers,

@@ -3,30 +3,35 @@
 import atexit
 import contextlib
 import dataclasses
-import functools
 import os
+import statistics
 import sys
 import threading
+import time
 import uuid
 from time import perf_counter
-from typing import Dict, Generic, List, Optional, Set, Tuple
+from typing import Dict, Generic, List, NamedTuple, Optional, Set, Tuple
 
-from steptrace.capture.loop_clock import LoopClock
+from steptrace.capture import window
+from steptrace.capture.loop_clock import KnownRun
 from steptrace.capture.progress import ScheduleProgress
 from steptrace.capture.role import RunRole
-from steptrace.capture.scheduler import Award, FinishedStep, PlannedStep, Scheduler
+from steptrace.capture.scheduler import FinishedStep, PlannedStep, Scheduler
+from steptrace.capture.step_clock import StepClock
 from steptrace.errors import describe_exception
 from steptrace.hooks.backends import AnyRecorder, Backend, Recorder
+from steptrace.hooks.runtime.delivery import Courier
 from steptrace.hooks.runtime.loop import Interruption, Loop, StepUnreadableError
-from steptrace.hooks.runtime.subscriber import Delivery, Subscriber
-from steptrace.model import protos
-from steptrace.model.recording import Context
-from steptrace.model.trace import StepInfo
+from steptrace.hooks.runtime.loop_meter import LoopMeter
+from steptrace.hooks.runtime.subscriber import Subscriber
+from steptrace.model.trace import StepInfo, TracedRun
 from steptrace.store import background, layout
+from steptrace.store.capture import Capture
 from steptrace.store.manifest import JobState
 from steptrace.store.run_folder import RunFolder
 
 _SAVE_TIMES_SECS = 10.0
+_MOST_COMPANIONS = 16
 _unfinished: Set["Tracer[Recorder]"] = set()
 
 
@@ -37,18 +42,25 @@ def finish_all() -> None:
 
 
 class FastPath:
-    """Lets an adapter run more steps of one role without asking. This is all that an untraced step usually costs."""
+    """Lets an adapter run more steps of one role without asking. It then only adds an event to the loop's clock."""
 
     def __init__(self) -> None:
         self.runs_left, self.until = 0.0, 0.0
         self.role: Optional[RunRole] = None
-        self.times: List[Tuple[float, float]] = []  # The start and end of each such step, for the tracer to collect.
 
 
 @dataclasses.dataclass
-class OpenStep(Generic[AnyRecorder]):
-    planned: PlannedStep
-    recorder: Optional[AnyRecorder]  # None: it is not traced.
+class OpenRun(Generic[AnyRecorder]):
+    known: KnownRun
+    planned: Optional[PlannedStep]  # None: not a step.
+    recorder: Optional[AnyRecorder]  # None: not traced.
+
+
+class _FinishedRun(NamedTuple):
+    known: KnownRun
+    capture: Capture
+    started: float
+    ended: float
 
 
 class Tracer(Generic[AnyRecorder]):
@@ -56,12 +68,15 @@ class Tracer(Generic[AnyRecorder]):
 
     def __init__(self, loop: Loop, backend: Backend[AnyRecorder]) -> None:
         self._loop, self._backend = loop, backend
-        self._scheduler, self._clock = Scheduler(loop.read_step, loop.shares_counter), LoopClock()
+        self._pid, self._id = os.getpid(), uuid.uuid4().hex[:8]
+        self._scheduler, self._step_clock = Scheduler(loop.read_step, loop.shares_counter), StepClock()
+        self.meter, self._courier = LoopMeter(loop, self._id), Courier(loop.graph)
+        self._events = self.meter.clock.events
         self._subscribers: Dict[ScheduleProgress, Subscriber] = {}
         self._lock = threading.RLock()
-        self._pid, self._id = os.getpid(), uuid.uuid4().hex[:8]
         self._times_saved = perf_counter()
-        self._context: Tuple[int, Context] = (-1, Context())
+        self._companions: List[_FinishedRun] = []  # The traced runs of other train ops, earlier in this iteration.
+        self._steps_per_iteration = 1
         self._interruption: Optional[Interruption] = None
         self.fast_path = FastPath()
         self.finished = False
@@ -73,7 +88,7 @@ class Tracer(Generic[AnyRecorder]):
 
     def subscribe(self, subscriber: Subscriber) -> None:
         with self._lock:
-            self._collect_fast_steps()
+            self._catch_up()
             self._subscribers[subscriber.progress] = subscriber
             self._scheduler.add(subscriber.progress, subscriber.settings.follows_steps)
 
@@ -84,58 +99,69 @@ class Tracer(Generic[AnyRecorder]):
     def lose_count(self) -> None:
         """Something other than a step may have moved the counter."""
         with self._lock:
-            self._collect_fast_steps()
+            self._catch_up()
             self._scheduler.lose_count()
 
-    def before(self, role: RunRole) -> Optional[OpenStep[AnyRecorder]]:
-        """For a run that is a step. Unless it returns None, `after` or `failed` must follow."""
+    def before(self, known: KnownRun, entered: float) -> Optional[OpenRun[AnyRecorder]]:
+        """For a run that the fast path does not cover. Unless it returns None, `after` or `failed` must follow.
+
+        Args:
+            entered: when steptrace's own work on this run began.
+        """
         if self.finished:
             return None
-        entered, planned = perf_counter(), None
+        planned = None
         try:
             with self._lock:
-                self._collect_fast_steps()
-                planned = self._scheduler.before(role)
-                step = OpenStep(planned, self._start_recorder(planned))
-                self._clock.leave_out(perf_counter() - entered)
-                return step
+                self._catch_up()
+                if known.role.resets:
+                    self._scheduler.lose_count()
+                planned = self._scheduler.before(known.role) if known.role.is_step else None
+                opened = OpenRun(known, planned, self._start_recorder(known, planned))
+                self._leave_out(entered)
+                return opened
         except Exception as error:
             self._scheduler.abandon(planned)
             self.survive(error)
             return None
 
-    def after(self, step: OpenStep[AnyRecorder], started: float, ended: float) -> None:
+    def after(self, run: OpenRun[AnyRecorder], started: float, ended: float) -> None:
         try:
             with self._lock:
-                finished = self._finish_step(step, started, ended)
+                finished = self._finish_run(run, started, ended)
+                self._leave_out(ended)
         except Exception as error:
             self.survive(error)
             return
-        for subscriber in self.subscribers if finished.advanced else ():
-            if subscriber.settings.follows_steps:
-                subscriber.announce(finished.step)
+        if finished and finished.advanced:
+            for subscriber in self.subscribers:
+                if subscriber.settings.follows_steps:
+                    subscriber.announce(finished.step)
 
-    def failed(self, step: Optional[OpenStep[AnyRecorder]], interruption: Interruption) -> None:
-        """`step` is None for one on the fast path."""
-        if step and step.recorder:
-            step.recorder.stop()
+    def failed(self, run: Optional[OpenRun[AnyRecorder]], is_step: bool, interruption: Interruption) -> None:
+        """`run` is None for one on the fast path."""
+        if run and run.recorder:
+            run.recorder.stop()
+        if not is_step:
+            return
         with self._lock:
-            self._collect_fast_steps()
-            self._scheduler.abandon(step.planned if step else None)
+            self._catch_up()
+            self._scheduler.abandon(run.planned if run else None)
         self._interruption = interruption
         if interruption.failure and not self.finished:
+            failure = dataclasses.replace(interruption.failure, step=self._scheduler.step + 1)
             for folder in self._folders():
-                folder.add_failure(
-                    dataclasses.replace(interruption.failure, step=self._scheduler.step + 1), self._loop.graph
-                )
+                folder.add_failure(failure, self._loop.graph)
 
     def finish(self, state: JobState, wait: bool = True) -> None:
         """Reports what was missed and flushes. Safe to call again, and does nothing in a forked child."""
         if self.finished or os.getpid() != self._pid:
             return
-        self.finished = True
+        self.finished, entered = True, perf_counter()
         _unfinished.discard(self)  # type: ignore[arg-type]
-        self._collect_fast_steps()
+        self._catch_up()
+        self.meter.stop()
+        self._companions = []
         why, state = self._ending(state)
         self._save_times()
         config = _operative_config()
@@ -146,6 +172,8 @@ class Tracer(Generic[AnyRecorder]):
             subscriber.close(self._scheduler.step, why, state)
         if wait:
             background.flush()
+        for folder in self._folders()[:1]:
+            self.meter.remember(folder.path, self._scheduler.step, perf_counter() - entered)
 
     def survive(self, error: Exception) -> None:
         self._scheduler.lose_count()
@@ -154,95 +182,98 @@ class Tracer(Generic[AnyRecorder]):
             for subscriber in {each.folder: each for each in self.subscribers}.values():
                 subscriber.problem(f"tracing failed, through a fault in steptrace ({describe_exception(error)})")
 
-    def _start_recorder(self, planned: PlannedStep) -> Optional[AnyRecorder]:
-        if not planned.claims:
+    def _leave_out(self, since: float) -> None:
+        now = perf_counter()
+        self._step_clock.leave_out(now - since)
+        self._events.append((None, since, now, threading.get_ident()))
+
+    def _start_recorder(self, known: KnownRun, planned: Optional[PlannedStep]) -> Optional[AnyRecorder]:
+        if planned and planned.claims:
+            wishes = [(claim.progress, not claim.only_if_slow) for claim in planned.claims]
+        elif known.kind.train_op and 0 < self._scheduler.steps_to_target <= self._steps_per_iteration:
+            is_companion = planned is None or self._steps_per_iteration > 1
+            is_loops = self.meter.clock.thread in (None, threading.get_ident())
+            has_room = len(self._companions) < _MOST_COMPANIONS
+            wishes = [(each, True) for each in self._scheduler.nearest() if is_companion and is_loops and has_room]
+        else:
+            wishes = []
+        if not wishes:
             return None
-        wishes = [(self._subscribers[claim.progress].settings, claim) for claim in planned.claims]
+        settings = [(self._subscribers[progress].settings, will_keep) for progress, will_keep in wishes]
         return self._backend.start(
-            max(settings.trace_level for settings, _ in wishes),
-            with_graphs=any(settings.partition_graphs and not claim.only_if_slow for settings, claim in wishes),
+            max(each.trace_level for each, _ in settings),
+            with_graphs=any(each.partition_graphs and will_keep for each, will_keep in settings),
         )
 
-    def _finish_step(self, step: OpenStep[AnyRecorder], started: float, ended: float) -> FinishedStep:
-        recorder, scheduler, is_first = step.recorder, self._scheduler, not self._scheduler.steps_run
+    def _finish_run(self, run: OpenRun[AnyRecorder], started: float, ended: float) -> Optional[FinishedStep]:
+        recorder, scheduler, is_first = run.recorder, self._scheduler, not self._scheduler.steps_run
         if recorder:
             recorder.stop()
+        self._catch_up()
+        self._events.append((run.known, started, ended, threading.get_ident()))
+        if run.planned is None:
+            if recorder:
+                self._companions.append(_FinishedRun(run.known, recorder.capture(), started, ended))
+            return None
         self._interruption = None
-        finished = scheduler.after(step.planned, ended - started)
-        self._clock.add(finished.step, started, ended, traced=bool(recorder), contended=background.is_busy())
+        self.meter.book(traced=bool(recorder or (self._companions and self._steps_per_iteration == 1)))
+        finished = scheduler.after(run.planned, ended - started)
+        contended = bool(background.work_periods(started))
+        self._step_clock.add(finished.step, started, ended, traced=bool(recorder), contended=contended)
+        for folder in self._folders()[:1] if is_first else ():
+            self.meter.start(folder.path, finished.step)
+        runs: List[_FinishedRun] = []
         if recorder:
             self._keep_typical_step(recorder, finished)
-        if recorder and finished.awards:
-            self._deliver(recorder, finished.awards, self._info(finished.step, ended - started, is_first))
+        if recorder and (finished.awards or self._steps_per_iteration > 1):
+            runs = [*self._companions, _FinishedRun(run.known, recorder.capture(), started, ended)]
+        if finished.awards:
+            self._deliver(runs, finished, is_first)
+        self._steps_per_iteration = lead = self.meter.clock.steps_per_iteration
+        self._companions = [each for each in runs if each.known.role.is_step][1 - lead :] if lead > 1 else []
+        self.meter.after_step(scheduler.steps_to_target - lead + 1, traced=bool(recorder), kept=bool(finished.awards))
         if ended - self._times_saved > _SAVE_TIMES_SECS:
             self._save_times()
-        runs, until = scheduler.allowance(step.planned.role)
-        fast = self.fast_path
-        fast.role, fast.until, fast.runs_left = (
-            step.planned.role,
-            min(until, self._times_saved + _SAVE_TIMES_SECS),
-            runs,
-        )
-        self._clock.leave_out(perf_counter() - ended)
+        self._grant_fast_path(run.planned.role)
         return finished
+
+    def _grant_fast_path(self, role: RunRole) -> None:
+        fast, lead = self.fast_path, window.STEPS_BEFORE + self._steps_per_iteration
+        runs, until = (0, 0) if self.meter.is_probing else self._scheduler.allowance(role, lead)
+        fast.role, fast.until, fast.runs_left = role, min(until, self._times_saved + _SAVE_TIMES_SECS), runs
 
     def _keep_typical_step(self, recorder: Recorder, finished: FinishedStep) -> None:
         for subscriber in map(self._subscribers.__getitem__, finished.typical_for):
             if subscriber.typical_step is None or self._scheduler.steps_run % 100 == 11:
                 subscriber.typical_step = recorder.capture()
 
-    def _info(self, step: int, run_secs: float, is_first: bool) -> StepInfo:
-        return dataclasses.replace(
+    def _deliver(self, runs: List[_FinishedRun], finished: FinishedStep, is_first: bool) -> None:
+        capture = Capture.joined([each.capture for each in runs])
+        capture.python = self.meter.python_before(finished.step, self._steps_per_iteration)
+        info = dataclasses.replace(
             self._loop.describe(),
-            step=step,
+            step=finished.step,
             session=self._id,
             first_run=is_first,
-            run_us=round(run_secs * 1e6),
-            untraced_us=self._clock.usual_run_us,
-            between_runs_us=self._clock.usual_gap_us,
+            run_us=round(sum(each.ended - each.started for each in runs) * 1e6),
+            untraced_us=self._step_clock.usual_run_us,
+            between_runs_us=self._step_clock.usual_gap_us,
             graph_ops=self._loop.graph.op_count,
         )
+        if len(runs) > 1:
+            _describe_runs(info, runs)
+        self._courier.send(capture, info, [(self._subscribers[award.progress], award) for award in finished.awards])
 
-    def _deliver(self, recorder: Recorder, awards: List[Award], info: StepInfo) -> None:
-        """Hooks that share a queue share one job, so that the trace counts once against its limit."""
-        capture, step = recorder.capture(), info.step or 0
-        jobs: Dict[background.WorkQueue, List[Tuple[Subscriber, Delivery]]] = {}
-        for award in awards:
-            subscriber = self._subscribers[award.progress]
-            subscriber.state.steps_traced += 1
-            if not capture.metadata.step_stats.dev_stats:
-                subscriber.missed(step, "TensorFlow returned no step stats for it")
-            elif not subscriber.state.queue.has_room(capture.bytes_held):
-                subscriber.drop(step)
-            else:
-                trigger = next((each.name or type(each).__name__ for each in award.triggers), "")
-                own_info = dataclasses.replace(info, trigger=trigger)
-                delivery = Delivery(capture, own_info, award, self._loop.graph, self._graph_context())
-                jobs.setdefault(subscriber.state.queue, []).append((subscriber, delivery))
-        for queue, deliveries in jobs.items():
-            lost = functools.partial(_report_lost, deliveries)
-            queue.submit(functools.partial(_deliver_all, deliveries), lost, capture.bytes_held)
-
-    def _graph_context(self) -> Context:
-        graph = self._loop.graph
-        if self._context[0] != graph.op_count:
-            self._context = (
-                graph.op_count,
-                Context(lambda: protos.MetaGraphDef.FromString(graph.export()), graph.tracebacks),
-            )
-        return self._context[1]
-
-    def _collect_fast_steps(self) -> None:
+    def _catch_up(self) -> None:
+        """Counts and books the runs that took the fast path, and closes it."""
         fast = self.fast_path
         fast.runs_left = 0
-        times = fast.times[:]
-        del fast.times[: len(times)]
-        if times and fast.role:
-            step, stride = self._scheduler.step, fast.role.stride or 1
-            for started, ended in times:
-                step += stride
-                self._clock.add(step, started, ended)
-            self._scheduler.count_unasked(fast.role, len(times))
+        steps = [event for event in self.meter.book() if event[0] is not None and event[0].role.is_step]
+        if steps and fast.role:
+            stride, (_, starts, ends, _) = fast.role.stride or 1, zip(*steps)
+            first = self._scheduler.step + stride
+            self._step_clock.add_untraced(range(first, first + stride * len(steps), stride), starts, ends)
+            self._scheduler.count_unasked(fast.role, len(steps))
             self._interruption = None
 
     def _ending(self, state: JobState) -> Tuple[str, JobState]:
@@ -258,20 +289,23 @@ class Tracer(Generic[AnyRecorder]):
         return list(dict.fromkeys(each.folder for each in self.subscribers if each.folder))
 
     def _save_times(self) -> None:
-        times, self._times_saved = self._clock.take_times(), perf_counter()
-        for folder in self._folders() if times else ():
-            folder.add_times(times)
+        times, self._times_saved = self._step_clock.take_times(), perf_counter()
+        for folder in self._folders():
+            if times.steps:
+                folder.add_times(times)
+            if self.meter.clock.times.steps > 1:
+                folder.add_loop(self.meter.clock.times.steps, self.meter.render)
 
 
-def _deliver_all(deliveries: List[Tuple[Subscriber, Delivery]]) -> None:
-    for subscriber, delivery in deliveries:
-        subscriber.deliver(delivery)
-
-
-def _report_lost(deliveries: List[Tuple[Subscriber, Delivery]], error: BaseException) -> None:
-    for subscriber, delivery in deliveries:
-        subscriber.missed(delivery.info.step or 0, f"lost to {describe_exception(error)}", unless_written=True)
-        subscriber.problem(f"step {delivery.info.step} may be lost, to {describe_exception(error)}")
+def _describe_runs(info: StepInfo, runs: List[_FinishedRun]) -> None:
+    offset = time.time() - perf_counter()
+    info.runs = [
+        TracedRun(each.known.kind.train_op, round((each.started + offset) * 1e6), round((each.ended + offset) * 1e6))
+        for each in runs
+    ]
+    usual = [each.known.recent_secs for each in runs]
+    info.untraced_us = round(sum(map(statistics.median, usual)) * 1e6) if all(usual) else None
+    info.between_runs_us = None
 
 
 def _operative_config() -> Optional[str]:

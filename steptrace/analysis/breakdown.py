@@ -85,7 +85,7 @@ def split_wall_time(runs: Executions) -> Breakdown:
         compute_us=computing,
         input_us=or_waiting - computing,
         transfer_us=or_moving - or_waiting,
-        idle_us=max(last - first - or_moving, 0),
+        idle_us=max(last - first - runs.between_runs_us() - or_moving, 0),
         tiny_us=computing - covered(*working(runs, computes & ~tiny)),
         tiny_ops=int(tiny.sum()),
     )

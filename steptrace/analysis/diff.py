@@ -1,9 +1,13 @@
 """What got slower or faster between two runs, beyond their noise?"""
 
+import statistics
 from dataclasses import dataclass, field
-from typing import Dict, List, Optional, Sequence
+from typing import Dict, List, Optional, Sequence, Tuple
 
 from steptrace.analysis import op_totals
+from steptrace.analysis.loop.account import LoopAccount
+from steptrace.analysis.loop.measured_steps import MeasuredSteps
+from steptrace.analysis.loop.parts import PartKind
 from steptrace.analysis.spread import MIN_SAMPLES, Spread, clearly_above, spread
 from steptrace.analysis.summary import Summarizer, steady
 from steptrace.model.recording import Recording, Step
@@ -12,7 +16,17 @@ from steptrace.text_enum import TextEnum
 DEFAULT_THRESHOLD = 0.10
 _OP_THRESHOLD = 0.15  # A group of ops must change by this much of itself,
 _OP_SHARE = 0.05  # and by this much of the step, to be listed.
-_MIN_UNTRACED = 10
+_MIN_UNTRACED = 8  # What is left of ten once the warm-up is taken off.
+# Timed work that the machine's noise cannot bring about, however seldom it happens.
+_DELIBERATE = (
+    PartKind.CHECKPOINT,
+    PartKind.SUMMARY,
+    PartKind.EVALUATION,
+    PartKind.HOOK,
+    PartKind.OTHER_RUN,
+    PartKind.GRAPH_CHANGE,
+    PartKind.PYTHON,
+)
 
 
 class Direction(TextEnum):
@@ -45,11 +59,20 @@ class OpChange:
 
 
 @dataclass
+class PartChange:
+    kind: PartKind
+    name: str
+    source: Optional[str]
+    before_us: float
+    after_us: float
+
+
+@dataclass
 class Diff:
     before: str
     after: str
     regressed: bool
-    conclusive: bool  # False: too few steps to tell a change from noise.
+    conclusive: bool  # False: too few steps, or too uneven ones, to tell a change from noise.
     threshold: float
     basis: Basis
     step_time: Optional[Change]
@@ -58,24 +81,38 @@ class Diff:
     added: List[OpChange]
     removed: List[OpChange]
     warnings: List[str] = field(default_factory=list)
+    before_step_us: Optional[float] = None  # The mean of the whole loop, where both runs measured it.
+    after_step_us: Optional[float] = None
+    parts: List[PartChange] = field(default_factory=list)  # Of the loop, the largest change first.
 
 
 class _Side:
     def __init__(self, recording: Recording, steps: List[Step]) -> None:
         summarizer, ops, scopes = Summarizer(recording), {}, {}
-        for step, trace in recording.read(steps):
+        for step, trace in recording.read(steps) if steps or not (recording.step_times or recording.loops) else ():
             summary, runs, _ = summarizer.add(step, trace)
             ops[id(summary)] = {t.name: (t.type, t.total_us) for t in op_totals.by_name(runs)}
             scopes[id(summary)] = {t.name: t.total_us for t in op_totals.by_scope(runs)}
-        kept = steady(summarizer.result().steps)
+        whole = summarizer.result()
+        kept, self.loop = steady(whole.steps), whole.loop
         self.walls = [step.wall_us for step in kept if step.wall_us is not None]
         self.types = [{total.type: total.total_us for total in step.op_types} for step in kept]
         self.scopes = [scopes[id(step)] for step in kept]
         self.ops = [ops[id(step)] for step in kept]
-        self.untraced = [span.mean_us for times in recording.step_times.values() for span in times.spans]
+        measured = [MeasuredSteps(times) for times in recording.loops.values() if not times.threads_share_steps]
+        around = [each.outside_train_ops_us * each.times.steps_per_iteration for each in measured if each.count]
+        self.around_us = statistics.mean(around) if around else None
+        spans = [span for times in recording.step_times.values() for span in times.spans]
+        self.untraced = (
+            [micros for each in measured for micros in each.iterations_us()]
+            if measured
+            else [span.mean_us + span.between_runs_us for span in spans]
+        )
 
     def only_here(self, other: "_Side") -> List[OpChange]:
         """Ops in most steps of this side and none of the other. An op that runs now and then has not come or gone."""
+        if not other.ops:
+            return []
         elsewhere = set().union(*other.ops)
         found = []
         for name in set().union(*self.ops) - elsewhere:
@@ -100,6 +137,8 @@ def _compare(name: str, before: Sequence[float], after: Sequence[float], thresho
 
 def _changes(before: List[Dict[str, float]], after: List[Dict[str, float]], drift: float) -> List[Change]:
     """`drift` is how the step as a whole moved within its noise; a group must move beyond that."""
+    if not (before and after):
+        return []
     floor = _OP_SHARE * spread([sum(step.values()) for step in before]).median
     judged = min(len(before), len(after)) >= MIN_SAMPLES
     found = []
@@ -113,6 +152,41 @@ def _changes(before: List[Dict[str, float]], after: List[Dict[str, float]], drif
     return sorted(found, key=lambda change: -abs(change.after_us.median - change.before_us.median))
 
 
+def _step_times(old: _Side, new: _Side) -> Tuple[Basis, Tuple[List[float], List[float]]]:
+    """Whole untraced steps where there are enough. Otherwise the traces, with any known time around them."""
+    if min(len(old.untraced), len(new.untraced)) >= _MIN_UNTRACED:
+        return Basis.UNTRACED, (old.untraced, new.untraced)
+    around = (old.around_us, new.around_us) if old.around_us is not None and new.around_us is not None else (0, 0)
+    return Basis.TRACED, ([wall + around[0] for wall in old.walls], [wall + around[1] for wall in new.walls])
+
+
+def _part_changes(before: LoopAccount, after: LoopAccount) -> List[PartChange]:
+    changes: Dict[Tuple[PartKind, str], PartChange] = {}
+    for loop in (before, after):
+        for part in loop.parts:
+            change = changes.setdefault((part.kind, part.name), PartChange(part.kind, part.name, part.source, 0, 0))
+            if loop is before:
+                change.before_us = part.us
+            else:
+                change.after_us, change.source = part.us, part.source
+    return sorted(changes.values(), key=lambda change: -abs(change.after_us - change.before_us))
+
+
+def _judge_by_means(
+    step: Change, before: LoopAccount, after: LoopAccount, parts: List[PartChange], threshold: float
+) -> bool:
+    """Work done every Nth step moves the mean and not the median. Returns whether the verdict can be trusted."""
+    step.change = after.step_us / before.step_us - 1
+    deliberate = sum(part.after_us - part.before_us for part in parts if part.kind in _DELIBERATE)
+    if step.change > threshold and deliberate > threshold * before.step_us:
+        step.direction = Direction.SLOWER
+    elif 1 / (1 + step.change) - 1 > threshold and -deliberate > threshold * after.step_us:
+        step.direction = Direction.FASTER
+    elif (step.direction == Direction.SLOWER) != (step.change > 0) or abs(step.change) < threshold / 2:
+        step.direction = Direction.SAME  # What most steps lost, the rest made up for, or the other way round.
+    return step.direction != Direction.SAME or step.change <= 2 * threshold
+
+
 def compare(
     before: Recording,
     before_steps: List[Step],
@@ -121,16 +195,19 @@ def compare(
     threshold: float = DEFAULT_THRESHOLD,
 ) -> Diff:
     old, new = _Side(before, before_steps), _Side(after, after_steps)
-    basis, samples = Basis.TRACED, (old.walls, new.walls)
-    if min(map(len, samples)) < MIN_SAMPLES and min(len(old.untraced), len(new.untraced)) >= _MIN_UNTRACED:
-        basis, samples = Basis.UNTRACED, (old.untraced, new.untraced)
+    basis, samples = _step_times(old, new)
     step_time = _compare("step", *samples, threshold) if all(samples) else None
+    conclusive = min(map(len, samples)) >= MIN_SAMPLES
+    loops = (old.loop, new.loop) if old.loop and new.loop and basis == Basis.UNTRACED else None
+    parts = _part_changes(*loops) if loops else []
+    if loops and step_time:
+        conclusive = _judge_by_means(step_time, *loops, parts, threshold)
     drift = min(abs(step_time.change or 0), threshold) if step_time and step_time.direction == Direction.SAME else 0
     return Diff(
         before.path,
         after.path,
         regressed=step_time is not None and step_time.direction == Direction.SLOWER,
-        conclusive=min(map(len, samples)) >= MIN_SAMPLES,
+        conclusive=conclusive,
         threshold=threshold,
         basis=basis,
         step_time=step_time,
@@ -139,4 +216,7 @@ def compare(
         added=new.only_here(old),
         removed=old.only_here(new),
         warnings=before.warnings + after.warnings,
+        before_step_us=loops[0].step_us if loops else None,
+        after_step_us=loops[1].step_us if loops else None,
+        parts=[part for part in parts if loops and abs(part.after_us - part.before_us) > _OP_SHARE * loops[0].step_us],
     )

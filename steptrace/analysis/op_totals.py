@@ -13,10 +13,6 @@ from steptrace.model.names import OpKind
 from steptrace.model.trace import Numbering, Op
 
 SCOPE_DEPTH = 2
-_UPDATE = re.compile(
-    r"(^|/)(Adam|AdamW|Adamax|Nadam|Adagrad|Adadelta|RMSProp|RMSprop|Momentum|GradientDescent|SGD|Ftrl"
-    r"|ExponentialMovingAverage|sync_replicas)(_\d+)?(/|$)|/update_[^/]+/"
-)
 _GRADIENT_SUFFIX = re.compile(r"_grad(_\d+)?/.*")
 
 
@@ -51,7 +47,7 @@ def phase_of(op: Op) -> str:
         return kind
     if names.GRADIENT_SCOPE.search(op.name):
         return "backward"
-    return "update" if names.OPTIMIZER_TYPES.fullmatch(op.type) or _UPDATE.search(op.name) else "forward"
+    return "update" if names.OPTIMIZER_TYPES.fullmatch(op.type) or names.UPDATE_SCOPE.search(op.name) else "forward"
 
 
 def totals(runs: Executions, key: Callable[[Op], str], limit: Optional[int] = None) -> List[Total]:

@@ -85,6 +85,7 @@ class StepSummary:
     run_us: Optional[float]
     untraced_us: Optional[float]
     between_runs_us: Optional[float]
+    train_ops: List[str] = field(default_factory=list)  # Where several took turns. The figures are of them all.
     blame: Optional[Blame] = None
     warnings: List[str] = field(default_factory=list)
 
@@ -105,12 +106,12 @@ def summarize_step(
         peak.at_us -= first
         for holder in peak.holders:
             holder.source = place(holder.op)
-    nearby = step_times.near(info.step) if step_times else None
+    nearby = step_times.near(info.step) if step_times and not info.runs else None
     return StepSummary(
         step=info.step,
         task=info.task,
         source=info.source,
-        wall_us=last - first if info.timed else None,
+        wall_us=last - first - runs.between_runs_us() if info.timed else None,
         verdict=verdict,
         breakdown=time,
         culprit=next((op for op in ops if verdict and op.kind.value == verdict.value), None),
@@ -131,6 +132,7 @@ def summarize_step(
         run_us=info.run_us,
         untraced_us=info.untraced_us or (nearby and nearby.mean_us) or None,
         between_runs_us=info.between_runs_us or (nearby and nearby.between_runs_us) or None,
+        train_ops=[run.train_op for run in info.runs],
         warnings=[*runs.trace.warnings, *_unlabelled(runs)],
     )
 

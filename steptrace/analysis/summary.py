@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import os
 from dataclasses import dataclass, field
 from typing import Dict, List, Optional, Tuple
 
@@ -9,6 +10,7 @@ from steptrace.analysis.breakdown import Verdict
 from steptrace.analysis.clock_offsets import aligned
 from steptrace.analysis.cluster import ClusterSummary, ClusterWatcher
 from steptrace.analysis.critical_path import CriticalPath, critical_path
+from steptrace.analysis.loop.account import LoopAccount, LoopWatcher
 from steptrace.analysis.spread import Spread, spread
 from steptrace.analysis.step_summary import StepSummary, blame, summarize_step
 from steptrace.capture.triggers import FlightRecorder
@@ -41,6 +43,8 @@ class Summary:
     missed: List[JsonObject] = field(default_factory=list)
     failures: List[JsonObject] = field(default_factory=list)
     warnings: List[str] = field(default_factory=list)
+    loop: Optional[LoopAccount] = None
+    why_no_loop: Optional[str] = None
 
     @property
     def focus(self) -> Optional[StepSummary]:
@@ -58,6 +62,7 @@ class Summarizer:
         self._recording = recording
         self._steps: List[StepSummary] = []
         self._cluster = ClusterWatcher(recording)
+        self._loops = {task: LoopWatcher(times, recording.context) for task, times in recording.loops.items()}
 
     def add(self, step: Step, trace: Trace) -> Tuple[StepSummary, Executions, CriticalPath]:
         """The step's summary, and what it was worked out from, with the clocks of its tasks aligned."""
@@ -66,6 +71,8 @@ class Summarizer:
         self._cluster.add(runs)
         on_one_clock = aligned([trace])[0]
         runs = runs if on_one_clock is trace else Executions(on_one_clock)
+        if task in self._loops:
+            self._loops[task].add(runs, step.context)
         path = critical_path(runs)
         summary = summarize_step(runs, tracebacks, self._recording.step_times.get(task), path)
         typical = self._recording.typical_steps.get(task)
@@ -84,7 +91,7 @@ class Summarizer:
             {**dataclasses.asdict(failure), "source": recording.context.tracebacks.place(failure.op or "")}
             for failure in recording.failures
         ]
-        return Summary(
+        summary = Summary(
             recording.path,
             steps,
             _overall(steps),
@@ -93,11 +100,24 @@ class Summarizer:
             failures,
             recording.warnings,
         )
+        task = summary.focus.task if summary.focus else min(self._loops, default="")
+        summary.loop = self._loops[task].result() if task in self._loops else None
+        summary.why_no_loop = None if summary.loop else _why_no_loop(recording, task)
+        return summary
+
+
+def _why_no_loop(recording: Recording, task: str) -> str:
+    if task not in recording.loops:
+        what = "This folder has no record of its loop" if os.path.isdir(recording.path) else "A lone trace has no loop"
+        return f"{what}, so the time around the traced run is unknown. `steptrace run` and the hooks measure it."
+    if recording.loops[task].threads_share_steps:
+        return "Several threads ran steps, so there is no one loop to account for."
+    return "Too few steps ran untraced after the warm-up to say what the whole loop takes."
 
 
 def summarize(recording: Recording, steps: List[Step]) -> Summary:
     summarizer = Summarizer(recording)
-    if steps or not recording.failures:
+    if steps or not (recording.failures or recording.loops):
         for step, trace in recording.read(steps):
             summarizer.add(step, trace)
     return summarizer.result()

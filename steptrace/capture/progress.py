@@ -3,9 +3,9 @@
 import abc
 import copy
 import itertools
-from typing import Callable, List, Optional, TypeVar
+from typing import Callable, List, Optional, Sequence, TypeVar
 
-from steptrace.capture.schedule import NEVER, Schedule
+from steptrace.capture.schedule import AUTO_STEPS, NEVER, Schedule
 from steptrace.capture.triggers import FlightRecorder, Trigger
 from steptrace.errors import describe_exception
 
@@ -28,8 +28,11 @@ class Listener(abc.ABC):
 class ScheduleProgress:
     """Outlives a session that is recovered, so that no step is traced twice and counted steps carry on."""
 
-    def __init__(self, schedule: Schedule, listener: Listener) -> None:
+    def __init__(self, schedule: Schedule, listener: Listener, auto_steps: Sequence[int] = AUTO_STEPS) -> None:
+        """`auto_steps` count from the loop's start, and serve a schedule that says "auto"."""
         self._schedule, self.listener = schedule, listener
+        self._auto_steps = list(auto_steps) if schedule.is_auto else []
+        self._picked: List[int] = []  # Nobody asked for these by number, so none is ever missed.
         self.triggers: List[Trigger] = copy.deepcopy(schedule.triggers)
         self.recorder = next((trigger for trigger in self.triggers if isinstance(trigger, FlightRecorder)), None)
         self.settled = 0  # Every scheduled step up to here has been traced or reported.
@@ -55,6 +58,8 @@ class ScheduleProgress:
         """Steps that were over before this session began are not this session's to trace."""
         for passed in self._scheduled(step, periodic=False):
             self.listener.missed(passed, f"the run began after it, at global step {step}", unless_written=True)
+        self._picked += [step + offset for offset in self._auto_steps]
+        self._auto_steps = []
         self._settle(step)
 
     def reached(self, step: int) -> List[int]:
@@ -78,4 +83,5 @@ class ScheduleProgress:
 
     def _settle(self, step: int) -> None:
         self.settled = max(self.settled, step)
-        self.target = self._schedule.next_after(self.settled)
+        self._picked = [each for each in self._picked if each > self.settled]
+        self.target = min([self._schedule.next_after(self.settled), *self._picked])

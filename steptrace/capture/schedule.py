@@ -10,7 +10,8 @@ from steptrace.errors import InputError
 
 Steps = Union[int, str, triggers.Trigger, Iterable[object], "Schedule"]
 NEVER = math.inf
-_FORMS = "1, 200-204, every:1000, secs:600, signal, file:PATH, slow:3x or flight:2x"
+AUTO_STEPS = (6, 17, 30)  # From the loop's start, and uneven so as not to fall in with work done every Nth step.
+_FORMS = "auto, 1, 200-204, every:1000, secs:600, signal, file:PATH, slow:3x or flight:2x"
 
 
 class Schedule:
@@ -23,6 +24,7 @@ class Schedule:
     def __init__(self, steps: Steps) -> None:
         self._ranges: List[Tuple[int, int]] = []
         self._periods: List[int] = []
+        self.is_auto = False
         self.triggers: List[triggers.Trigger] = []
         try:
             self._add(steps)
@@ -34,7 +36,9 @@ class Schedule:
         """The same for the same schedule, however it was written. Triggers show only their kind."""
         ranges = [str(first) if first == last else f"{first}-{last}" for first, last in sorted(set(self._ranges))]
         periods = [f"every:{period}" for period in sorted(set(self._periods))]
-        return ",".join([*ranges, *periods, *(type(trigger).__name__ for trigger in self.triggers)])
+        return ",".join(
+            [*ranges, *periods, *["auto"] * self.is_auto, *(type(trigger).__name__ for trigger in self.triggers)]
+        )
 
     def next_after(self, step: float) -> float:
         """The first scheduled step above `step`, or NEVER."""
@@ -53,6 +57,7 @@ class Schedule:
         if isinstance(steps, Schedule):
             self._ranges += steps._ranges
             self._periods += steps._periods
+            self.is_auto |= steps.is_auto
             self.triggers += steps.triggers
         elif isinstance(steps, triggers.Trigger):
             self.triggers.append(steps)
@@ -87,6 +92,8 @@ class Schedule:
             self._periods.append(int(argument))
         elif word == "secs" and numeric:
             self.triggers.append(triggers.EverySeconds(*numeric))
+        elif part == "auto":
+            self.is_auto = True
         elif part == "signal":
             self.triggers.append(triggers.OnSignal())
         elif word == "file":

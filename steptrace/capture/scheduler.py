@@ -71,6 +71,14 @@ class Scheduler:
         """The latest step: an estimate, while other workers move the counter."""
         return self._counter.value
 
+    @property
+    def steps_to_target(self) -> float:
+        """1 if the next step is scheduled."""
+        return self._target - self._counter.value
+
+    def nearest(self) -> List[ScheduleProgress]:
+        return [each for each in self._schedules if each.target == self._target]
+
     def add(self, progress: ScheduleProgress, numbers_every_step: bool = False) -> None:
         """`numbers_every_step` makes each `FinishedStep.step` exact, at the cost of a read where counting is not."""
         self._schedules.append(progress)
@@ -141,11 +149,11 @@ class Scheduler:
         self._running -= planned is not None
         self._counter.forget()  # The increment may have happened all the same.
 
-    def allowance(self, role: RunRole) -> Tuple[float, float]:
-        """How many more runs of this role, and until when, need not be asked about."""
+    def allowance(self, role: RunRole, lead: int = 0) -> Tuple[float, float]:
+        """How many more runs of this role, and until when, need not be asked about. It stops `lead` steps early."""
         if self._running or self._numbers_every_step or any(each.triggers for each in self._schedules):
             return 0, -NEVER
-        return self._counter.headroom(self._target, role)
+        return self._counter.headroom(self._target - lead, role)
 
     def count_unasked(self, role: RunRole, runs: int) -> None:
         """For the runs that took place under an `allowance`."""

@@ -5,7 +5,6 @@ import math
 import sys
 from typing import Callable, Tuple, TypeVar
 
-from steptrace.views import json_view
 from steptrace.views.page import Page
 
 Value = TypeVar("Value")
@@ -51,6 +50,8 @@ def pair(form: str, value: Callable[[str], Value]) -> Callable[[str], Tuple[str,
 
 def emit(options: argparse.Namespace, result: object, page: Callable[[], Page]) -> None:
     if options.json:
+        from steptrace.views import json_view
+
         sys.stdout.write(json_view.dumps(result))
     else:
         from steptrace.views import terminal  # rich is slow to load, and --json has no use for it.

@@ -22,7 +22,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("before", metavar="A", help="the baseline: a run folder or trace file")
     parser.add_argument("after", metavar="B", help="the run to judge")
     parser.add_argument(
-        "--fail_over", type=_percentage, metavar="10%", help="exit 1 if the step slowed by more than this"
+        "--fail_over",
+        type=_percentage,
+        metavar="10%",
+        help="exit 1 if the step slowed by more than this, or if that cannot be told",
     )
     common.add_steps(parser)
     common.add_json(parser)
@@ -33,4 +36,4 @@ def run(options: argparse.Namespace) -> int:
     threshold = DEFAULT_THRESHOLD if options.fail_over is None else options.fail_over
     diff = compare(before, before.choose(options.steps), after, after.choose(options.steps), threshold)
     common.emit(options, diff, lambda: diff_view.page(diff))
-    return int(diff.regressed and options.fail_over is not None)
+    return int(options.fail_over is not None and (diff.regressed or not diff.conclusive))

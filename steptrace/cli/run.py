@@ -4,6 +4,7 @@ import argparse
 import os
 from typing import List
 
+from steptrace.cli.common import positive
 from steptrace.errors import InputError
 from steptrace.launch.process import run_script
 from steptrace.launch.settings import LaunchSettings
@@ -14,8 +15,13 @@ DEFAULT_FOLDER = "steptrace-run"
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "steptrace run [options] (SCRIPT | -m MODULE) [ARGS...]"
-    parser.add_argument("--steps", help="a schedule, like 1,99,every:1000,signal (default: 1,99)")
+    parser.add_argument(
+        "--steps", help="a schedule, like 1,99,every:1000,signal (default: auto, three steps after the warm-up)"
+    )
     parser.add_argument("--output_dir", help=f"the run folder (default: {DEFAULT_FOLDER})")
+    parser.add_argument(
+        "--stop_after", type=positive(int), metavar="N", help="end the script once N steps are measured"
+    )
     parser.add_argument("--gin_file", action="append", default=[], help="configures the hooks; may be repeated")
     parser.add_argument("--gin_param", action="append", default=[], help="one gin binding; may be repeated")
 
@@ -43,6 +49,7 @@ def run(options: argparse.Namespace) -> int:
         gin_files=[os.path.abspath(name) if os.path.exists(name) else name for name in options.gin_file],
         gin_params=options.gin_param,
         script_folder=os.getcwd() if script == "-m" else os.path.dirname(os.path.realpath(script)),
+        stop_after=options.stop_after,
         python_path=os.environ.get("PYTHONPATH"),
     )
     return run_script(options.program, settings)

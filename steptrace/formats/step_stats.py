@@ -97,6 +97,8 @@ def from_trace(trace: Trace) -> Message:
                 memories[owner, allocator] = nodes[owner].memory.add(allocator_name=allocator)
             memories[owner, allocator].allocation_records.add(alloc_micros=round(time), alloc_bytes=size)
             memories[owner, allocator].total_bytes += max(size, 0)
+    if names.PYTHON_ROW in trace.rows:  # TensorFlow's tools would take it for a device.
+        del step_stats.dev_stats[trace.rows.number(names.PYTHON_ROW)]
     return step_stats
 
 

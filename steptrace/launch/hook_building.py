@@ -13,6 +13,7 @@ from steptrace.launch.settings import LaunchSettings
 if TYPE_CHECKING:
     from steptrace.hooks import StepHook
 
+_TRACE_HOOK = "steptrace.hooks.TraceHook"
 _USERS_OF_GIN = ("steptrace.hooks", "steptrace.hooks.runtime.gin_files")
 
 
@@ -31,6 +32,8 @@ def build_hooks(settings: LaunchSettings, steps: Optional[Steps]) -> List["StepH
     gin_files.parse(settings.gin_files, settings.gin_params, [settings.script_folder])
     configured = gin_files.configured_hooks() or [TraceHook]
     gin_files.aim_hooks(settings.output_dir, steps, settings.default_dir)
+    if gin_files.bound(f"{_TRACE_HOOK}.steps") is None:
+        gin_files.override(_TRACE_HOOK, {"steps": "auto"})
     try:
         makers = listed()
         hooks = checked_hooks(gin_files.make_hooks(configured if makers is None else makers))

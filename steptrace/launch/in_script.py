@@ -5,17 +5,20 @@ first, and attaches only at the first session.
 """
 
 import atexit
-import importlib
 import os
 import sys
-from typing import Any, Callable, Dict, List
+from typing import Any, Callable, Dict, List, Optional
 
 import wrapt
 
+from steptrace.capture import startup
 from steptrace.capture.schedule import Schedule
 from steptrace.interception import Interception
 from steptrace.launch.hook_building import build_hooks, private_gin
 from steptrace.launch.settings import LaunchSettings
+from steptrace.launch.verdict import print_verdicts
+
+_GPU_TRACER = "TF_ENABLE_OSS_GPU_PROFILER"
 
 
 def arm(settings: LaunchSettings) -> None:
@@ -33,15 +36,52 @@ def arm(settings: LaunchSettings) -> None:
 
     def attach() -> None:
         atexit.unregister(explain)
+        startup.mark_end(startup.GRAPH)
         try:
             with private_gin():
-                hooks = build_hooks(settings, steps)
-                importlib.import_module("steptrace.hooks.adapters.attach").attach(hooks=hooks)
+                _attach(settings, steps)
         except Exception as error:
             print(f"steptrace: cannot trace ({error}). The script goes on.", file=sys.stderr)
 
     atexit.register(explain)
-    wrapt.register_post_import_hook(lambda _: _before_first_session(attach), "tensorflow")
+    hidden = _hide_missing_gpu_tracer()
+
+    def imported(_: object) -> None:
+        startup.mark_end(startup.IMPORTS)
+        _before_first_session(attach)
+        if hidden:
+            os.unsetenv(_GPU_TRACER)
+
+    wrapt.register_post_import_hook(imported, "tensorflow")
+
+
+def _attach(settings: LaunchSettings, steps: Optional[Schedule]) -> None:
+    hooks, pid = build_hooks(settings, steps), os.getpid()
+    from steptrace.hooks.adapters.attach import attach
+    from steptrace.hooks.runtime.hook_state import state_of
+    from steptrace.launch.stopping import StopHook
+
+    def finish() -> None:
+        if os.getpid() == pid:
+            attachment.detach_at_exit()
+            states = [state for state in map(state_of, hooks) if state.steps_run]
+            folders = [state.settings.output_dir for state in states if state.settings.output_dir]
+            if folders:
+                print_verdicts(folders)
+
+    attachment = attach(hooks=hooks + ([StopHook(settings.stop_after)] if settings.stop_after else []))
+    atexit.register(finish)
+
+
+def _hide_missing_gpu_tracer() -> bool:
+    """With no NVIDIA driver, tensorflow-gpu 1.15 logs a CUDA error at each FULL_TRACE, unless told this as it loads."""
+    has_driver = sys.platform != "linux" or any(
+        map(os.path.exists, ("/proc/driver/nvidia", "/dev/nvidiactl", "/dev/dxg"))
+    )
+    if has_driver or _GPU_TRACER in os.environ:
+        return False
+    os.putenv(_GPU_TRACER, "0")  # Not through `os.environ`, where the script would see it.
+    return True
 
 
 def _before_first_session(action: Callable[[], None]) -> None:

@@ -12,4 +12,5 @@ class LaunchSettings(NamedTuple):
     gin_files: List[str]
     gin_params: List[str]
     script_folder: str
+    stop_after: Optional[int]
     python_path: Optional[str]  # The user's own PYTHONPATH, which the script must see.

@@ -85,6 +85,17 @@ class Executions:
         ends += [transfer.start_us + transfer.duration_us for transfer in self.transfers]
         return float(min(starts, default=0)), float(max(ends, default=0))
 
+    def by_run(self) -> List[Column]:
+        """For each run of the step, in order, which executions are its own."""
+        later_starts = [run.start_us for run in self.trace.info.runs[1:]]
+        number = np.searchsorted(later_starts, self.start, "right") if later_starts else np.zeros(len(self), dtype=int)
+        return [number == each for each in range(len(later_starts) + 1)]
+
+    def between_runs_us(self) -> float:
+        """The time from one run's last op to the next run's first, where several train ops take turns."""
+        own = [chosen for chosen in self.by_run() if chosen.any()] if self.trace.info.runs else []
+        return float(sum(max(self.start[b].min() - self.end[a].max(), 0) for a, b in zip(own, own[1:])))
+
     def dependencies(self) -> Iterator[List[Tuple[int, int]]]:
         """For each execution, the execution and slot behind each input: in a loop, its producer's latest."""
         latest: Dict[str, int] = {}

@@ -54,6 +54,10 @@ CALL_TYPES = frozenset(
 )
 VARIABLE_TYPES = frozenset(("Variable", "VariableV2", "VarHandleOp", "AutoReloadVariable"))
 OPTIMIZER_TYPES = re.compile(r"(Resource)?(Sparse)?Apply[A-Z]\w+")
+UPDATE_SCOPE = re.compile(
+    r"(^|/)(Adam|AdamW|Adamax|Nadam|Adagrad|Adadelta|RMSProp|RMSprop|Momentum|GradientDescent|SGD|Ftrl"
+    r"|ExponentialMovingAverage|sync_replicas)(_\d+)?(/|$)|/update_[^/]+/"
+)
 GRADIENT_SCOPE = re.compile(r"(?:^|/)(?:gradients(?:_\d+)?|gradient_tape)/")
 
 _JOB = re.compile(r"/job:([^/]+)")

@@ -6,6 +6,7 @@ from typing import Callable, Dict, Iterable, Iterator, List, Optional, Tuple, Ty
 
 from steptrace.capture.schedule import Schedule, Steps
 from steptrace.errors import InputError
+from steptrace.model.loop_times import LoopTimes
 from steptrace.model.protos import Message
 from steptrace.model.step_times import StepTimes
 from steptrace.model.trace import StepInfo, Trace
@@ -78,6 +79,7 @@ class Recording:
     missed: List[MissedStep] = field(default_factory=list)
     failures: List[Failure] = field(default_factory=list)
     step_times: Dict[str, StepTimes] = field(default_factory=dict)  # By task; "" outside a cluster.
+    loops: Dict[str, LoopTimes] = field(default_factory=dict)  # By task.
     typical_steps: Dict[str, Callable[[], Trace]] = field(default_factory=dict)  # By task, from the flight recorder.
 
     @property

@@ -2,7 +2,7 @@
 
 import json
 import statistics
-from typing import Iterable, List, NamedTuple, Optional
+from typing import Iterable, List, NamedTuple, Optional, Sequence
 
 MAX_SPANS = 4096
 
@@ -37,7 +37,22 @@ class StepTimes:
         self._width = max((span.steps for span in self.spans), default=1)
 
     def add(self, step: int, run_us: float, between_runs_us: float) -> None:
-        self._append(Span(step, step, 1, run_us, run_us, run_us, between_runs_us))
+        self.extend([step], [run_us], [between_runs_us])
+
+    def extend(self, steps: Sequence[int], runs_us: Sequence[float], gaps_us: Sequence[float]) -> None:
+        """A span's worth at a time, as this shares the interpreter with the training loop."""
+        start = 0
+        while start < len(steps):
+            end = min(start + self._width, len(steps))
+            runs, count = runs_us[start:end], end - start
+            means = round(sum(runs) / count, 1), round(sum(gaps_us[start:end]) / count, 1)
+            self._append(
+                Span(steps[start], steps[end - 1], count, means[0], round(min(runs)), round(max(runs)), means[1])
+            )
+            self._thin()
+            start = end
+
+    def _thin(self) -> None:
         while len(self.spans) > MAX_SPANS:
             self._width *= 2
             spans, self.spans = self.spans, []

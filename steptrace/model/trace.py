@@ -9,7 +9,7 @@ trace holds Python's call stacks and tf.data's stages.
 
 import itertools
 from array import array
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Dict, Generic, Iterable, Iterator, List, NamedTuple, Optional, Sequence, Tuple, TypeVar
 
 Shape = Optional[Tuple[int, ...]]  # None: unknown rank. A dimension of -1: unknown size.
@@ -48,6 +48,15 @@ class Event(NamedTuple):
 
 
 @dataclass
+class TracedRun:
+    """One of the runs of a step in which several train ops take turns."""
+
+    train_op: str
+    start_us: float
+    end_us: float
+
+
+@dataclass
 class StepInfo:
     """What is known about a step beyond its events. None means not recorded."""
 
@@ -66,6 +75,7 @@ class StepInfo:
     cores: Optional[int] = None
     inter_op_threads: Optional[int] = None
     intra_op_threads: Optional[int] = None
+    runs: List[TracedRun] = field(default_factory=list)  # In order. Empty for the usual step of one run.
 
 
 class Numbering(Generic[Item]):
@@ -74,6 +84,9 @@ class Numbering(Generic[Item]):
     def __init__(self) -> None:
         self.values: List[Item] = []
         self._numbers: Dict[Item, int] = {}
+
+    def __contains__(self, value: Item) -> bool:
+        return value in self._numbers
 
     def number(self, value: Item) -> int:
         number = self._numbers.setdefault(value, len(self.values))
@@ -84,7 +97,8 @@ class Numbering(Generic[Item]):
     def numbers(self, values: Iterable[Item]) -> List[int]:
         known = self._numbers
         numbers = [known.setdefault(value, len(known)) for value in values]
-        self.values += itertools.islice(known, len(self.values), None)
+        if len(known) > len(self.values):
+            self.values += itertools.islice(known, len(self.values), None)
         return numbers
 
 

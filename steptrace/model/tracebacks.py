@@ -1,18 +1,20 @@
 """The Python lines that made each op."""
 
+import collections
+import functools
 import json
 import linecache
 import os
 import re
-from typing import Dict, NamedTuple, Optional, Tuple
+from typing import Dict, NamedTuple, Optional, Set, Tuple
 
 from steptrace.model import names
 from steptrace.model.protos import LiveGraph
 from steptrace.model.trace import Numbering
 
 _FRAMEWORK = re.compile(
-    r"^<|/(tensorflow|tensorflow_core|tensorflow_estimator|tf_keras|keras|absl|gin|wrapt|_pytest|pluggy)/.*\.py$"
-    r"|/steptrace/(hooks|cli|launch)/|/steptrace/(__main__|interception)\.py$"
+    r"^<(?!ipython)|/(tensorflow|tensorflow_core|tensorflow_estimator|tf_keras|keras|absl|gin|wrapt|_pytest|pluggy)/.*\.py$"
+    r"|/steptrace/(hooks|cli|launch|capture)/|/steptrace/(__main__|interception)\.py$"
     r"|/bin/steptrace$|/(runpy|contextlib|threading)\.py$"
 )
 _INSTALLED = re.compile(
@@ -35,11 +37,28 @@ class Frame(NamedTuple):
 Stack = Tuple[Frame, ...]  # Outermost first.
 
 
+@functools.lru_cache(maxsize=4096)
+def is_framework(file: str) -> bool:
+    return bool(_FRAMEWORK.search(file.replace("\\", "/")))
+
+
+@functools.lru_cache(maxsize=4096)
+def is_installed(file: str) -> bool:
+    return bool(_INSTALLED.search(file.replace("\\", "/")))
+
+
+def users_frames(stack: Stack) -> Stack:
+    """Those outside every installed library; or, for a program that is itself installed, outside the frameworks."""
+    own = tuple(frame for frame in stack if not is_framework(frame.file))
+    return tuple(frame for frame in own if not is_installed(frame.file)) or own
+
+
 class Tracebacks:
     def __init__(self, stacks: Optional[Dict[str, Stack]] = None, forward: Optional[Dict[str, str]] = None) -> None:
         self.stacks = stacks or {}
         self.forward = forward or {}  # From a gradient op to the op that it differentiates.
         self._folded: Dict[int, Stack] = {}
+        self._callers: Optional[Dict[Frame, Set[Stack]]] = None
 
     def __bool__(self) -> bool:
         return bool(self.stacks)
@@ -53,15 +72,22 @@ class Tracebacks:
             name = name.rpartition("/")[0]
         stack = self.stacks.get(self.forward.get(name, name), ())
         if id(stack) not in self._folded:
-            own = tuple(frame for frame in stack if not _FRAMEWORK.search(frame.file.replace("\\", "/")))
-            local = tuple(frame for frame in own if not _INSTALLED.search(frame.file.replace("\\", "/")))
-            self._folded[id(stack)] = local or own
+            self._folded[id(stack)] = users_frames(stack)
         return self._folded[id(stack)]
 
     def place(self, op_name: str) -> Optional[str]:
-        """Like "train.py:41"."""
+        """Like "train.py:41": the innermost of the user's lines that tells this op's layer from the others.
+
+        A line in a helper that several layers call is passed over for the line that called the helper.
+        """
         stack = self.user_stack(op_name)
-        return stack[-1].place if stack else None
+        if self._callers is None:
+            self._callers = collections.defaultdict(set)
+            for each in map(users_frames, {id(each): each for each in self.stacks.values()}.values()):
+                for depth, frame in enumerate(each):
+                    self._callers[frame].add(each[:depth])
+        own = next((frame for frame in reversed(stack) if len(self._callers[frame]) <= 1), stack[-1] if stack else None)
+        return own.place if own else None
 
     def dumps(self) -> str:
         frames: Numbering[Frame] = Numbering()

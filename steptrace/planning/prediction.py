@@ -113,7 +113,7 @@ def predict(
 
 def _untraced_us(recording: Recording, steps: List[Step]) -> Optional[float]:
     times = recording.step_times.get(steps[-1].info.task)
-    usual = times.near(None) if times else None
+    usual = times.near(None) if times and not steps[-1].info.runs else None
     nearby = [step.info.untraced_us for step in steps if step.info.untraced_us]
     return usual.mean_us if usual and usual.steps >= 3 else statistics.median(nearby) if nearby else None
 

@@ -70,6 +70,13 @@ def measured(steps: Sequence[Executions]) -> Workload:
         task.output_bytes = {output.slot: output.bytes for output in runs.usage(index).outputs}
         task.measured_us, task.measured_transfer_us = statistics.median(samples[key]), copies.get(op.name)
         tasks.append(task)
+    runs_of_step = [np.flatnonzero(chosen).tolist() for chosen in runs.by_run()]
+    for earlier, later in zip(runs_of_step, runs_of_step[1:]):  # One run ends before the next begins.
+        used = {producer for index in earlier for producer, _ in tasks[index].inputs}
+        ends = [(index, -1) for index in earlier if index not in used]
+        for index in later:
+            if not any(producer >= later[0] for producer, _ in tasks[index].inputs):
+                tasks[index].inputs = [*tasks[index].inputs, *ends]
     return Workload(tasks)
 
 

@@ -9,7 +9,7 @@ import os
 import threading
 import time
 import weakref
-from typing import Callable, Deque, NamedTuple, Optional
+from typing import Callable, Deque, List, NamedTuple, Optional, Tuple
 
 from steptrace.store.termination import TerminationGuard
 
@@ -47,11 +47,20 @@ class WorkQueue:
         self._thread: Optional[threading.Thread] = None
         self._bytes = 0
         self._added = self._done = 0
+        self._held_until = 0.0
+        self._working_since: Optional[float] = None
+        self._worked: Deque[Tuple[float, float]] = collections.deque(maxlen=256)
         self._given_up_at = -1  # A job that is stuck is waited for only once.
 
-    @property
-    def busy(self) -> bool:
-        return bool(self._jobs)
+    def hold(self, seconds: float) -> None:
+        """Puts work off, unless it piles up or somebody flushes."""
+        self._held_until = time.monotonic() + seconds
+
+    def work_periods(self, since: float) -> List[Tuple[float, float]]:
+        """When it ran jobs, on `perf_counter`'s clock."""
+        with self._changed:
+            current = [] if self._working_since is None else [(self._working_since, math.inf)]
+            return [period for period in self._worked if period[1] > since] + current
 
     def has_room(self, size: int) -> bool:
         return not self._jobs or self._bytes + size <= MAX_QUEUED_BYTES
@@ -70,6 +79,7 @@ class WorkQueue:
             return
         started = progressed = time.monotonic()
         with self._changed:
+            self._held_until = 0
             self._changed.notify_all()
             for _ in range(2):
                 wanted, done = self._added, self._done
@@ -103,11 +113,14 @@ class WorkQueue:
             self._changed.wait(_HEAD_START_SECS)
         while True:
             with self._changed:
+                while self._jobs and time.monotonic() < self._held_until and self._bytes < MAX_QUEUED_BYTES / 8:
+                    self._changed.wait(0.1)
                 if not self._jobs:
                     self._thread = None
                     _guard.release(self)
                     return
-                job = self._jobs[0]
+                job, started = self._jobs[0], time.perf_counter()
+                self._working_since = started
             try:
                 job.work()
             except BaseException as error:
@@ -116,11 +129,15 @@ class WorkQueue:
             with self._changed:
                 self._bytes -= self._jobs.popleft().bytes
                 self._done += 1
+                self._working_since = None
+                if self._worked and started - self._worked[-1][1] < _HEAD_START_SECS:
+                    started = self._worked.pop()[0]
+                self._worked.append((started, time.perf_counter()))
                 self._changed.notify_all()
 
 
-def is_busy() -> bool:
-    return any(queue.busy for queue in list(_queues))
+def work_periods(since: float) -> List[Tuple[float, float]]:
+    return [period for queue in list(_queues) for period in queue.work_periods(since)]
 
 
 @atexit.register

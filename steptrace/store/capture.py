@@ -2,15 +2,15 @@
 
 import abc
 from dataclasses import dataclass
-from typing import Dict, Optional
+from typing import Callable, Dict, List, Optional, Tuple
 
 from steptrace.formats import cost_graph, proto_json, step_stats
 from steptrace.formats.content import Content
 from steptrace.formats.timeline import writer as timeline_writer
-from steptrace.model import protos
+from steptrace.model import protos, python_row
 from steptrace.model.protos import Message
 from steptrace.model.trace import StepInfo, Trace
-from steptrace.model.tracebacks import Tracebacks
+from steptrace.model.tracebacks import Stack, Tracebacks
 from steptrace.store.manifest import StepEntry
 
 
@@ -48,11 +48,33 @@ class SavedStep:
 class Capture:
     """It keeps the message itself, as even serializing it would cost the training thread milliseconds."""
 
-    def __init__(self, metadata: Message, bytes_held: int, trace_level: str) -> None:
-        self.metadata, self.bytes_held, self.trace_level = metadata, bytes_held, trace_level
+    def __init__(self, runs: List[Message], bytes_held: int, trace_level: str) -> None:
+        """`runs` has one `RunMetadata`, or one for each of the train ops that took turns."""
+        self.runs, self.bytes_held, self.trace_level = runs, bytes_held, trace_level
+        self.python: Callable[[], List[Tuple[float, float, Stack]]] = list  # The stretches that led up to the step.
         self.saved: Dict[str, SavedStep] = {}  # By folder.
+        self._merged: Optional[Message] = None
         self._serialized: Optional[bytes] = None
         self._times: Dict[bool, Trace] = {}
+
+    @classmethod
+    def joined(cls, captures: List["Capture"]) -> "Capture":
+        runs = [run for capture in captures for run in capture.runs]
+        return cls(runs, sum(capture.bytes_held for capture in captures), captures[-1].trace_level)
+
+    @property
+    def has_op_times(self) -> bool:
+        return bool(self.runs[-1].step_stats.dev_stats)
+
+    @property
+    def metadata(self) -> Message:
+        if len(self.runs) > 1 and self._merged is None:
+            merged = type(self.runs[-1])()
+            for run in self.runs:
+                merged.MergeFrom(run)
+            merged.ClearField("cost_graph")  # Each run numbers its nodes from 0.
+            self._merged = merged
+        return self.runs[-1] if self._merged is None else self._merged
 
     @property
     def serialized(self) -> bytes:
@@ -63,6 +85,7 @@ class Capture:
     def whole_trace(self, info: StepInfo) -> Trace:
         trace = step_stats.to_trace(self.metadata.step_stats)
         trace.info = info
+        python_row.add_python(trace, self.python())
         return trace
 
     def can_become(self, kind: str) -> bool:
@@ -83,4 +106,5 @@ class Capture:
     def _without_outputs(self, allocations: bool) -> Trace:
         if allocations not in self._times:
             self._times[allocations] = step_stats.to_trace(self.metadata.step_stats, False, allocations)
+            python_row.add_python(self._times[allocations], self.python())
         return self._times[allocations]

@@ -4,14 +4,16 @@ import collections
 import dataclasses
 import functools
 import glob
+import json
 import os
 from typing import Callable, Dict, List, Optional, TypeVar
 
 from google.protobuf.message import DecodeError
 
 from steptrace.errors import InputError, naming_input
-from steptrace.formats import file_content, json_text, messages, table
-from steptrace.model import protos
+from steptrace.formats import file_content, json_text, messages, table, typed_json
+from steptrace.model import names, protos, python_row
+from steptrace.model.loop_times import LoopTimes
 from steptrace.model.protos import Message
 from steptrace.model.recording import Context, Recording, Step
 from steptrace.model.step_times import StepTimes
@@ -38,7 +40,7 @@ def open_path(location: PathLike) -> Recording:
     for name in filter(layout.TASK_FOLDER.fullmatch, subfolders):
         _add_run_folder(recording, os.path.join(path, name), task=name)
     others = [name for name in subfolders if not layout.TASK_FOLDER.fullmatch(name)]
-    if not (recording.steps or recording.failures or recording.missed):
+    if not (recording.steps or recording.failures or recording.missed or recording.loops):
         if len(others) == 1:
             return open_path(os.path.join(path, others[0]))
         if others:
@@ -98,6 +100,15 @@ def load_step_times(text: bytes) -> StepTimes:
         return StepTimes.loads(text)
 
 
+def load_loop_times(text: bytes) -> LoopTimes:
+    with json_text.expecting("JSON"):
+        content = json.loads(text)
+    loop = typed_json.structure(content, LoopTimes)
+    if not loop.is_consistent():
+        raise InputError("is malformed: it points at stacks or runs that it does not hold.")
+    return loop
+
+
 def _context(recording: Recording, folder: str) -> Context:
     return Context(
         lambda: _optional(recording, os.path.join(folder, layout.GRAPH), _load_graph),
@@ -115,11 +126,14 @@ def _add_run_folder(recording: Recording, folder: str, task: str = "") -> None:
         parsed = layout.parse_step_file(name)
         if parsed:
             files[parsed[1]][parsed[0]] = os.path.join(folder, name)
+    loop = _optional(recording, os.path.join(folder, layout.LOOP), load_loop_times)
+    if loop:
+        recording.loops[task] = loop
     for number, paths in files.items():
         entry = entries.get(number) or StepEntry()
         info = dataclasses.replace(entry.info(), step=number, task=task)
         context = contexts.setdefault(entry.graph_in, _context(recording, os.path.join(folder, entry.graph_in)))
-        read = functools.partial(_read_step, recording, paths, info)
+        read = functools.partial(_read_step, recording, paths, info, loop)
         recording.steps.append(Step(info, read, functools.partial(_read_metadata, paths), context))
     if not task or (files and not recording.steps[: -len(files)]):
         recording.context = contexts[""]
@@ -137,7 +151,7 @@ def _add_run_folder(recording: Recording, folder: str, task: str = "") -> None:
         recording.warn("This run trained on synthetic data.")
 
 
-def _read_step(recording: Recording, paths: Dict[str, str], info: StepInfo) -> Trace:
+def _read_step(recording: Recording, paths: Dict[str, str], info: StepInfo, loop: Optional[LoopTimes]) -> Trace:
     """From the richest of the step's files that is whole."""
     errors = []
     for kind in filter(paths.__contains__, layout.EXTENSIONS):
@@ -152,6 +166,11 @@ def _read_step(recording: Recording, paths: Dict[str, str], info: StepInfo) -> T
         trace.info = dataclasses.replace(
             info, source=paths[kind], timed=trace.info.timed, simulated=trace.info.simulated
         )
+        if loop and loop.session == info.session and trace.info.timed and names.PYTHON_ROW not in trace.rows:
+            stretches = loop.stretches.get(str(info.step), [])
+            python_row.add_python(
+                trace, [(each.start_us, each.duration_us, loop.stack(each.stack)) for each in stretches]
+            )
         return trace
     raise errors[0]
 

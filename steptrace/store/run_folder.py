@@ -8,9 +8,9 @@ import logging
 import os
 import platform
 import threading
-from typing import Callable, Deque, Dict, List, NamedTuple, Optional, Tuple, TypeVar
+from typing import Callable, Deque, Dict, NamedTuple, Optional, Tuple, TypeVar
 
-from steptrace.capture.loop_clock import StepTime
+from steptrace.capture.step_clock import StepTimeColumns
 from steptrace.errors import FolderError, InputError, describe_exception
 from steptrace.formats.content import Content
 from steptrace.model.recording import Failure
@@ -21,13 +21,14 @@ from steptrace.store.capture import Capture, GraphSource, SavedStep
 from steptrace.store.inventory import Inventory
 from steptrace.store.lock import FolderLock
 from steptrace.store.manifest import ForeignManifestError, JobState, Manifest, ProblemEntry, StepEntry
-from steptrace.store.reader import load_step_times
+from steptrace.store.reader import load_loop_times, load_step_times
 from steptrace.store.storage import Storage
 from steptrace.store.trace_files import TraceFiles
 from steptrace.version import __version__
 
 _log = logging.getLogger("steptrace")
 _COST_GRAPH_ORIGINS = {"cost_graph": "rebuilt", "native_cost_graph": "native"}
+_ENOUGH_LOOP_STEPS = 10
 _open: Dict[str, "RunFolder"] = {}
 _opening = threading.RLock()
 _training_data: Optional[Tuple[str, bool]] = None
@@ -84,7 +85,7 @@ class RunFolder:
             _log.warning("steptrace: another job is writing to %s, so this one writes to %s.", path, self.path)
         self._manifest_path = os.path.join(self.path, layout.MANIFEST)
         self._new_misses: Deque[Tuple[int, str, bool]] = collections.deque(maxlen=1000)
-        self._new_times: Deque[List[StepTime]] = collections.deque(maxlen=16)
+        self._new_times: Deque[StepTimeColumns] = collections.deque(maxlen=16)
         self._warned = self._save_queued = False
         self._stored_graph: Optional[GraphSource] = None
         self._store_again_at = self._tensorboard_bytes = 0
@@ -97,6 +98,8 @@ class RunFolder:
     def _resume(self, job: JobInfo) -> None:
         self._manifest = manifest = self._load(layout.MANIFEST, Manifest.loads) or Manifest()
         self._times = self._load(layout.STEP_TIMES, load_step_times) or StepTimes()
+        loop = self._load(layout.LOOP, load_loop_times)
+        self._loop_steps = loop.steps if loop else 0
         self._inventory = Inventory(self.path, self._storage, manifest)
         self._inventory.match_manifest_to_files()
         if manifest.state == JobState.RUNNING:
@@ -125,9 +128,15 @@ class RunFolder:
     def add_file(self, name: str, content: Content) -> None:
         self._submit(lambda: self._inventory.write(name, content))
 
-    def add_times(self, times: List[StepTime]) -> None:
+    def add_times(self, times: StepTimeColumns) -> None:
         self._new_times.append(times)
         self._save_soon()
+
+    def add_loop(self, steps: int, render: Callable[[], Content]) -> None:
+        """The latest loop's measurements replace those before, unless it was too short to say as much."""
+        if steps >= min(self._loop_steps, _ENOUGH_LOOP_STEPS) and writer.has_room(0):
+            self._loop_steps = steps
+            self._submit(lambda: self._inventory.write(layout.LOOP, render()))
 
     def add_failure(self, failure: Failure, graph: GraphSource) -> None:
         def work() -> None:
@@ -265,8 +274,7 @@ class RunFolder:
         self._inventory.write(layout.MANIFEST, self._manifest.chunks())
         if self._new_times:
             while self._new_times:
-                for step, run_secs, gap_secs in self._new_times.popleft():
-                    self._times.add(step, round(run_secs * 1e6), round(gap_secs * 1e6))
+                self._times.extend(*self._new_times.popleft())
             self._inventory.write(layout.STEP_TIMES, self._times.dumps())
 
     def _try_to_store_graph(self, graph: GraphSource) -> None:

@@ -1,31 +1,41 @@
 """Lays out findings."""
 
+from typing import Optional
+
 from steptrace.analysis.advice import Advice
+from steptrace.analysis.findings.evidence import Finding
 from steptrace.units import duration, plural, size
 from steptrace.views.page import Line, Page, Style, warnings
 
 
 def page(advice: Advice) -> Page:
     subject = f" in step {advice.step}, which took {duration(advice.wall_us)}" if advice.wall_us is not None else ""
-    blocks: Page = [
-        Line(
-            f"{plural(len(advice.findings), 'finding') if advice.findings else 'No findings'}{subject}.", Style.HEADLINE
-        )
-    ]
-    blocks += warnings(advice.warnings)
-    for rank, finding in enumerate(advice.findings, start=1):
-        saving = (
-            duration(finding.saves_us)
-            if finding.saves_us
-            else size(finding.saves_bytes)
-            if finding.saves_bytes
-            else None
-        )
+    if advice.step_us is not None:
+        subject = f" in a loop that takes {duration(advice.step_us)} a step"
+    count = plural(len(advice.findings), "finding") if advice.findings else "No findings"
+    return [Line(f"{count}{subject}.", Style.HEADLINE), *warnings(advice.warnings), *_listed(advice, None)]
+
+
+def findings(advice: Advice, most: int) -> Page:
+    """The top ones, to follow a verdict."""
+    return _listed(advice, most) or [Line("No findings: nothing here is worth changing.")]
+
+
+def _saving(finding: Finding) -> str:
+    if finding.saving_us:
+        bound = "at most" if finding.saving_us == finding.saves_us else "about"
+        return f" (saves {bound} {duration(finding.saving_us)} a step)"
+    return f" (saves at most {size(finding.saves_bytes)})" if finding.saves_bytes else ""
+
+
+def _listed(advice: Advice, most: Optional[int]) -> Page:
+    blocks: Page = []
+    for rank, finding in enumerate(advice.findings[:most], start=1):
         blocks += [
             Line(""),
-            Line(f"{rank}. {finding.title}" + (f" (saves at most {saving})" if saving else ""), Style.HEADLINE),
+            Line(f"{rank}. {finding.title}{_saving(finding)}", Style.HEADLINE),
+            Line(f"   {finding.evidence}"),
         ]
-        blocks.append(Line(f"   {finding.evidence}"))
-        blocks += [Line(f"   Made at {finding.source}.")] if finding.source else []
+        blocks += [Line(f"   Where: {finding.source}")] if finding.source else []
         blocks.append(Line(f"   Fix: {finding.fix}"))
     return blocks

@@ -9,6 +9,7 @@ import numpy as np
 
 from steptrace.analysis import clock_offsets, memory, op_totals
 from steptrace.analysis.critical_path import CriticalPath
+from steptrace.analysis.loop.parts import totals_by_kind
 from steptrace.analysis.step_summary import StepSummary
 from steptrace.analysis.summary import Summarizer, Summary
 from steptrace.analysis.tfprof import op_costs
@@ -18,11 +19,11 @@ from steptrace.formats.json_text import Json, JsonObject
 from steptrace.model import executions, names
 from steptrace.model.executions import Column, Executions
 from steptrace.model.recording import Recording, Step
-from steptrace.model.trace import Numbering
+from steptrace.model.trace import Event, Numbering, Trace
 from steptrace.model.tracebacks import Frame
 from steptrace.units import count, duration, size
-from steptrace.views import cluster_view, profile_view, summary_view
-from steptrace.views.page import Page, table
+from steptrace.views import cluster_view, loop_view, profile_view, summary_view
+from steptrace.views.page import Line, Page, Style, table
 
 STEP_LIMIT = 20
 _OP_ROWS = 500
@@ -51,6 +52,7 @@ def render(recording: Recording, steps: List[Step]) -> str:
         )
     data = {
         "title": os.path.basename(os.path.abspath(recording.path)),
+        "loop": _loop_data(whole),
         "notes": _blocks(_run_text(whole)),
         "cluster": _blocks(cluster_view.tables(whole.cluster, 20) if whole.cluster else []),
         "times": {
@@ -84,6 +86,17 @@ def _blocks(page: Page) -> List[JsonObject]:
     return [dataclasses.asdict(block) for block in page]
 
 
+def _loop_data(summary: Summary) -> JsonObject:
+    loop = summary.loop
+    if loop is None:
+        return {"notes": _blocks([Line(summary.why_no_loop or "", Style.NOTE)])}
+    return {
+        "headline": loop_view.headline(loop),
+        "kinds": [[kind, loop_view.KIND_NAMES[kind], micros] for kind, micros in totals_by_kind(loop.parts).items()],
+        "notes": _blocks(loop_view.parts_table(loop) + loop_view.input_table(loop.input) + loop_view.notes(loop)),
+    }
+
+
 def _run_text(summary: Summary) -> Page:
     page: Page = [summary_view.overall_line(summary.overall)] if summary.overall else []
     return page + (cluster_view.findings(summary.cluster) if summary.cluster else []) + summary_view.run_notes(summary)
@@ -97,7 +110,9 @@ def _step_text(step: StepSummary, whole: Summary) -> JsonObject:
         "wall": step.wall_us,
         "verdict": step.verdict,
         "headline": summary_view.headline(step),
-        "notes": _blocks(summary_view.notes(step) + summary_view.time_lines(step)[bool(step.breakdown) :]),
+        "notes": _blocks(
+            summary_view.notes(step, bool(whole.loop)) + summary_view.time_lines(step)[bool(step.breakdown) :]
+        ),
         "split": step.breakdown and dataclasses.astuple(step.breakdown)[:4],
         "totals": _blocks(summary_view.op_tables(step, None, whole.overall)),
         "devices": _blocks(summary_view.device_table(step) + summary_view.transfer_table(step, 20)),
@@ -199,8 +214,20 @@ def _compact(values: Column) -> List[float]:
     return list((values.astype(np.int64) if (values % 1 == 0).all() else values.round(3)).tolist())
 
 
+def _python_calls(trace: Trace) -> List[Event]:
+    """Callers before what they call, which is the order in which they take lanes."""
+    if names.PYTHON_ROW not in trace.rows:
+        return []
+    return sorted(
+        (event for event in trace if event.row == names.PYTHON_ROW), key=lambda each: (each.start_us, -each.duration_us)
+    )
+
+
 def _timeline(traces: List[Executions], path: Optional[CriticalPath] = None) -> JsonObject:
-    rows = _Rows(min(runs.span()[0] for runs in traces))
+    python = _python_calls(traces[0].trace) if len(traces) == 1 else []
+    rows = _Rows(min([*(runs.span()[0] for runs in traces), *(call.start_us for call in python)]))
+    starts, ends = [call.start_us for call in python], [call.start_us + call.duration_us for call in python]
+    rows.add("Python", starts, ends, [(call.op.name, "Python") for call in python], [executions.CALL] * len(python))
     for runs in traces:
         prefix = f"[{runs.trace.info.task}] " if len(traces) > 1 else ""
         flags = runs.kind.astype(np.int64)
@@ -229,7 +256,8 @@ def _timeline(traces: List[Executions], path: Optional[CriticalPath] = None) -> 
             [executions.TRANSFER] * len(copies),
         )
     return {
-        "span": max(runs.span()[1] for runs in traces) - rows.origin,
+        "span": max([*(runs.span()[1] for runs in traces), *(call.start_us + call.duration_us for call in python)])
+        - rows.origin,
         "strings": rows.strings.values,
         "rows": rows.rows,
     }

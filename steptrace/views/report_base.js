@@ -1,6 +1,10 @@
 // Helpers that the rest of the page shares. Names from a trace only ever reach the page as text nodes.
 const $ = (id) => document.getElementById(id);
 const KIND_COLOURS = { compute: "#2f6fd0", input: "#d98a1f", transfer: "#8a56c9", overhead: "#7b8794" };
+const PART_COLOURS = {
+  ...KIND_COLOURS, python: "#c9506f", feed: "#1f9d7a", fetch: "#5bbfa5", graph_change: "#b5472a", other_run: "#6aa2e8",
+  hook: "#d977b0", checkpoint: "#8c6d31", summary: "#b3a626", evaluation: "#2a8fa3", unexplained: "#c5ceda",
+};
 const SERIES = ["#2f6fd0", "#1f9d7a", "#8a56c9", "#d98a1f", "#c9506f", "#5f6b7a"];
 
 function element(tag, properties = {}, ...children) {

@@ -11,6 +11,15 @@ function splitBar(step) {
   return [element("div", { className: "stack" }, ...parts), legend(labels.map((label, at) => [label, colours[at]]))];
 }
 
+function showLoop({ headline, kinds = [], notes }) {
+  $("loop-headline").hidden = !headline;
+  $("loop-headline").textContent = headline ?? "";
+  const label = ([, name, micros]) => `${name} ${duration(micros)}`;
+  const parts = kinds.map((each) => withTip(element("div", { style: `flex:${each[2]};background:${PART_COLOURS[each[0]]}` }), label(each)));
+  if (parts.length) fill("loop-split", [element("div", { className: "stack" }, ...parts), legend(kinds.map((each) => [label(each), PART_COLOURS[each[0]]]))]);
+  fillBlocks("loop-notes", notes);
+}
+
 function fill(id, children) {
   $(id).replaceChildren(...children);
   return children.length > 0;
@@ -64,4 +73,5 @@ $("critical").onchange = () => {
   timeline.criticalOnly = $("critical").checked;
   timeline.redraw();
 };
+showLoop(report.loop);
 showStep(report.focus);

@@ -11,7 +11,7 @@ from steptrace.formats.json_text import JsonObject
 from steptrace.model import names
 from steptrace.model.names import OpKind
 from steptrace.units import duration, plural, share, size, tidy
-from steptrace.views import cluster_view
+from steptrace.views import cluster_view, loop_view
 from steptrace.views.page import Line, Page, Style, table, warnings
 
 _COUNT = "{:,}".format
@@ -62,7 +62,7 @@ def headline(step: StepSummary) -> str:
     )
 
 
-def notes(step: StepSummary) -> Page:
+def notes(step: StepSummary, has_loop: bool = False) -> Page:
     """What a reader must know before trusting the step's figures."""
     found = list(step.warnings)
     if step.kernel_times_missing:
@@ -87,11 +87,18 @@ def notes(step: StepSummary) -> Page:
             f"one takes {duration(step.blame.typical_wall_us)}): "
             f"{cause or 'the time was lost outside its ops'}."
         )
-    if step.between_runs_us and step.untraced_us and step.between_runs_us > max(step.untraced_us / 2, 1000):
+    if (
+        not has_loop
+        and step.between_runs_us
+        and step.untraced_us
+        and step.between_runs_us > max(step.untraced_us / 2, 1000)
+    ):
         found.append(
             f"The loop also spends {duration(step.between_runs_us)} between steps, in Python or in other runs."
         )
     page = warnings(found)
+    if step.train_ops:
+        page.append(Line(f"This step has {len(step.train_ops)} runs, counted together: {'; '.join(step.train_ops)}."))
     if step.run_us and step.untraced_us and not step.warm_up and not step.blame:
         ratio = step.run_us / step.untraced_us
         text = (
@@ -222,11 +229,24 @@ def overall_line(overall: Overall) -> Line:
     )
 
 
+def verdict(summary: Summary) -> Page:
+    """The answer alone."""
+    if summary.loop:
+        return [Line(loop_view.headline(summary.loop), Style.HEADLINE)]
+    return [Line(headline(summary.focus), Style.HEADLINE)] if summary.focus else []
+
+
 def page(summary: Summary, top: int = 8) -> Page:
-    step = summary.focus
+    step, loop, blocks = summary.focus, summary.loop, verdict(summary)
+    if loop:
+        blocks += loop_view.parts_table(loop) + loop_view.input_table(loop.input) + loop_view.notes(loop)
     if step is None:
-        return run_notes(summary)
-    blocks: Page = [Line(headline(step), Style.HEADLINE)]
+        return blocks + run_notes(summary)
+    blocks += (
+        [Line(""), Line(f"In the trace: {headline(step)}", Style.HEADLINE)]
+        if loop
+        else [Line(summary.why_no_loop or "", Style.NOTE)]
+    )
     blocks += cluster_view.findings(summary.cluster) if summary.cluster else []
     blocks += [overall_line(summary.overall)] if summary.overall else []
     blocks += run_notes(summary)
@@ -238,7 +258,7 @@ def page(summary: Summary, top: int = 8) -> Page:
     for other in [other for other in others if other.blame][-5:]:
         blocks += [line for line in notes(other) if isinstance(line, Line) and "flight recorder" in line.text]
     few = max(top // 2 - 1, 1)
-    blocks += notes(step) + time_lines(step) + device_table(step) + op_tables(step, top, summary.overall)
+    blocks += notes(step, bool(loop)) + time_lines(step) + device_table(step) + op_tables(step, top, summary.overall)
     blocks += transfer_table(step, few) + memory_tables(step, few)
     return blocks + (cluster_view.tables(summary.cluster, top) if summary.cluster else [])
 

@@ -4,6 +4,7 @@ from typing import Iterator
 
 from steptrace.analysis import breakdown, op_totals
 from steptrace.analysis.findings.evidence import NOTICEABLE, Evidence, Finding
+from steptrace.analysis.loop.parts import PartKind
 from steptrace.model import executions, names
 from steptrace.model.names import OpKind
 
@@ -46,4 +47,5 @@ def cpu_fallback(evidence: Evidence) -> Iterator[Finding]:
             "Move them into the input pipeline, or use an op or dtype that has a GPU kernel.",
             evidence.costliest(on_host),
             saves_us=evidence.busy_us(on_host),
+            kind=PartKind.COMPUTE,
         )

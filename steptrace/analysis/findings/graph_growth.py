@@ -7,6 +7,8 @@ from steptrace.analysis.findings.evidence import Evidence, Finding
 
 def graph_growth(evidence: Evidence) -> Iterator[Finding]:
     """Between steps of one session: a resumed job may rightly have another graph."""
+    if evidence.summary.loop:  # It has measured what the growth costs.
+        return
     pairs = [
         (a.info, b.info)
         for a, b in zip(evidence.steps, evidence.steps[1:])

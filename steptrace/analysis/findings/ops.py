@@ -7,17 +7,22 @@ import numpy as np
 
 from steptrace.analysis import breakdown
 from steptrace.analysis.findings.evidence import NOTICEABLE, WORTH_IT, Evidence, Finding
-from steptrace.model import executions
+from steptrace.analysis.flops.formulas import elements
+from steptrace.analysis.loop.parts import PartKind
+from steptrace.model import executions, names
+from steptrace.model.executions import Column
 from steptrace.model.names import OpKind
 from steptrace.units import duration, plural, share
 
 _MANY_TINY_OPS = 500
 _DOMINANT_US = 5000
-_UNFUSED_BATCH_NORM = re.compile(r"(^|/)(batchnorm|moments)(_\d+)?/")
+_FUSED_SHARE = 0.4  # Of its time, about this much is left once a batch norm is fused.
+_NORMALIZES = re.compile(r"(?:^|/)(?:batchnorm|moments)(?:_\d+)?/")
+_OTHER_NORMS = re.compile(r"(layer|instance|group)_?norm|(^|/)ln", re.IGNORECASE)
 
 
 def expensive_ops(evidence: Evidence) -> Iterator[Finding]:
-    computes = [op for op in evidence.step.ops if op.kind == OpKind.COMPUTE]
+    computes = [op for op in evidence.step.ops if op.kind == OpKind.COMPUTE and "Summary" not in op.type]
     total = sum(each.total_us for each in evidence.step.op_types if each.kind == OpKind.COMPUTE)
     if computes and computes[0].total_us >= max(0.6 * total, 0.5 * evidence.wall_us, _DOMINANT_US):
         op = computes[0]
@@ -31,6 +36,7 @@ def expensive_ops(evidence: Evidence) -> Iterator[Finding]:
             else fix,
             op.name,
             saves_us=evidence.busy_us(evidence.where(op.name.__eq__)),
+            kind=PartKind.COMPUTE,
         )
 
 
@@ -48,28 +54,55 @@ def tiny_ops(evidence: Evidence) -> Iterator[Finding]:
             f"{plural(evidence.time.tiny_ops, 'op')} take under {breakdown.TINY_US} us each, "
             f"and {commonest.type} alone runs "
             f"{commonest.count:,} times. They and the gaps between them fill {evidence.part(lost)}.",
-            "Stack small tensors and work on them at once, use a larger batch, or compile with XLA.",
+            "Stack small tensors and work on them at once, or use a larger batch.",
             # Tracing slows such a step most of all, so the untraced time is the honest bound.
             evidence.costliest(examples),
-            saves_us=min(lost, evidence.step.untraced_us or lost),
+            saves_us=lost if evidence.summary.loop else min(lost, evidence.step.untraced_us or lost),
+            kind=PartKind.OVERHEAD,
         )
 
 
 def operations(evidence: Evidence) -> Iterator[Finding]:
-    for chosen, title, fix in (
+    normalizing, transposing = _unfused_batch_norms(evidence), evidence.where(lambda name: "LayoutOptimizer" in name)
+    for chosen, least_share, remains, title, fix in (
         (
-            evidence.where(_UNFUSED_BATCH_NORM.search),
+            normalizing,
+            WORTH_IT,
+            _FUSED_SHARE,
             "Batch normalization is not fused",
             "Pass fused=True, or use tf.nn.fused_batch_norm.",
         ),
-        (
-            evidence.where(lambda name: "LayoutOptimizer" in name),
-            "Images are transposed for the GPU",
-            "Build the model in NCHW (channels_first).",
-        ),
+        (transposing, NOTICEABLE, 0, "Images are transposed for the GPU", "Build the model in NCHW (channels_first)."),
     ):
-        if evidence.matters(evidence.busy_us(chosen), WORTH_IT if "Batch" in title else NOTICEABLE):
-            sentence = f"{plural(int(chosen.sum()), 'op')} ran for {evidence.part(evidence.busy_us(chosen))}."
+        micros = evidence.busy_us(chosen)
+        if evidence.matters(micros, least_share):
+            sentence = f"{plural(int(chosen.sum()), 'op')} ran for {evidence.part(micros)}."
+            op = evidence.costliest(chosen)
             yield Finding(
-                "operations", title, sentence, fix, evidence.costliest(chosen), saves_us=evidence.busy_us(chosen)
+                "operations", title, sentence, fix, op, None, micros, None, micros * (1 - remains), PartKind.COMPUTE
             )
+
+
+def _unfused_batch_norms(evidence: Evidence) -> Column:
+    """Layer, instance and group norms use the same ops. Only a batch norm's mean is over the batch of images."""
+    candidates = evidence.where(_NORMALIZES.search)
+    if not candidates.any():
+        return candidates
+    runs, scopes = evidence.runs, set()
+    for index in np.flatnonzero(candidates).tolist():
+        op = runs.ops[runs.op[index]]
+        if op.type == "Mean" and not names.GRADIENT_SCOPE.search(op.name):
+            work = evidence.work()[index]
+            values, mean = work.inputs[0] and work.inputs[0].shape if work.inputs else None, work.outputs[:1]
+            if values and mean and mean[0] is not None:
+                over_images = (
+                    len(values) == 4 and elements(mean[0]) in (values[1], values[3]) and mean[0][:1] != values[:1]
+                )
+            else:
+                over_images = not _OTHER_NORMS.search(op.name)
+            scopes |= {_layer(op.name)} if over_images else set()
+    return evidence.where(lambda name: _NORMALIZES.search(name) and _layer(name) in scopes)
+
+
+def _layer(name: str) -> str:
+    return _NORMALIZES.split(names.GRADIENT_SCOPE.split(name)[-1])[0]

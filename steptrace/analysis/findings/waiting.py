@@ -1,22 +1,26 @@
-"""Devices that wait for input, for Python or for transfers."""
+"""Devices that wait in a traced step. Where the loop was measured, `input_pipeline` and `loop` know more."""
 
-from typing import Iterator
+from typing import Iterator, Optional
 
 from steptrace.analysis.findings.evidence import LEAST_US, WORTH_IT, Evidence, Finding
-from steptrace.model import executions
+from steptrace.analysis.loop.parts import PartKind
+from steptrace.model import executions, names
 from steptrace.units import duration, size
 
 
 def input_starvation(evidence: Evidence) -> Iterator[Finding]:
+    if evidence.summary.loop:
+        return
     if evidence.matters(evidence.time.input_us, WORTH_IT):
         op = evidence.costliest(evidence.runs.kind == executions.INPUT)
         yield Finding(
             "input_starvation",
             "The devices wait for input",
             f"For {evidence.part(evidence.time.input_us)} nothing ran while {op} waited.",
-            "End the pipeline with prefetch, give map num_parallel_calls, and cache what does not change.",
+            _input_fix(evidence, op),
             op,
             saves_us=evidence.time.input_us,
+            kind=PartKind.INPUT,
         )
     between = evidence.step.between_runs_us or 0
     if between > max(0.5 * (evidence.step.untraced_us or evidence.wall_us), 4 * LEAST_US):
@@ -26,7 +30,20 @@ def input_starvation(evidence: Evidence) -> Iterator[Finding]:
             f"{duration(between)} pass between one step's end and the next one's start.",
             "Prepare batches in a tf.data pipeline and not through feed_dict, and log or evaluate less often.",
             saves_us=between,
+            kind=PartKind.PYTHON,
         )
+
+
+def _input_fix(evidence: Evidence, op: Optional[str]) -> str:
+    ops = evidence.runs.ops
+    if any(each.name == op and "Queue" in each.type for each in ops):
+        return "Give the queue more producer threads, or make each producer faster."
+    stages = " ".join(each.name for each in ops if each.name.startswith(names.STAGE_PREFIX))
+    fixes = {"Prefetch": "end the pipeline with prefetch", "ParallelMap": "give map num_parallel_calls"}
+    untried = [fix for stage, fix in fixes.items() if stage not in stages]
+    return (
+        f"{', '.join([*untried, 'cache what does not change']).capitalize()}. `steptrace run` can name the slow stage."
+    )
 
 
 def large_transfers(evidence: Evidence) -> Iterator[Finding]:
@@ -40,4 +57,5 @@ def large_transfers(evidence: Evidence) -> Iterator[Finding]:
             "Keep a tensor's producer and users on one device, prefetch input to the device, and fetch less.",
             slowest.tensor,
             saves_us=evidence.time.transfer_us,
+            kind=PartKind.TRANSFER,
         )

@@ -13,6 +13,7 @@ from steptrace.model.names import RowKind
 from steptrace.model.trace import Trace
 
 ROW_SUFFIX = " Compute"  # As TensorFlow's timeline names its rows; other tools look for it.
+_PYTHON_LABEL = names.PYTHON_ROW + ROW_SUFFIX
 _BATCH = 2000
 _MOST_LANES = 1000  # Of one row. Beyond them events overlap, so that finding a lane stays cheap.
 
@@ -43,6 +44,7 @@ class _Events:
             task = trace.info.task if self._merged else ""
             rows = ["Allocators", *(row + ROW_SUFFIX for row in trace.rows.values)]
             new_rows = [row for row in rows if (task, row) not in self._pids]
+            new_rows.sort(key=lambda row: row != _PYTHON_LABEL)
             for row in new_rows:
                 self._pids[task, row] = len(self._pids)
             pids = [self._pids[task, row] for row in rows[1:]]
@@ -52,6 +54,11 @@ class _Events:
             for row in new_rows:
                 label = {"name": f"[{task}] {row}" if task else row}
                 yield json.dumps({"name": "process_name", "ph": "M", "pid": self._pids[task, row], "args": label})
+                if row == _PYTHON_LABEL:  # Above the ops.
+                    above = {**label, "sort_index": -1}
+                    yield json.dumps(
+                        {"name": "process_sort_index", "ph": "M", "pid": self._pids[task, row], "args": above}
+                    )
             tag = ',"trace":%d' % number if self._merged else ""
             yield from self._ops(trace, pids, tids, tag, dataflow)
             if memory:
@@ -75,6 +82,7 @@ class _Events:
         starts, durations, ops = _numbers(trace.starts), _numbers(trace.durations), trace.ops.values
         events = sorted(zip(starts, range(len(trace)), durations, trace.row_ids, trace.op_ids, trace.thread_ids))
         arrows = [dataflow and names.row_kind(row) == RowKind.EXECUTOR for row in trace.rows.values]
+        categories = ["Python" if row == names.PYTHON_ROW else "Op" for row in trace.rows.values]
         lane_ends: List[List[float]] = [[] for _ in pids]
         produced: Dict[str, Tuple[str, float]] = {}
         for start, _, duration, row, op_id, thread in events:
@@ -103,7 +111,7 @@ class _Events:
             if detail:
                 more += f',"detail":{quote(detail)}'
             yield (
-                f'{{"ph":"X","cat":"Op","name":{op_type},{place},"ts":{start},"dur":{duration},'
+                f'{{"ph":"X","cat":"{categories[row]}","name":{op_type},{place},"ts":{start},"dur":{duration},'
                 f'"args":{{"name":{quote(name)},"op":{op_type}{more}}}{tag}}}'
             )
             if arrows[row]:

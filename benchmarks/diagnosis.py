@@ -1,0 +1,111 @@
+"""Scores the loop's account and the findings on trainers with one planted slowdown, against their own clocks.
+
+STEPTRACE_CAUSES=NAME,NAME picks trainers, and STEPTRACE_ROUNDS sets how often each runs.
+"""
+
+import os
+import pathlib
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+from typing import Any, Iterator, List, NamedTuple, Optional, Tuple
+
+import steptrace
+from benchmarks import measure
+
+HERE = pathlib.Path(__file__).absolute().parent
+SHARED = pathlib.Path(os.environ.get("STEPTRACE_SHARED") or HERE.parent.parent / "shared") / "cases"
+ROUNDS = int(os.environ.get("STEPTRACE_ROUNDS", 3))
+# Those have no marks of their own, so each is given its kind and some text of its planted line.
+SHARED_CAUSES = {
+    "feed_lists": ("feed", "session.run(train"),
+    "python_between_runs": ("python", "for value in row"),
+    "frequent_checkpoints": ("checkpoint", "CheckpointSaverHook"),
+    "summaries_every_step": ("summary", "session.run(summaries"),
+    "growing_graph": ("graph_change", "else tf.assign"),
+    "slow_map_stage": ("input", "tf.py_func(look_up"),
+    "starved_queue": ("input", "tf.train.batch"),
+    "dense_embedding_gradient": ("compute", "l2_loss"),
+    "healthy": (None, ""),
+}
+
+
+class Cause(NamedTuple):
+    path: pathlib.Path
+    kind: Optional[str]  # None: the trainer is healthy.
+    source: str
+
+
+def _cause(path: pathlib.Path, kind: Optional[str], text: str) -> Cause:
+    line = next(number for number, line in enumerate(path.read_text().splitlines(), start=1) if text in line)
+    return Cause(path, kind, f"{path.name}:{line}")
+
+
+def own_causes() -> Iterator[Cause]:
+    for path in sorted(set((HERE / "causes").glob("*.py")) - {HERE / "causes" / "harness.py"}):
+        mark = re.search(r"# planted: (\w+)", path.read_text())
+        yield _cause(path, mark[1], mark[0]) if mark else Cause(path, None, "")
+
+
+def _causes() -> List[Cause]:
+    if not SHARED.exists():
+        print(f"skipped the shared cases: there is no {SHARED}")
+    shared = [_cause(SHARED / f"{name}.py", *mark) for name, mark in SHARED_CAUSES.items() if SHARED.exists()]
+    chosen = os.environ.get("STEPTRACE_CAUSES")
+    return [cause for cause in (*shared, *own_causes()) if not chosen or cause.path.stem in chosen.split(",")]
+
+
+def _clock_us(*arguments: Any) -> float:
+    command, variables = [sys.executable, "-B", *map(str, arguments)], dict(os.environ, PYTHONDONTWRITEBYTECODE="1")
+    done = subprocess.run(command, capture_output=True, text=True, check=True, env=variables)
+    return float(re.findall(r"ms per step: ([\d.]+)", done.stdout)[-1]) * 1000
+
+
+def _profile(scratch: str, *script: Any) -> Tuple[Any, List[Any], float]:
+    folder = tempfile.mkdtemp(dir=scratch)
+    clock_us = _clock_us("-m", "steptrace", "run", f"--output_dir={folder}", *script)
+    run = steptrace.load(folder)
+    return run.summary().loop, run.advise().findings, clock_us
+
+
+def _score(cause: Cause, scratch: str) -> None:
+    """Rounds are interleaved and their medians compared, as the machine's speed drifts from one process to the next."""
+    slow, fixed, profiles = [], [], []
+    for _ in range(ROUNDS):
+        slow.append(_clock_us(cause.path))
+        profiles.append(_profile(scratch, cause.path))
+        fixed += [_clock_us(cause.path, "--fixed")] if cause.kind else []
+    clock_us, step_us = statistics.median(slow), statistics.median(loop.step_us for loop, _, _ in profiles)
+    same_run = statistics.median(loop.step_us / own_us - 1 for loop, _, own_us in profiles)
+    explained = min(1 - loop.us("unexplained") / loop.step_us for loop, _, _ in profiles)
+    marks = {
+        f"step {step_us / 1e3:.1f} ms against {clock_us / 1e3:.1f} untraced ({step_us / clock_us - 1:+.0%})": (
+            abs(step_us / clock_us - 1) <= 0.1
+        ),
+        f"{same_run:+.0%} against its own run's clock": abs(same_run) <= 0.1,
+        f"{explained:.1%} explained": explained >= 0.95,
+    }
+    tops = [findings[0] if findings else None for _, findings, _ in profiles]
+    if cause.kind is None:
+        marks[f"findings: {[top.title for top in tops if top]}"] = not any(tops)
+    else:
+        right = [top for top in tops if top and (top.kind, top.source) == (cause.kind, cause.source)]
+        wrong = [top and f"{top.title} at {top.source}" for top in tops if top not in right]
+        marks[f"first with its line in {len(right)} of {ROUNDS} {wrong or ''}".strip()] = not wrong
+        saving_us = statistics.median(top.saving_us if top else 0 for top in tops)
+        gain_us = clock_us - statistics.median(fixed)
+        figures = f"saving {saving_us / 1e3:.1f} ms against {gain_us / 1e3:.1f} ({saving_us / gain_us - 1:+.0%})"
+        marks[figures] = abs(saving_us / gain_us - 1) <= 0.25
+        _, after, _ = _profile(scratch, cause.path, "--fixed")
+        left = [each.title for each in after if (each.kind, each.source) == (cause.kind, cause.source)]
+        marks[f"still there when fixed: {left}" if left else "gone when fixed"] = not left
+    measure.judge(
+        cause.path.stem, "; ".join(text + " MISS" * (not met) for text, met in marks.items()), all(marks.values())
+    )
+
+
+def run(scratch: str) -> None:
+    for cause in _causes():
+        _score(cause, scratch)

@@ -1,0 +1,81 @@
+"""An embedding table of which a step uses a few rows, and yet works on all."""
+
+from typing import Dict, Iterator, List, Optional, Tuple
+
+import numpy as np
+
+from steptrace.analysis.findings.evidence import WORTH_IT, Evidence, Finding
+from steptrace.analysis.flops.executed_shapes import Work
+from steptrace.analysis.flops.formulas import elements
+from steptrace.analysis.loop.parts import PartKind
+from steptrace.model import executions, names
+from steptrace.model.trace import Op, Shape
+
+_GATHERS = ("Gather", "GatherV2", "ResourceGather", "SparseSegmentSum", "SparseSegmentMean", "SparseSegmentSqrtN")
+_FEW_ROWS = 0.1
+_TOUCHES_FEW_ROWS = ("Gather", "SparseApply", "Scatter", "Identity", "Shape", "Variable", "VarHandle")
+
+
+def dense_gradient(evidence: Evidence) -> Iterator[Finding]:
+    runs = evidence.runs
+    if not any(op.type in _GATHERS for op in runs.ops):
+        return
+    ran = list(zip((runs.ops[op] for op in runs.op.tolist()), evidence.work()))
+    for table, rows in _tables(evidence, ran):
+        whole = np.array([_works_on_all(op, work, table) for op, work in ran], dtype=bool) & (
+            runs.kind == executions.COMPUTE
+        )
+        ops = [ran[index][0] for index in np.flatnonzero(whole).tolist()]
+        micros = evidence.busy_us(whole)
+        # A table that also serves as a layer's weights has a dense gradient by right.
+        if evidence.matters(micros, WORTH_IT) and not any("MatMul" in op.type for op in ops):
+            cause, fix = _cause(ops)
+            yield Finding(
+                "dense_gradient",
+                "A sparse gradient is made dense",
+                f"A step looks up {rows:,} of the {table[0]:,} rows of a table, yet {len(ops)} ops work on all "
+                f"of it for {evidence.part(micros)}, starting with {cause.name} [{cause.type}].",
+                fix,
+                cause.name,
+                saves_us=micros,
+                kind=PartKind.COMPUTE,
+            )
+
+
+def _tables(evidence: Evidence, ran: List[Tuple[Op, Work]]) -> List[Tuple[Tuple[int, ...], int]]:
+    """Each table's shape, and how many rows a step takes from it."""
+    graph = evidence.graph()
+    used: Dict[Tuple[int, ...], int] = {}
+    for op, work in ran:
+        if op.type in _GATHERS and op.inputs and len(work.inputs) > 1 and work.inputs[1]:
+            shape: Shape = work.inputs[0].shape if work.inputs[0] else None
+            if op.type == "ResourceGather" and graph and names.split_tensor(op.inputs[0])[0] in graph.nodes:
+                shape = graph.stored_shape(names.split_tensor(op.inputs[0])[0])
+            if shape and len(shape) > 1:
+                used[shape] = used.get(shape, 0) + (elements(work.inputs[1].shape) or 0)
+    return [(shape, rows) for shape, rows in used.items() if 0 < rows < _FEW_ROWS * shape[0]]
+
+
+def _works_on_all(op: Op, work: Work, table: Shape) -> bool:
+    if any(word in op.type for word in _TOUCHES_FEW_ROWS) or op.type in _GATHERS:
+        return False
+    return table in work.outputs or any(each and each.shape == table for each in work.inputs)
+
+
+def _cause(ops: List[Op]) -> Tuple[Op, str]:
+    """`ops` are in order of start."""
+    own = [op for op in ops if not names.GRADIENT_SCOPE.search(op.name) and op.type != "ReadVariableOp"]
+    forward: Optional[Op] = next((op for op in own if not names.UPDATE_SCOPE.search(op.name)), None)
+    densified = any(op.type == "UnsortedSegmentSum" or op.type.endswith("Grad") for op in ops)
+    if forward and "UnsortedSegmentSum" not in forward.type:
+        return (
+            forward,
+            "Apply it only to the rows that were looked up. Any use of the whole table makes its gradient dense.",
+        )
+    if densified:
+        return forward or ops[
+            0
+        ], "Keep the gradient as IndexedSlices: change its .values, and pass it on with its .indices."
+    return (own or ops)[
+        0
+    ], "This optimizer decays every row's slots on each step. Use a lazy one, such as LazyAdam, or Adagrad."

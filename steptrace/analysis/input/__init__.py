@@ -1,0 +1,1 @@
+"""Which stage of the input keeps the step waiting?"""

@@ -1,0 +1,225 @@
+"""Names the stage that limits a pipeline, or the queue that is starved, from the graph and all that was timed."""
+
+import collections
+from dataclasses import dataclass, field
+from typing import Dict, Iterable, List, Optional, Set, Tuple
+
+from steptrace.analysis.input import stage_events
+from steptrace.analysis.input.stages import AUTOTUNE, Pipelines, Stage
+from steptrace.analysis.loop.call_sites import function_of, place_of
+from steptrace.model.executions import Executions
+from steptrace.model.graph import Graph
+from steptrace.model.loop_times import LoopTimes, Purpose, Tally
+from steptrace.model.recording import Context
+
+_SATURATED = 0.8
+_CHEAP_STAGES = (
+    "Repeat",
+    "Shuffle",
+    "Take",
+    "Skip",
+    "Prefetch",
+    "Zip",
+    "Range",
+    "Tensor",
+    "TensorSlice",
+    "Concatenate",
+    "Shard",
+)
+_CHANGES_COUNT = ("Filter", "Unbatch", "FlatMap", "Interleave", "ParallelInterleave", "Skip", "Shard", "GroupByWindow")
+
+
+@dataclass
+class PythonWork:
+    """The `py_func`s or generator of a stage or a queue's producers, timed in untraced and traced steps alike."""
+
+    function: Optional[str]
+    source: Optional[str]  # Its costliest line.
+    call_us: float
+    us: float  # For each step, over all threads.
+    cpu_share: float  # Near 1 it computes, and near 0 it waits.
+
+
+@dataclass
+class StageTime:
+    op: str
+    type: str
+    source: Optional[str]
+    parallelism: int  # -1: autotuned.
+    elements: Optional[float]  # For each step.
+    us: Optional[float] = None  # Of each step, given its parallelism. None: not measured.
+    element_us: Optional[float] = None
+    is_inferred: bool = False  # Its time is what the measured stages leave over.
+    limits: bool = False
+    is_batched_later: bool = False
+    is_prefetched: bool = False
+    is_cached: bool = False
+    is_repeated: bool = False
+    is_deterministic: bool = True
+    python: Optional[PythonWork] = None
+
+
+@dataclass
+class QueueTime:
+    name: str
+    source: Optional[str]  # Of its producers.
+    producers: List[str]  # The enqueue ops.
+    threads: Optional[int]
+    python: Optional[PythonWork]
+
+
+@dataclass
+class InputReport:
+    op: str  # The one that waits.
+    source: Optional[str]
+    is_buffered: bool
+    op_threads: int  # How many ops, and so how many calls of a map's function, can run at once.
+    stages: List[StageTime] = field(default_factory=list)  # From the source to the last.
+    queue: Optional[QueueTime] = None
+
+    @property
+    def limiting(self) -> Optional[StageTime]:
+        return next((stage for stage in self.stages if stage.limits), None)
+
+
+class InputWatcher:
+    def __init__(self, times: LoopTimes) -> None:
+        self._times = times
+        self._events: Dict[str, Tally] = {}
+        self._op_threads = 1
+        self._graph: Optional[Graph] = None
+
+    def add(self, runs: Executions) -> None:
+        info = runs.trace.info
+        self._op_threads = info.inter_op_threads or info.cores or 1
+        if not info.first_run:
+            stage_events.own_times(runs.trace, self._events)
+
+    def is_buffered(self, context: Context, op: str) -> bool:
+        """True also where the graph does not say."""
+        last = self._pipeline(context, op)
+        return last is None or any(stage.runs_ahead for stage in last.walk())
+
+    def is_saturated(self, context: Context, op: str) -> bool:
+        """Whether the Python of some stage that runs on one thread was busy nearly all the time."""
+        last, window = self._pipeline(context, op), self._times.window
+        serial = [stage for stage in last.walk() if stage.parallelism == 1] if last else []
+        return bool(window.us) and any(self._busy_us(stage.python_tokens) > _SATURATED * window.us for stage in serial)
+
+    def report(self, context: Context, op: str, step_us: float, wait_us: float) -> InputReport:
+        place, last = context.tracebacks.place, self._pipeline(context, op)
+        report = InputReport(op, place(op), self.is_buffered(context, op), self._op_threads)
+        if last:
+            report.stages = self._stage_times(context, last)
+            # A pipeline that runs ahead, and is still waited for, works for the whole step.
+            _find_limit(report, step_us if report.is_buffered else wait_us, waits=wait_us > 0.05 * step_us)
+        elif self._graph and op in self._graph.nodes and "QueueDequeue" in self._graph.nodes[op].op:
+            report.queue = self._queue(context, self._graph, self._graph.inputs[op][0][0])
+        return report
+
+    def _pipeline(self, context: Context, op: str) -> Optional[Stage]:
+        """Of several candidates, the one that was seen at work."""
+        if self._graph is None and context.graph is not None:
+            self._graph = Graph(context.graph)
+        if self._graph is None or op not in self._graph.nodes or "Iterator" not in self._graph.nodes[op].op:
+            return None
+
+        def activity(last: Stage) -> Tuple[float, int]:
+            python_us = sum(self._busy_us(stage.python_tokens) for stage in last.walk())
+            return python_us, len(stage_events.by_stage(last, self._events))
+
+        candidates = Pipelines(self._graph).behind(op)
+        return max(candidates, key=activity) if candidates else None
+
+    def _stage_times(self, context: Context, last: Stage) -> List[StageTime]:
+        events, found = stage_events.by_stage(last, self._events), []
+
+        def visit(stage: Stage, elements: Optional[float], later: List[Stage]) -> None:
+            time = StageTime(stage.op, stage.type, context.tracebacks.place(stage.op), stage.parallelism, elements)
+            time.is_batched_later = any("Batch" in each.type and each.type != "Unbatch" for each in later)
+            time.is_prefetched = any(each.type == "Prefetch" for each in later)
+            time.is_cached = any(each.type == "Cache" for each in later)
+            time.is_repeated = any("Repeat" in each.type for each in last.walk())
+            time.is_deterministic = not any("Random" in op or "PyFunc" in op for op in stage.function_ops)
+            time.python = self._python(stage.python_tokens)
+            self._time_stage(time, stage, events.get(stage.op))
+            found.append(time)
+            for source in stage.inputs:
+                own, theirs = events.get(stage.op), events.get(source.op)
+                ratio: Optional[float] = stage.batch_size
+                if stage.type in _CHANGES_COUNT:
+                    ratio = theirs.count / own.count if own and own.count and theirs else None
+                visit(source, elements and ratio and elements * ratio, [*later, stage])
+
+        visit(last, self._times.steps_per_iteration, [])
+        return found[::-1]
+
+    def _time_stage(self, time: StageTime, stage: Stage, events: Optional[Tally]) -> None:
+        """The event of a stage that runs ahead is only its caller's wait, and so says nothing of its cost."""
+        if events and events.count and not stage.runs_ahead and time.elements:
+            time.element_us = max(events.mean_us, 0)
+            time.us = time.element_us * time.elements
+        if time.python and time.python.us >= (time.us or 0):
+            at_once = self._op_threads if stage.parallelism == AUTOTUNE else min(stage.parallelism, self._op_threads)
+            time.us, time.element_us = time.python.us / max(at_once, 1), time.python.call_us
+
+    def _queue(self, context: Context, graph: Graph, queue: str) -> QueueTime:
+        producers = [user for user in graph.users[queue] if graph.nodes[user].op.startswith("QueueEnqueue")]
+        # Behind this queue there may be others, whose producers are then the ones at work.
+        behind: Set[str] = set()
+        pending = list(producers)
+        while pending:
+            reached = graph.upstream([pending.pop()]) - behind
+            behind |= reached
+            queues = [name for name in reached if "Queue" in graph.nodes[name].op and not graph.inputs[name]]
+            pending += [user for name in queues for user in graph.users[name] if "Enqueue" in graph.nodes[user].op]
+        by_hand = [kind for kind in self._times.kinds.values() if kind.purpose == Purpose.ENQUEUE and kind.threads]
+        source = context.tracebacks.place(producers[0] if producers else queue)
+        threads = self._times.queue_threads.get(queue)
+        if by_hand and not threads:
+            source, threads = place_of(self._times.stack(by_hand[-1].stack)), max(kind.threads for kind in by_hand)
+        tokens = Pipelines(graph).python_tokens([graph.nodes[name] for name in behind])
+        return QueueTime(queue, source, producers, threads, self._python(tokens))
+
+    def _busy_us(self, tokens: Iterable[str]) -> float:
+        return sum(self._times.python_ops[token].calls.us for token in tokens if token in self._times.python_ops)
+
+    def _python(self, tokens: Set[str]) -> Optional[PythonWork]:
+        times = self._times
+        ops = [times.python_ops[token] for token in sorted(tokens) if token in times.python_ops]
+        busy_us = sum(op.calls.us for op in ops)
+        if not (busy_us and times.window.count):
+            return None
+        places: Dict[Tuple[Optional[str], Optional[str]], float] = collections.defaultdict(float)
+        for stack, micros in ((times.stack(int(key)), each) for op in ops for key, each in op.samples_us.items()):
+            if place_of(stack):
+                places[function_of(stack), place_of(stack)] += micros
+        function, source = max(places, key=places.__getitem__, default=(None, None))
+        main = max(ops, key=lambda op: op.calls.us)
+        step_us = busy_us / times.window.count * times.steps_per_iteration
+        return PythonWork(function, source, main.calls.mean_us, step_us, min(sum(op.cpu_us for op in ops) / busy_us, 1))
+
+
+def _find_limit(report: InputReport, pipeline_us: float, waits: bool) -> None:
+    """A stage leaves no event if it is fused, runs ahead or outlasts the trace; nor does any on TF 2.
+
+    If only one such stage could be costly, the time that the others do not explain is its.
+    """
+    if not waits:
+        return
+    left_us = pipeline_us - sum(stage.us or 0 for stage in report.stages)
+    unmeasured = [stage for stage in report.stages if stage.us is None and stage.type not in _CHEAP_STAGES]
+    suspects = [
+        stage for stage in unmeasured if "Map" in stage.type or "Interleave" in stage.type or "Parse" in stage.type
+    ]
+    suspects = suspects or [stage for stage in unmeasured if "Batch" not in stage.type] or unmeasured
+    if suspects and left_us > max(stage.us or 0 for stage in report.stages):
+        has_events = any(stage.us is not None and not stage.python for stage in report.stages)
+        if len(suspects) > 1 and not has_events:
+            return
+        stage = suspects[0]  # Those after it wait for it, and so outlast the trace as well.
+        at_once = report.op_threads if stage.parallelism == AUTOTUNE else min(stage.parallelism, report.op_threads)
+        stage.us, stage.is_inferred = left_us, True
+        stage.element_us = left_us * at_once / stage.elements if stage.elements else None
+    limiting = max(report.stages, key=lambda stage: stage.us or 0)
+    limiting.limits = (limiting.us or 0) >= 0.25 * pipeline_us

@@ -1,0 +1,118 @@
+"""Reads the stages of a tf.data pipeline out of a graph."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Iterator, List, Optional, Set
+
+from steptrace.model.graph import Graph, attribute_of
+from steptrace.model.protos import Message
+
+AUTOTUNE = -1
+_INVISIBLE = (
+    "Model",
+    "Optimize",
+    "Options",
+    "Finalize",
+    "SetStatsAggregator",
+    "MaxIntraOpParallelism",
+    "PrivateThreadPool",
+)
+_BUFFERS = ("Prefetch", "MapAndBatch", "ParseExample")
+
+
+@dataclass
+class Stage:
+    op: str
+    type: str  # Like "Map", "ParallelMap" or "Generator".
+    inputs: List["Stage"]
+    parallelism: int = 1  # Or AUTOTUNE.
+    batch_size: int = 1
+    python_tokens: Set[str] = field(default_factory=set)
+    function_ops: List[str] = field(default_factory=list)  # The types of the ops in its function.
+
+    @property
+    def runs_ahead(self) -> bool:
+        return self.type in _BUFFERS or "Parallel" in self.type
+
+    def walk(self) -> Iterator["Stage"]:
+        yield self
+        for each in self.inputs:
+            yield from each.walk()
+
+
+def _is_dataset(node: Message) -> bool:
+    return bool(re.fullmatch(r"\w+Dataset(V\d)?", node.op))
+
+
+class Pipelines:
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        self._functions = {each.signature.name: each for each in graph.meta.graph_def.library.function}
+
+    def behind(self, waiting_op: str) -> List[Stage]:
+        """The last stage of each pipeline that may feed the op. Several may, where its iterator is chosen by a feed."""
+        graph = self._graph
+        iterators = [name for name, slot in graph.inputs.get(waiting_op, []) if slot >= 0][:1]
+        everywhere = [name for name, node in graph.nodes.items() if "Iterator" in node.op]
+        ends = self._ends(iterators) or self._ends(everywhere)
+        return [self._stage(name) for name in dict.fromkeys(ends)]
+
+    def python_tokens(self, nodes: List[Message]) -> Set[str]:
+        tokens = (attribute_of(node)("token") for node in self._with_bodies(nodes) if "PyFunc" in node.op)
+        return {token.s.decode(errors="replace") for token in tokens if token}
+
+    def _ends(self, iterators: List[str]) -> List[str]:
+        graph, found = self._graph, []
+        for iterator in filter(graph.nodes.__contains__, iterators):
+            initializers = [
+                user for user in graph.users[iterator] if re.match("MakeIterator|.*IteratorInit", graph.nodes[user].op)
+            ]
+            found += [graph.inputs[name][0][0] for name in initializers]
+            factory = attribute_of(graph.nodes[iterator])("dataset_factory")
+            if factory and factory.func.name in self._functions:
+                # A one-shot iterator's function holds copies of the graph's own nodes, under their names.
+                copies = {node.name for node in self._functions[factory.func.name].node_def if _is_dataset(node)}
+                names = {re.sub(r"^\w*Dataset(_\d+)?/", "", name) for name in copies} | copies
+                own = [name for name in graph.nodes if name in names and _is_dataset(graph.nodes[name])]
+                own = [name for name in own if _type(graph.nodes[name]) not in _INVISIBLE]
+                used = {producer for name in own for producer in graph.upstream([name]) - {name}}
+                found += [name for name in own if name not in used]
+        return [name for name in found if name in graph.nodes and _is_dataset(graph.nodes[name])]
+
+    def _stage(self, name: str) -> Stage:
+        graph, node = self._graph, self._graph.nodes[name]
+        producers = [producer for producer, slot in graph.inputs[name] if slot >= 0 and producer in graph.nodes]
+        inputs = [self._stage(producer) for producer in producers if _is_dataset(graph.nodes[producer])]
+        kind = _type(node)
+        if kind in _INVISIBLE and inputs:
+            return inputs[0]
+        body = [each for each in self._with_bodies([node]) if each is not node]
+        stage = Stage(
+            name, kind, inputs, python_tokens=self.python_tokens([node]), function_ops=[each.op for each in body]
+        )
+        if "GeneratorDataset" in stage.function_ops:  # `from_generator` is a flat map over one constant.
+            stage.type, stage.inputs = "Generator", []
+        numbers = {re.sub(r"_\d+$", "", each.rpartition("/")[2]): self._integer(each) for each in producers}
+        if "Batch" in kind and kind != "Unbatch":
+            stage.batch_size = max(numbers.get("batch_size") or 1, 1)
+        if "Parallel" in kind or "num_parallel_calls" in numbers:
+            stage.parallelism = numbers.get("num_parallel_calls") or numbers.get("cycle_length") or AUTOTUNE
+        return stage
+
+    def _integer(self, name: str) -> Optional[int]:
+        value = attribute_of(self._graph.nodes[name])("value")
+        numbers = [*value.tensor.int64_val, *value.tensor.int_val] if value else []
+        return int(numbers[0]) if len(numbers) == 1 else None
+
+    def _with_bodies(self, nodes: List[Message]) -> List[Message]:
+        found = list(nodes)
+        seen: Set[str] = set()
+        for node in found:
+            for name in {attribute.func.name for attribute in node.attr.values()} - seen:
+                seen.add(name)
+                found += self._functions[name].node_def if name in self._functions else []
+        return found
+
+
+def _type(node: Message) -> str:
+    return re.sub(r"^Experimental|^Legacy|Dataset(V\d)?$", "", node.op)

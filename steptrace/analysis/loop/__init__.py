@@ -1,0 +1,1 @@
+"""Where does each step of the whole loop go, as the user's own clock sees it?"""

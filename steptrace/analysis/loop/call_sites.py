@@ -1,0 +1,93 @@
+"""What is the loop doing, when its thread is at this stack?"""
+
+import os
+import re
+from typing import Optional
+
+from steptrace.analysis.loop.parts import Label, PartKind
+from steptrace.model.loop_times import LoopTimes, Purpose, RunKind
+from steptrace.model.tracebacks import Frame, Stack, is_framework, users_frames
+
+_HOOK_METHOD = re.compile(r"(\w+)\.(before_run|after_run|on_step)")
+_EVALUATES = re.compile(r"(.*_)?(eval|evaluat\w+|valid|validat\w+|test)(_.*)?", re.IGNORECASE)
+_MAKES_OP = ("create_op", "_create_op_internal", "_apply_op_helper")
+_SAVER_FILES = ("saver.py", "checkpoint.py", "checkpoint_management.py")
+_SESSION_FILE = re.compile(r"session\.py$|steptrace.interception\.py$|steptrace.hooks.")
+SESSION_OVERHEAD = Label(PartKind.OVERHEAD, "the session's own work")
+
+
+def place_of(stack: Stack) -> Optional[str]:
+    own = users_frames(stack)
+    return own[-1].place if own else None
+
+
+def function_of(stack: Stack) -> Optional[str]:
+    """The innermost of the user's functions that has a name."""
+    return next((frame.function for frame in reversed(users_frames(stack)) if frame.function[:1] != "<"), None)
+
+
+class CallSites:
+    def __init__(self, times: LoopTimes) -> None:
+        self._times = times
+        steps = [times.stack(kind.stack) for kind in times.kinds.values() if kind.is_step]
+        self._around_loop = {(frame.file, frame.function) for stack in steps for frame in stack}
+
+    def hook_line(self, hook: str) -> Optional[str]:
+        line = self._times.hook_lines.get(hook)
+        return f"{os.path.basename(line.file)}:{line.line}" if line else None
+
+    def of_run(self, kind: RunKind) -> Label:
+        """For a run that does not train."""
+        stack = self._times.stack(kind.stack)
+        label = self._by_callers(stack)
+        if label:
+            return label
+        if kind.purpose == Purpose.CHECKPOINT:
+            return Label(PartKind.CHECKPOINT, "Saver.save", place_of(stack))
+        if kind.purpose == Purpose.SUMMARY:
+            return Label(PartKind.SUMMARY, "summaries", place_of(stack))
+        return Label(PartKind.OTHER_RUN, kind.name or "an empty run", place_of(stack))
+
+    def of_sample(self, stack: Stack) -> Label:
+        """For a moment between runs."""
+        label, own = self._by_callers(stack), users_frames(stack)
+        if label:
+            return label
+        inside = stack[len(stack) - stack[::-1].index(own[-1]) :] if own else stack
+        if any(is_framework(frame.file) and "/summary/" in frame.file for frame in inside):
+            return Label(PartKind.SUMMARY, "summaries", place_of(stack))
+        if any(is_framework(frame.file) and _SESSION_FILE.search(frame.file) for frame in inside):
+            return SESSION_OVERHEAD
+        if not own:
+            return Label(PartKind.PYTHON, stack[-1].function) if stack else Label(PartKind.UNEXPLAINED, "between runs")
+        named = next(
+            (frame for frame in reversed(own) if frame.function[:1] != "<" or frame.function == "<module>"), own[-1]
+        )
+        # The function that holds the loop is too wide a name, so its lines are told apart.
+        in_loop = (named.file, named.function) in self._around_loop
+        return Label(PartKind.PYTHON, named.text[:60] or named.place if in_loop else named.function, own[-1].place)
+
+    def _by_callers(self, stack: Stack) -> Optional[Label]:
+        library = [frame for frame in stack if is_framework(frame.file)]
+        if any(frame.function == "evaluate" for frame in library):
+            return Label(PartKind.EVALUATION, "evaluate", self.hook_line("EvalSpec") or place_of(stack))
+        if any(frame.function in _MAKES_OP for frame in library):
+            return Label(PartKind.GRAPH_CHANGE, "new ops", place_of(stack))
+        saves = any(_file(frame) in _SAVER_FILES for frame in library)
+        for depth, frame in enumerate(stack):
+            hook = _HOOK_METHOD.fullmatch(frame.function)
+            if hook:
+                saver, summaries = saves or "CheckpointSaver" in hook[1], "SummarySaver" in hook[1]
+                kind = PartKind.CHECKPOINT if saver else PartKind.SUMMARY if summaries else PartKind.HOOK
+                return Label(kind, hook[1], place_of(stack[depth:]) or self.hook_line(hook[1]) or place_of(stack))
+        if saves:
+            return Label(PartKind.CHECKPOINT, "Saver.save", place_of(stack))
+        own = users_frames(stack)
+        for caller, frame in zip(own, own[1:]):
+            if _EVALUATES.fullmatch(frame.function) and (frame.file, frame.function) not in self._around_loop:
+                return Label(PartKind.EVALUATION, frame.function, caller.place)
+        return None
+
+
+def _file(frame: Frame) -> str:
+    return os.path.basename(frame.file)

@@ -1,0 +1,121 @@
+"""How do a train op's untraced microseconds divide, going by its traces?"""
+
+import dataclasses
+import statistics
+from dataclasses import dataclass
+from typing import Dict, List, Optional, Tuple
+
+import numpy as np
+
+from steptrace.analysis import breakdown
+from steptrace.analysis.loop.parts import PartKind
+from steptrace.model import executions
+from steptrace.model.executions import Column, Executions
+
+_TRACING_SHARE = 0.8  # Of the idle time and tiny ops in a trace, this much may be the cost of tracing itself.
+_RUNTIME_US = 300  # Around the ops of any run.
+_VISIBLE_WAIT = 0.1
+
+
+@dataclass
+class RunShape:
+    """One traced run. The times add up to its wall time."""
+
+    us: Dict[PartKind, float]
+    costliest: Dict[PartKind, str]  # The op, for each kind that has one.
+
+    @property
+    def total_us(self) -> float:
+        return sum(self.us.values())
+
+    def without_summaries(self) -> "RunShape":
+        return dataclasses.replace(self, us={**self.us, PartKind.SUMMARY: 0})
+
+
+def shapes_of(runs: Executions) -> List[Tuple[str, RunShape]]:
+    """For each run of a step, its train op ("" if it is the only one) and its shape."""
+    if not runs.trace.info.runs:
+        return [("", _shape(runs))]
+    starts = np.array(runs.trace.starts)
+    numbers = np.searchsorted([run.start_us for run in runs.trace.info.runs[1:]], starts, "right")
+    found = []
+    for number, run in enumerate(runs.trace.info.runs):
+        own = runs.trace.select(np.flatnonzero(numbers == number).tolist())
+        own.info.runs = []
+        found += [(run.train_op, _shape(Executions(own)))] if len(own) else []
+    return found
+
+
+def _shape(runs: Executions) -> RunShape:
+    time, computes = breakdown.split_wall_time(runs), runs.kind == executions.COMPUTE
+    summaries = computes & np.array(["Summary" in op.type for op in runs.ops], dtype=bool)[runs.op]
+    summary_us = time.compute_us - breakdown.covered(*breakdown.working(runs, computes & ~summaries))
+    summary_us = min(summary_us, time.compute_us - time.tiny_us)
+    chosen = {
+        PartKind.COMPUTE: computes & ~summaries,
+        PartKind.INPUT: runs.kind == executions.INPUT,
+        PartKind.TRANSFER: runs.kind == executions.TRANSFER,
+        PartKind.SUMMARY: summaries,
+    }
+    return RunShape(
+        {
+            PartKind.COMPUTE: time.compute_us - time.tiny_us - summary_us,
+            PartKind.INPUT: time.input_us,
+            PartKind.TRANSFER: time.transfer_us,
+            PartKind.OVERHEAD: time.idle_us + time.tiny_us,
+            PartKind.SUMMARY: summary_us,
+        },
+        {kind: _costliest(runs, among) for kind, among in chosen.items() if among.any()},
+    )
+
+
+def _costliest(runs: Executions, among: Column) -> str:
+    return runs.ops[runs.op[np.argmax(np.where(among, runs.cost_us, -1))]].name
+
+
+def typical(shapes: List[RunShape]) -> RunShape:
+    middle = sorted(shapes, key=lambda shape: shape.total_us)[(len(shapes) - 1) // 2]
+    return RunShape(
+        {kind: statistics.median(shape.us[kind] for shape in shapes) for kind in middle.us}, middle.costliest
+    )
+
+
+def divide(
+    shape: RunShape, micros: float, buffered: bool, refilled_us: Optional[float], saturated: bool
+) -> Dict[PartKind, float]:
+    """Divides an untraced run.
+
+    A buffer refills behind a slow traced step, which then waits too little. So where input is buffered and there is
+    any sign of waiting, the wait is what the ops leave over.
+
+    Args:
+        buffered: whether input is made ahead, by a prefetch or a queue.
+        refilled_us: what the run took just after a trace, if that was clearly less.
+        saturated: whether the input's Python was seen to work without a pause.
+    """
+    waited = shape.us[PartKind.INPUT]
+    if buffered and PartKind.INPUT in shape.costliest:
+        work = {**shape.us, PartKind.INPUT: 0.0}
+        work_us = sum(work.values()) - _TRACING_SHARE * work[PartKind.OVERHEAD] + _RUNTIME_US
+        work_us = min(work_us, refilled_us or work_us)
+        signs = (
+            waited >= _VISIBLE_WAIT * shape.total_us,
+            refilled_us,
+            saturated,
+            micros > 2 * shape.total_us + _RUNTIME_US,
+        )
+        if any(signs) and work_us < micros:
+            return {**_fitted(work, work_us), PartKind.INPUT: micros - work_us}
+    return _fitted(shape.us, micros)
+
+
+def _fitted(traced: Dict[PartKind, float], micros: float) -> Dict[PartKind, float]:
+    """Tracing inflates tiny ops and the gaps between them most, so those give way first."""
+    parts, spare = dict(traced), micros - sum(traced.values())
+    parts[PartKind.OVERHEAD] += (
+        min(spare, _RUNTIME_US) if spare > 0 else max(spare, -_TRACING_SHARE * parts[PartKind.OVERHEAD])
+    )
+    total = sum(parts.values())
+    if micros > 2 * total:
+        return {**parts, PartKind.UNEXPLAINED: micros - total}
+    return {kind: each * micros / total if total else 0 for kind, each in parts.items()}

@@ -1,0 +1,90 @@
+"""Lays out the loop's account."""
+
+from typing import Optional
+
+from steptrace.analysis.input.report import InputReport, StageTime
+from steptrace.analysis.input.stages import AUTOTUNE
+from steptrace.analysis.loop.account import LoopAccount
+from steptrace.analysis.loop.parts import Part, PartKind, totals_by_kind
+from steptrace.units import duration, plural, share
+from steptrace.views.page import Line, Page, Style, table, warnings
+
+KIND_NAMES = {
+    PartKind.COMPUTE: "ops",
+    PartKind.INPUT: "waiting for input",
+    PartKind.TRANSFER: "transfers",
+    PartKind.OVERHEAD: "overhead",
+    PartKind.FEED: "converting feeds",
+    PartKind.FETCH: "fetches",
+    PartKind.GRAPH_CHANGE: "graph changes",
+    PartKind.OTHER_RUN: "other runs",
+    PartKind.HOOK: "hooks",
+    PartKind.CHECKPOINT: "checkpoints",
+    PartKind.SUMMARY: "summaries",
+    PartKind.EVALUATION: "evaluation",
+    PartKind.PYTHON: "your Python",
+    PartKind.UNEXPLAINED: "unexplained",
+}
+_NAMED_SHARE = 0.05
+_LISTED_SHARE = 0.01
+
+
+def headline(loop: LoopAccount) -> str:
+    totals = totals_by_kind(loop.parts)
+    named = {KIND_NAMES[kind]: micros for kind, micros in totals.items() if micros >= _NAMED_SHARE * loop.step_us}
+    if len(named) < len(totals):
+        named["the rest"] = loop.step_us - sum(named.values())
+    split = ", ".join(f"{name} {duration(micros)} ({share(micros, loop.step_us)})" for name, micros in named.items())
+    subject = "A step" if loop.steps_per_iteration == 1 else f"An iteration of {loop.steps_per_iteration} steps"
+    return f"{subject} takes {duration(loop.step_us)}: {split}."
+
+
+def _how_often(part: Part) -> Optional[str]:
+    rate = part.runs_per_step
+    if not rate or 0.9 < rate < 1.1:
+        return None
+    return f"every {1 / rate:.3g} steps" if rate < 1 else f"{rate:.3g} a step"
+
+
+def parts_table(loop: LoopAccount) -> Page:
+    listed = [part for part in loop.parts if part.us >= _LISTED_SHARE * loop.step_us]
+    rows = [(KIND_NAMES[part.kind], part.name, part.us, part.us, _how_often(part), part.source) for part in listed]
+    if len(listed) < len(loop.parts):
+        rest = loop.step_us - sum(part.us for part in listed)
+        rows.append(("the rest", plural(len(loop.parts) - len(listed), "smaller part"), rest, rest, None, None))
+    formats = (str, str, duration, lambda micros: share(micros, loop.step_us), str, str)
+    return table(("Part", "What", ">A step", ">Share", "Runs", "Line"), rows, formats)
+
+
+def _stage_note(stage: StageTime) -> Optional[str]:
+    notes = ["limits the pipeline"] * stage.limits + ["by elimination"] * stage.is_inferred
+    notes += [f"{stage.python.function} ({stage.python.source})"] if stage.python and stage.python.function else []
+    return ", ".join(notes) or None
+
+
+def input_table(report: Optional[InputReport]) -> Page:
+    if report is None or report.limiting is None:
+        return []
+    rows = [
+        (
+            each.type,
+            each.us,
+            each.element_us,
+            "auto" if each.parallelism == AUTOTUNE else each.parallelism,
+            each.source,
+            _stage_note(each),
+        )
+        for each in report.stages
+    ]
+    headings = ("Input stage", ">A step", ">An element", ">Parallelism", "Added at", "Note")
+    return table(headings, rows, (str, duration, duration, str, str, str))
+
+
+def notes(loop: LoopAccount) -> Page:
+    startup = ", ".join(f"{phase} {duration(micros)}" for phase, micros in loop.startup_us.items())
+    basis = (
+        f"This is the mean of {plural(loop.steps, 'step')} after the warm-up, "
+        f"and the {loop.untraced_steps:,} that tracing did not disturb time the ops. "
+        f"steptrace itself added {duration(loop.steptrace_us)} a step around the runs, which is left out."
+    )
+    return [*warnings(loop.warnings), Line(f"Start-up, apart from that: {startup}."), Line(basis, Style.NOTE)]
