@@ -103,7 +103,7 @@ def test_diff_is_quiet_on_noise_and_names_a_25_percent_slowdown(tmp_path):
 
 def test_diff_says_when_there_are_too_few_steps(tmp_path):
     said = cli("diff", noisy_run(tmp_path / "a", 0, 1), noisy_run(tmp_path / "b", 1, 1, 5), "--fail_over=10%")
-    assert (said.code, said.out[:13]) == (0, "Too few steps")
+    assert (said.code, said.out[:13]) == (1, "Too few steps")
     assert "percentage" in refusal("diff", "a", "b", "--fail_over=0.1")
 
 

@@ -147,13 +147,13 @@ def _rewrite(report: InputReport, stage: Optional[StageTime], wait_us: float) ->
         if _computes(python):
             fix = "Make it cheaper, with whole-array or TensorFlow ops. More threads would only queue for the interpreter."
         elif stage and stage.type == "Generator":
-            fix = "A generator has one thread. Let it yield only keys, and do this in a map with num_parallel_calls."
+            fix = "A generator has one thread. Yield only keys, and do this in a map with num_parallel_calls."
         else:
             fix = "Make it wait less, by caching or by asking for many elements at once."
         return _Remedy(f"The input waits for {python.function or 'Python'}", fix, saving_us, python.source)
     if stage:
         can_cache = stage.is_deterministic and stage.is_repeated and not stage.is_cached
-        fix = "Put .cache() after it and before .repeat(), if its output fits in memory, or do" if can_cache else "Do"
+        fix = "Put .cache() after it and before .repeat(), if it fits in memory, or do" if can_cache else "Do"
         return _Remedy(
             f"The input waits for its {stage.type} stage",
             f"{fix} its work once, ahead of training.",

@@ -12,7 +12,7 @@ from steptrace.model.graph import Graph
 from steptrace.model.loop_times import LoopTimes, Purpose, Tally
 from steptrace.model.recording import Context
 
-_SATURATED = 0.8
+_FULL = 0.6
 _CHEAP_STAGES = (
     "Repeat",
     "Shuffle",
@@ -58,6 +58,10 @@ class StageTime:
     is_deterministic: bool = True
     python: Optional[PythonWork] = None
 
+    def at_once(self, op_threads: int) -> int:
+        """Each call of its function needs one of the session's threads."""
+        return op_threads if self.parallelism == AUTOTUNE else max(min(self.parallelism, op_threads), 1)
+
 
 @dataclass
 class QueueTime:
@@ -100,11 +104,11 @@ class InputWatcher:
         last = self._pipeline(context, op)
         return last is None or any(stage.runs_ahead for stage in last.walk())
 
-    def is_saturated(self, context: Context, op: str) -> bool:
-        """Whether the Python of some stage that runs on one thread was busy nearly all the time."""
-        last, window = self._pipeline(context, op), self._times.window
-        serial = [stage for stage in last.walk() if stage.parallelism == 1] if last else []
-        return bool(window.us) and any(self._busy_us(stage.python_tokens) > _SATURATED * window.us for stage in serial)
+    def serial_python_us(self, context: Context, op: str) -> float:
+        """For each step, the time in the busiest Python stage that has one thread."""
+        last = self._pipeline(context, op)
+        serial = [self._python(stage.python_tokens) for stage in last.walk() if stage.parallelism == 1] if last else []
+        return max((python.us for python in serial if python), default=0)
 
     def report(self, context: Context, op: str, step_us: float, wait_us: float) -> InputReport:
         place, last = context.tracebacks.place, self._pipeline(context, op)
@@ -160,8 +164,7 @@ class InputWatcher:
             time.element_us = max(events.mean_us, 0)
             time.us = time.element_us * time.elements
         if time.python and time.python.us >= (time.us or 0):
-            at_once = self._op_threads if stage.parallelism == AUTOTUNE else min(stage.parallelism, self._op_threads)
-            time.us, time.element_us = time.python.us / max(at_once, 1), time.python.call_us
+            time.us, time.element_us = time.python.us / time.at_once(self._op_threads), time.python.call_us
 
     def _queue(self, context: Context, graph: Graph, queue: str) -> QueueTime:
         producers = [user for user in graph.users[queue] if graph.nodes[user].op.startswith("QueueEnqueue")]
@@ -218,8 +221,13 @@ def _find_limit(report: InputReport, pipeline_us: float, waits: bool) -> None:
         if len(suspects) > 1 and not has_events:
             return
         stage = suspects[0]  # Those after it wait for it, and so outlast the trace as well.
-        at_once = report.op_threads if stage.parallelism == AUTOTUNE else min(stage.parallelism, report.op_threads)
         stage.us, stage.is_inferred = left_us, True
-        stage.element_us = left_us * at_once / stage.elements if stage.elements else None
-    limiting = max(report.stages, key=lambda stage: stage.us or 0)
+        stage.element_us = left_us * stage.at_once(report.op_threads) / stage.elements if stage.elements else None
+    # Python that fills the threads makes other stages queue for them, and so seem slow.
+    filling = [
+        stage
+        for stage in report.stages
+        if stage.python and stage.python.us > _FULL * pipeline_us * stage.at_once(report.op_threads)
+    ]
+    limiting = max(filling or report.stages, key=lambda stage: stage.us or 0)
     limiting.limits = (limiting.us or 0) >= 0.25 * pipeline_us

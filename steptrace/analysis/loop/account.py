@@ -19,6 +19,7 @@ _GROWTH_RUNS = 3  # Fewer first runs from one line are just its first uses.
 _BARE_CALL_US = 150  # What `Session.run` spends in Python before and after the runtime, with no arrays to handle.
 _COPY_BYTES_PER_US = 500  # Slower than any copy into fresh memory, so it bounds the time that one can explain.
 _LARGE_BYTES = 1 << 18
+_BUSY_CORES = 0.8
 _NEW_OPS = "new ops"
 
 
@@ -182,9 +183,11 @@ class _Bookkeeper:
         return max(micros - (before + after + extending) * shrink, 0)
 
     def _add_train_runs(self, keys: List[str]) -> None:
-        """The commonest is divided by the traces. A rarer one is that, plus whatever else it fetched."""
+        """The plainest is divided by the traces. Any other is that, plus whatever else it fetched."""
         kinds, measured = self._times.kinds, self._measured
-        usual_key = max(keys, key=lambda key: (not kinds[key].is_new or self._grows(key), self._rates[key]))
+        regular = [key for key in keys if not kinds[key].is_new or self._grows(key)] or keys
+        most = max(self._rates[key] for key in regular)
+        usual_key = min((key for key in regular if self._rates[key] >= most / 20), key=measured.mean_us)
         usual, usual_us = kinds[usual_key], measured.mean_us(usual_key)
         shapes = [run.shape for run in self._traced if run.train_op == usual.train_op]
         shapes = shapes or [run.shape for run in self._traced if not run.train_op and usual.is_step]
@@ -230,9 +233,14 @@ class _Bookkeeper:
         self, kind: RunKind, shape: RunShape, micros: float, rate: float, refilled_us: Optional[float]
     ) -> None:
         waiting_op, place = shape.costliest.get(PartKind.INPUT), self._context.tracebacks.place
-        buffered = self._input.is_buffered(self._context, waiting_op) if waiting_op else False
-        saturated = self._input.is_saturated(self._context, waiting_op) if waiting_op else False
-        divided = run_shape.divide(shape, micros, buffered, refilled_us, saturated)
+        signs = run_shape.UntracedSigns(
+            is_buffered=self._input.is_buffered(self._context, waiting_op) if waiting_op else False,
+            refilled_us=refilled_us,
+            input_python_us=self._input.serial_python_us(self._context, waiting_op) / rate if waiting_op else 0,
+            step_us=self._times.window.mean_us * self._scale / rate,
+            is_busy=(self._times.busy_cores or 0) > _BUSY_CORES,
+        )
+        divided = run_shape.divide(shape, micros, signs)
         names = {
             PartKind.COMPUTE: f"ops of {kind.train_op or kind.name}",
             PartKind.OVERHEAD: "dispatch and tiny ops",

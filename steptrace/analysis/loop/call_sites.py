@@ -65,7 +65,11 @@ class CallSites:
         )
         # The function that holds the loop is too wide a name, so its lines are told apart.
         in_loop = (named.file, named.function) in self._around_loop
-        return Label(PartKind.PYTHON, named.text[:60] or named.place if in_loop else named.function, own[-1].place)
+        return Label(
+            PartKind.PYTHON,
+            named.text.partition("  #")[0][:60] or named.place if in_loop else named.function,
+            own[-1].place,
+        )
 
     def _by_callers(self, stack: Stack) -> Optional[Label]:
         library = [frame for frame in stack if is_framework(frame.file)]

@@ -44,18 +44,23 @@ class PartList:
 
     def __init__(self) -> None:
         self._us: Dict[Tuple[PartKind, str], Dict[Optional[str], float]] = collections.defaultdict(dict)
-        self._runs: Dict[Tuple[PartKind, str], float] = {}
+        self._runs: Dict[Tuple[PartKind, str], Tuple[float, float]] = {}
 
     def add(self, label: Label, micros: float, runs_per_step: Optional[float] = None) -> None:
         if micros > 0:
             by_source = self._us[label[:2]]
             by_source[label.source] = by_source.get(label.source, 0) + micros
-            if runs_per_step:
-                self._runs[label[:2]] = self._runs.get(label[:2], 0) + runs_per_step
+            if runs_per_step:  # A checkpoint takes several runs, so the costliest says how often it happens.
+                self._runs[label[:2]] = max(self._runs.get(label[:2], (0.0, 0.0)), (micros, runs_per_step))
 
     def largest_first(self) -> List[Part]:
         parts = [
-            Part(*key, sum(sources.values()), max(sources, key=sources.__getitem__), self._runs.get(key))
+            Part(
+                *key,
+                sum(sources.values()),
+                max(sources, key=sources.__getitem__),
+                self._runs[key][1] if key in self._runs else None,
+            )
             for key, sources in self._us.items()
         ]
         return sorted(parts, key=lambda part: -part.us)

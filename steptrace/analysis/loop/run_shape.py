@@ -3,7 +3,7 @@
 import dataclasses
 import statistics
 from dataclasses import dataclass
-from typing import Dict, List, Optional, Tuple
+from typing import Dict, List, NamedTuple, Optional, Tuple
 
 import numpy as np
 
@@ -11,10 +11,15 @@ from steptrace.analysis import breakdown
 from steptrace.analysis.loop.parts import PartKind
 from steptrace.model import executions
 from steptrace.model.executions import Column, Executions
+from steptrace.model.trace import Numbering
 
 _TRACING_SHARE = 0.8  # Of the idle time and tiny ops in a trace, this much may be the cost of tracing itself.
 _RUNTIME_US = 300  # Around the ops of any run.
 _VISIBLE_WAIT = 0.1
+_SATURATED = 0.8
+_MOST_STRETCH = 5  # Ops that fill fresh memory vary this much from one step to another.
+_MANY = 100
+_HELD_UP_US = 1000
 
 
 @dataclass
@@ -49,24 +54,37 @@ def shapes_of(runs: Executions) -> List[Tuple[str, RunShape]]:
 def _shape(runs: Executions) -> RunShape:
     time, computes = breakdown.split_wall_time(runs), runs.kind == executions.COMPUTE
     summaries = computes & np.array(["Summary" in op.type for op in runs.ops], dtype=bool)[runs.op]
-    summary_us = time.compute_us - breakdown.covered(*breakdown.working(runs, computes & ~summaries))
-    summary_us = min(summary_us, time.compute_us - time.tiny_us)
+    working = computes & ~summaries & ~_mostly_dispatch(runs)
+    working_us = breakdown.covered(*breakdown.working(runs, working))
+    summary_us = breakdown.covered(*breakdown.working(runs, working | summaries)) - working_us
     chosen = {
-        PartKind.COMPUTE: computes & ~summaries,
+        PartKind.COMPUTE: working,
         PartKind.INPUT: runs.kind == executions.INPUT,
         PartKind.TRANSFER: runs.kind == executions.TRANSFER,
         PartKind.SUMMARY: summaries,
     }
     return RunShape(
         {
-            PartKind.COMPUTE: time.compute_us - time.tiny_us - summary_us,
+            PartKind.COMPUTE: working_us,
             PartKind.INPUT: time.input_us,
             PartKind.TRANSFER: time.transfer_us,
-            PartKind.OVERHEAD: time.idle_us + time.tiny_us,
+            PartKind.OVERHEAD: time.idle_us + time.compute_us - working_us - summary_us,
             PartKind.SUMMARY: summary_us,
         },
         {kind: _costliest(runs, among) for kind, among in chosen.items() if among.any()},
     )
+
+
+def _mostly_dispatch(runs: Executions) -> Column:
+    """Tiny ops, ops of a tiny type that were only held up, and ops that stack or unstack hundreds of them."""
+    found = runs.cost_us < breakdown.TINY_US
+    types = Numbering[str]().numbers([op.type for op in runs.ops])
+    type_of = np.array(types, dtype=int)[runs.op]
+    counts, tiny = np.bincount(type_of), np.bincount(type_of, found)
+    found |= ((counts >= _MANY) & (tiny > 0.9 * counts))[type_of] & (runs.cost_us < _HELD_UP_US)
+    if tiny.sum() >= _MANY:
+        found |= np.array([len(op.inputs) >= _MANY or op.type == "Unpack" for op in runs.ops], dtype=bool)[runs.op]
+    return found
 
 
 def _costliest(runs: Executions, among: Column) -> str:
@@ -80,42 +98,50 @@ def typical(shapes: List[RunShape]) -> RunShape:
     )
 
 
-def divide(
-    shape: RunShape, micros: float, buffered: bool, refilled_us: Optional[float], saturated: bool
-) -> Dict[PartKind, float]:
+class UntracedSigns(NamedTuple):
+    """What the untraced steps showed, beside their time."""
+
+    is_buffered: bool  # Input is made ahead, by a prefetch or a queue.
+    refilled_us: Optional[float]  # What the run took just after a trace, if that was clearly less.
+    input_python_us: float  # For each step, in the input's busiest Python stage that has one thread.
+    step_us: float
+    is_busy: bool  # The process was on a CPU nearly all the time.
+
+
+def divide(shape: RunShape, micros: float, signs: UntracedSigns) -> Dict[PartKind, float]:
     """Divides an untraced run.
 
     A buffer refills behind a slow traced step, which then waits too little. So where input is buffered and there is
     any sign of waiting, the wait is what the ops leave over.
-
-    Args:
-        buffered: whether input is made ahead, by a prefetch or a queue.
-        refilled_us: what the run took just after a trace, if that was clearly less.
-        saturated: whether the input's Python was seen to work without a pause.
     """
-    waited = shape.us[PartKind.INPUT]
-    if buffered and PartKind.INPUT in shape.costliest:
-        work = {**shape.us, PartKind.INPUT: 0.0}
+    work = {**shape.us, PartKind.INPUT: 0.0}
+    if signs.is_buffered and PartKind.INPUT in shape.costliest:
         work_us = sum(work.values()) - _TRACING_SHARE * work[PartKind.OVERHEAD] + _RUNTIME_US
-        work_us = min(work_us, refilled_us or work_us)
-        signs = (
-            waited >= _VISIBLE_WAIT * shape.total_us,
-            refilled_us,
-            saturated,
-            micros > 2 * shape.total_us + _RUNTIME_US,
+        work_us = min(work_us, signs.refilled_us or work_us)
+        waits = (
+            shape.us[PartKind.INPUT] >= _VISIBLE_WAIT * shape.total_us
+            or signs.refilled_us
+            or signs.input_python_us > _SATURATED * signs.step_us
+            or micros > 2 * shape.total_us + _RUNTIME_US
         )
-        if any(signs) and work_us < micros:
-            return {**_fitted(work, work_us), PartKind.INPUT: micros - work_us}
-    return _fitted(shape.us, micros)
+        if waits and work_us < micros:
+            return {**_fitted(work, work_us, True), PartKind.INPUT: micros - work_us}
+    parts = _fitted(shape.us, micros, signs.is_busy)
+    if not signs.is_buffered and parts[PartKind.INPUT] < signs.input_python_us < micros:
+        return {**_fitted(work, micros - signs.input_python_us, True), PartKind.INPUT: signs.input_python_us}
+    return parts
 
 
-def _fitted(traced: Dict[PartKind, float], micros: float) -> Dict[PartKind, float]:
-    """Tracing inflates tiny ops and the gaps between them most, so those give way first."""
+def _fitted(traced: Dict[PartKind, float], micros: float, is_busy: bool) -> Dict[PartKind, float]:
+    """Tracing inflates tiny ops and the gaps between them most, so those give way first.
+
+    Far more time than the trace has is put down to its ops only if the process was seen to be computing.
+    """
     parts, spare = dict(traced), micros - sum(traced.values())
     parts[PartKind.OVERHEAD] += (
         min(spare, _RUNTIME_US) if spare > 0 else max(spare, -_TRACING_SHARE * parts[PartKind.OVERHEAD])
     )
     total = sum(parts.values())
-    if micros > 2 * total:
+    if micros > (_MOST_STRETCH if is_busy else 2) * total:
         return {**parts, PartKind.UNEXPLAINED: micros - total}
     return {kind: each * micros / total if total else 0 for kind, each in parts.items()}
