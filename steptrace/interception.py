@@ -3,6 +3,7 @@
 import functools
 import inspect
 import weakref
+from types import MethodType
 from typing import Any, Callable
 
 _ABSENT = object()
@@ -19,12 +20,11 @@ class Interception:
         self._owner, self._name = weakref.ref(owner), name
         self._shadowed = shadowed = vars(owner).get(name, _ABSENT)
         self._active = active = [True]  # The wrapper reads this and not `self`, which would make a cycle.
-        alive, original = self._owner, getattr(owner, name)
+        alive, kind, original = self._owner, type(owner), getattr(owner, name)
         if shadowed is _ABSENT and not inspect.isclass(owner):
             # A bound method would keep the object alive, so it is bound anew for each call.
             def wrapper(*args: Any, **kwargs: Any) -> Any:
-                target = alive()
-                method = getattr(type(target), name).__get__(target)
+                method = MethodType(getattr(kind, name), alive())
                 return replacement(method, *args, **kwargs) if active else method(*args, **kwargs)
 
         else:

@@ -15,7 +15,7 @@ from steptrace.hooks.adapters import hook_lines
 from steptrace.hooks.adapters.probes import SessionProbes
 from steptrace.hooks.backends.run_metadata import RunMetadataBackend
 from steptrace.hooks.graph.live_graph import LiveGraphSource
-from steptrace.hooks.graph.run_kinds import RunKinds, is_hooked
+from steptrace.hooks.graph.run_kinds import CALLER, RunKinds, is_hooked
 from steptrace.hooks.graph.run_roles import RunRoles
 from steptrace.hooks.runtime.compat import VERSION, tf
 from steptrace.hooks.runtime.loop import Interruption, Loop, PythonOpTimer, StepUnreadableError
@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 
 Execute = Callable[[Any, Any, Any, Any], Any]  # Takes what `Session.run` takes.
 MADE_AT = "_steptrace_made_at"  # The attribute of a session that holds the stack which made it.
+_OPERATION = tf.Operation
 _MESSAGE_LIMIT = 20_000
 
 
@@ -155,7 +156,9 @@ class TracedSession:
             prepare: is given a traced run's options first, and is not timed.
         """
         started, fast = perf_counter(), self._fast_path
-        signature = self._kinds.signature(fetches)
+        lone = fetches.get(CALLER) if type(fetches) is dict and len(fetches) == 1 else None
+        # The commonest run, a monitored session's train op alone, is recognised without a call.
+        signature = -id(lone) if type(lone) is _OPERATION else self._kinds.signature(fetches)
         known = self._kinds.known.get((signature,) if is_hooks_own else signature)
         if known is not None and fast.runs_left > 0 and started < fast.until:
             role = known.role

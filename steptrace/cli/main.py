@@ -1,11 +1,13 @@
 """Finds the command, runs it, and turns errors into one message and an exit code."""
 
 import argparse
+import gc
 import importlib
 import os
 import sys
 from typing import List, NoReturn, Optional
 
+from steptrace import garbage
 from steptrace.errors import InputError, SteptraceError, describe_exception, unknown
 from steptrace.version import __version__
 
@@ -40,7 +42,7 @@ def _usage() -> str:
     )
 
 
-def _dispatch(arguments: List[str]) -> int:
+def _dispatch(arguments: List[str], owns_process: bool = False) -> int:
     if not arguments or arguments[0] in ("-h", "--help", "help"):
         print(_usage(), file=sys.stdout if arguments else sys.stderr)
         return 0 if arguments else 2
@@ -49,7 +51,10 @@ def _dispatch(arguments: List[str]) -> int:
         return 0
     if arguments[0] not in COMMANDS:
         raise unknown("command", arguments[0], COMMANDS)
-    command = importlib.import_module(f"steptrace.cli.{arguments[0]}")
+    with garbage.collection_paused():
+        command = importlib.import_module(f"steptrace.cli.{arguments[0]}")
+        if owns_process:
+            gc.freeze()  # Modules live until exit, so no collection need look at them.
     parser = _Parser(prog=f"steptrace {arguments[0]}", description=command.__doc__, allow_abbrev=False)
     command.add_arguments(parser)
     parse = getattr(command, "parse", argparse.ArgumentParser.parse_args)
@@ -57,13 +62,14 @@ def _dispatch(arguments: List[str]) -> int:
 
 
 def main(arguments: Optional[List[str]] = None) -> int:
+    owns_process = arguments is None
     arguments = sys.argv[1:] if arguments is None else arguments
     if arguments[:1] == ["run"]:
         return _run_script(arguments)
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="replace")  # An op's name may not fit the terminal's encoding.
     try:
-        code = _dispatch(arguments)
+        code = _dispatch(arguments, owns_process)
         sys.stdout.flush()
         return code
     except SteptraceError as error:

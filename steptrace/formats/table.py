@@ -1,11 +1,10 @@
 """Every outside format. To add one, write a module with a `Format` and give it a line here."""
 
-import contextlib
-import gc
 import os
 import re
-from typing import Iterator, List
+from typing import List
 
+from steptrace import garbage
 from steptrace.errors import InputError, naming_input, unknown
 from steptrace.formats import cost_graph, csv_table, event_file, json_text, run_metadata, step_stats, timeline
 from steptrace.formats.content import Content
@@ -27,7 +26,7 @@ _STEP_IN_NAME = re.compile(r"(?:timeline|step_stats|run_metadata|cost_graph)-(\d
 
 def open_file(path: str, one_run: bool = False) -> Recording:
     """`one_run` says that the file is known to hold a single step."""
-    with naming_input(path), _garbage_collection_paused():
+    with naming_input(path), garbage.collection_paused():
         content = FileContent(path)
         json_text.unquote(content)
         recording = next(each.read for each in FORMATS if each.read and each.recognises(content))(content, one_run)
@@ -37,18 +36,6 @@ def open_file(path: str, one_run: bool = False) -> Recording:
         if step.info.step is None:
             step.info.step = int(named[1]) if named else position
     return recording
-
-
-@contextlib.contextmanager
-def _garbage_collection_paused() -> Iterator[None]:
-    """Parsing makes millions of objects and no cycles; collecting would double its time."""
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if collecting:
-            gc.enable()
 
 
 def targets() -> List[str]:

@@ -49,8 +49,8 @@ def is_installed(file: str) -> bool:
 
 def users_frames(stack: Stack) -> Stack:
     """Those outside every installed library; or, for a program that is itself installed, outside the frameworks."""
-    own = tuple(frame for frame in stack if not is_framework(frame.file))
-    return tuple(frame for frame in own if not is_installed(frame.file)) or own
+    own = [frame for frame in stack if not is_framework(frame.file)]
+    return tuple([frame for frame in own if not is_installed(frame.file)] or own)
 
 
 class Tracebacks:
@@ -83,7 +83,7 @@ class Tracebacks:
         stack = self.user_stack(op_name)
         if self._callers is None:
             self._callers = collections.defaultdict(set)
-            for each in map(users_frames, {id(each): each for each in self.stacks.values()}.values()):
+            for each in set(map(users_frames, {id(each): each for each in self.stacks.values()}.values())):
                 for depth, frame in enumerate(each):
                     self._callers[frame].add(each[:depth])
         own = next((frame for frame in reversed(stack) if len(self._callers[frame]) <= 1), stack[-1] if stack else None)
@@ -103,7 +103,7 @@ class Tracebacks:
         frames = [
             Frame(str(file), int(line), str(function), str(code)) for file, line, function, code in content["frames"]
         ]
-        stacks = [tuple(frames[number] for number in stack) for stack in content["stacks"]]
+        stacks = [tuple(map(frames.__getitem__, stack)) for stack in content["stacks"]]
         return cls({name: stacks[number] for name, number in content["ops"].items()}, dict(content["forward"]))
 
     @classmethod

@@ -145,7 +145,7 @@ def _rewrite(report: InputReport, stage: Optional[StageTime], wait_us: float) ->
     saving_us = min(wait_us, stage.us or wait_us) if stage else wait_us
     if python and python.source:
         if _computes(python):
-            fix = "Make it cheaper, with whole-array or TensorFlow ops. More threads would only queue for the interpreter."
+            fix = "Use whole-array or TensorFlow ops there. More threads would only queue for the interpreter."
         elif stage and stage.type == "Generator":
             fix = "A generator has one thread. Yield only keys, and do this in a map with num_parallel_calls."
         else:
