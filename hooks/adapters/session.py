@@ -89,8 +89,9 @@ class SessionLoop(Loop):
         times.session_stack, times.hook_lines = stacks.number(self._made_at), self._hook_lines
         times.queue_threads = {}
         for runner in self.graph.graph.get_collection(tf.GraphKeys.QUEUE_RUNNERS):
-            queue = str(getattr(runner, "name", ""))
-            times.queue_threads[queue] = times.queue_threads.get(queue, 0) + len(getattr(runner, "enqueue_ops", ()))
+            if isinstance(runner, tf.train.QueueRunner):
+                queue = runner.queue.queue_ref.op.name
+                times.queue_threads[queue] = times.queue_threads.get(queue, 0) + len(runner.enqueue_ops)
 
 
 def is_own_read(fetches: Any) -> bool:

@@ -1,6 +1,7 @@
 """An embedding table of which a step uses a few rows, and yet works on all."""
 
-from typing import Dict, Iterator, List, Optional, Tuple
+import re
+from typing import Dict, Iterator, List, Tuple
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from steptrace.model import executions, names
 from steptrace.model.trace import Op, Shape
 
 _GATHERS = ("Gather", "GatherV2", "ResourceGather", "SparseSegmentSum", "SparseSegmentMean", "SparseSegmentSqrtN")
+_LOOKUP_GRADIENT = re.compile(r"(Gather\w*|embedding_lookup\w*)_grad")
 _FEW_ROWS = 0.1
 _TOUCHES_FEW_ROWS = ("Gather", "SparseApply", "Scatter", "Identity", "Shape", "Variable", "VarHandle")
 
@@ -64,12 +66,16 @@ def _works_on_all(op: Op, work: Work, table: Shape) -> bool:
 
 def _cause(ops: List[Op]) -> Tuple[Op, str]:
     """`ops` are in order of start."""
-    own = [op for op in ops if not names.GRADIENT_SCOPE.search(op.name) and op.type != "ReadVariableOp"]
-    forward: Optional[Op] = next((op for op in own if not names.UPDATE_SCOPE.search(op.name)), None)
+    ops = [op for op in ops if op.type != "ReadVariableOp"] or ops
+    own = [op for op in ops if not names.GRADIENT_SCOPE.search(op.name)]
+    forward = next((op for op in own if not names.UPDATE_SCOPE.search(op.name)), None)
+    # If nothing fetches the loss, only the gradient of that use runs.
+    backward = next((op for op in ops if "_grad" in op.name and not _LOOKUP_GRADIENT.search(op.name)), None)
     densified = any(op.type == "UnsortedSegmentSum" or op.type.endswith("Grad") for op in ops)
-    if forward and "UnsortedSegmentSum" not in forward.type:
+    use = forward if forward and forward.type != "UnsortedSegmentSum" else backward
+    if use:
         return (
-            forward,
+            use,
             "Apply it only to the rows that were looked up. Any use of the whole table makes its gradient dense.",
         )
     if densified:
