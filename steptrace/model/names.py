@@ -59,6 +59,7 @@ UPDATE_SCOPE = re.compile(
     r"|ExponentialMovingAverage|sync_replicas)(_\d+)?(/|$)|/update_[^/]+/"
 )
 GRADIENT_SCOPE = re.compile(r"(?:^|/)(?:gradients(?:_\d+)?|gradient_tape)/")
+GRADIENT_OF = re.compile(GRADIENT_SCOPE.pattern + r"(.+?)_grad(?:_\d+)?/")  # Its group is the forward op.
 
 _JOB = re.compile(r"/job:([^/]+)")
 _TASK = re.compile(r"/task:(\d+)")

@@ -20,7 +20,6 @@ _FRAMEWORK = re.compile(
 _INSTALLED = re.compile(
     r"/lib/python\d[\d.]*/(?!.*/steptrace/models/)|/(site|dist)-packages/(?!steptrace/models/)", re.I
 )
-_GRADIENT = re.compile(names.GRADIENT_SCOPE.pattern + r"(.+?)_grad(?:_\d+)?/")
 
 
 class Frame(NamedTuple):
@@ -65,7 +64,7 @@ class Tracebacks:
 
     def user_stack(self, op_name: str) -> Stack:
         """The user's frames behind an op; for a gradient op, behind its forward op."""
-        gradient = _GRADIENT.search(op_name)
+        gradient = names.GRADIENT_OF.search(op_name)
         name = self.forward.get(op_name) or (gradient[1] if gradient and gradient[1] in self.stacks else op_name)
         # Ops that TensorFlow adds or inlines extend the name of the op that they came from.
         while name and name not in self.stacks:

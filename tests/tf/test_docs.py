@@ -1,20 +1,28 @@
-"""Every command and snippet in the README and docs runs as written."""
+"""Every command and snippet in the README and docs runs as written, and the reference is whole."""
 
+import inspect
 import json
 import re
 import shlex
+import shutil
 
 import pytest
 
+import steptrace
+import steptrace.hooks
 from steptrace.cli.main import COMMANDS, main
+from steptrace.hooks import TraceHook
 from steptrace.hooks.runtime.compat import tf
 from steptrace.planning.hardware import load_cluster
-from tests.support import ROOT, python, steps_in
-from tests.tf.graphs import global_step, reference_only, regression
+from tests import surface
+from tests.support import FIXTURES, ROOT, cli_json, python
+from tests.tf.graphs import global_step, reference_only, regression, train
 from tests.tf.test_steps import batches, estimator
 
 pytestmark = reference_only
-PAGES = ["README.md", "docs/hooks.md", "docs/configs.md", "docs/traces.md", "docs/profile.md", "docs/planning.md"]
+DOCS = ROOT / "docs"
+PAGES = [ROOT / "README.md", *sorted(DOCS.glob("**/*.md"))]
+BLOCK = re.compile(r"^```(\w+)(?: file=(\S+))?\n(.*?)^```", re.DOTALL | re.MULTILINE)
 TRAIN = """
 import tensorflow as tf
 loss = tf.reduce_sum(tf.matmul(tf.random.normal([4, 8]), tf.get_variable("weights", [8, 8])))
@@ -29,45 +37,116 @@ SHORTER = {
 }
 
 
-def blocks(language):
-    return [
-        block
-        for page in PAGES
-        for block in re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
-    ]
+def run_command(line):
+    program, *arguments = shlex.split(line, comments=True)
+    if program == "python":
+        print(python(*arguments, *SHORTER.get(arguments[1], ())).out)
+    elif arguments[0] == "run":
+        print(*python("-m", program, *arguments)[1:])
+    else:
+        assert main(arguments) == 0, line
 
 
-def test_commands(tmp_path, monkeypatch):
+def run_snippet(code):
+    with tf.Graph().as_default():
+        model = estimator("model")
+        exec(
+            code,
+            {
+                "tf": tf,
+                "train_op": regression(global_step())[0],
+                "estimator": model,
+                "input_fn": lambda: batches().take(99),
+            },
+        )
+
+
+def apply_diff(script, diff):
+    lines = diff.splitlines()
+    for old, new in zip(lines[::2], lines[1::2]):
+        assert old[1:] in script.read_text()
+        script.write_text(script.read_text().replace(old[1:], new[1:]))
+
+
+@pytest.fixture
+def follow(tmp_path, monkeypatch, capsys):
+    """Does what a page says, in order, in an empty folder, and returns what that printed."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(str(tmp_path))
+
+    def page_followed(page):
+        for language, name, text in BLOCK.findall(page.read_text()):
+            if name:
+                (tmp_path / name).write_text(text)
+            elif language == "sh":
+                for line in text.splitlines():
+                    if not line.startswith("./dev"):
+                        run_command(line)
+            elif language == "python":
+                run_snippet(text)
+            elif language == "diff":
+                apply_diff(tmp_path / "train.py", text)
+            elif language == "json":
+                assert len(load_cluster(json.loads(text)).devices) == 6
+        return capsys.readouterr().out
+
+    return page_followed
+
+
+def test_the_tutorial_finds_what_it_shows_and_its_fixes_work(tmp_path, follow):
+    shutil.copy(str(DOCS / "tutorial" / "train.py"), str(tmp_path))
+    page = DOCS / "tutorial.md"
+    printed = follow(page)
+    titles, lines = (
+        set(re.findall(pattern, page.read_text(), re.M)) for pattern in (r"^\d\. (.*) \(saves", r"Where: \S+")
+    )
+    assert (len(titles), len(lines)) == (2, 2)
+    assert all(text in printed for text in titles | lines)
+    assert cli_json("diff", "slow", "fast")["step_time"]["direction"] == "faster"
+
+
+def test_the_hook_from_the_guide_works_in_each_of_the_four_loops(tmp_path, follow):
     (tmp_path / "train.py").write_text(TRAIN)
-    commands = [
-        shlex.split(line) for block in blocks("sh") for line in block.splitlines() if not line.startswith("./dev")
+    printed = follow(DOCS / "guides" / "writing-a-hook.md")
+    steps = [
+        [int(step) for step in re.findall(r"step (\d+): \S+ took", each)] for each in printed.split("no more traces")
     ]
-    assert len(commands) > 20
-    for program, *arguments in commands:
-        if program == "python":
-            python(*arguments, *SHORTER.get(arguments[1], ()))
-        elif arguments[0] == "run":
-            python("-m", program, *arguments)
-        else:
-            assert main(arguments) == 0, arguments
+    assert steps == [[10, 50], [10], [10], [10, 50, 100], []]
 
 
-def test_snippets(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    for snippet in blocks("python"):
-        with tf.Graph().as_default():
-            exec(
-                snippet,
-                {
-                    "tf": tf,
-                    "train_op": regression(global_step())[0],
-                    "estimator": estimator("model"),
-                    "input_fn": lambda: batches().take(99),
-                },
-            )
-    assert steps_in(tmp_path / "run") == [1, 99]
-    assert [len(load_cluster(json.loads(block)).devices) for block in blocks("json")] == [6]
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if page.stem not in ("tutorial", "writing-a-hook")], ids=lambda page: page.stem
+)
+def test_examples_run_and_links_lead_somewhere(tmp_path, follow, page):
+    (tmp_path / "train.py").write_text(TRAIN)
+    train([TraceHook(tmp_path / "run")], regression(global_step())[0], 99)
+    follow(page)
+    for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+        linked = page.parent / target if target else page
+        headings = re.findall(r"^#+ (.*)", linked.read_text(), re.M) if anchor else []
+        assert linked.exists()
+        assert not anchor or anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+
+
+def unmentioned(page, words):
+    text = (DOCS / "reference" / page).read_text()
+    return sorted(word for word in set(words) if not re.search(rf"(?<![\w-]){re.escape(word)}\b", text))
+
+
+def test_the_reference_has_every_public_name_argument_and_flag():
+    names = [(module, name) for module in (steptrace, steptrace.hooks) for name in module.__all__]
+    things = [getattr(module, name) for module, name in names if not name.endswith(("Error", "__"))]
+    arguments = [parameter for thing in things for parameter in inspect.signature(thing).parameters]
+    members = [name for kind in (steptrace.Run, steptrace.hooks.Trigger) for name in vars(kind) if name[0] != "_"]
+    assert unmentioned("python.md", [name for _, name in names] + arguments + members) == []
+    flags = [flag for command in COMMANDS for flag in surface.command_flags(command) if flag.startswith("--")]
+    assert unmentioned("commands.md", [*COMMANDS, *flags]) == ["--help"]
+    own = {name: each for name, each in surface.gin_names().items() if ".models." in name}
+    words = [
+        word for name, each in own.items() for word in [name.rpartition(".")[2], *each * ("Optimizer" not in name)]
+    ]
+    released = json.loads((FIXTURES / "surface-0.1.0.json").read_text())["models"]
+    assert unmentioned("trainers.md", words + [f"--{flag}" for each in released.values() for flag in each]) == []
 
 
 @pytest.mark.parametrize("command", COMMANDS)

@@ -1,7 +1,6 @@
 """An embedding table of which a step uses a few rows, and yet works on all."""
 
-import re
-from typing import Dict, Iterator, List, Tuple
+from typing import Dict, Iterator, List, Optional, Tuple
 
 import numpy as np
 
@@ -10,10 +9,10 @@ from steptrace.analysis.flops.executed_shapes import Work
 from steptrace.analysis.flops.formulas import elements
 from steptrace.analysis.loop.parts import PartKind
 from steptrace.model import executions, names
+from steptrace.model.graph import Graph
 from steptrace.model.trace import Op, Shape
 
 _GATHERS = ("Gather", "GatherV2", "ResourceGather", "SparseSegmentSum", "SparseSegmentMean", "SparseSegmentSqrtN")
-_LOOKUP_GRADIENT = re.compile(r"(Gather\w*|embedding_lookup\w*)_grad")
 _FEW_ROWS = 0.1
 _TOUCHES_FEW_ROWS = ("Gather", "SparseApply", "Scatter", "Identity", "Shape", "Variable", "VarHandle")
 
@@ -31,12 +30,12 @@ def dense_gradient(evidence: Evidence) -> Iterator[Finding]:
         micros = evidence.busy_us(whole)
         # A table that also serves as a layer's weights has a dense gradient by right.
         if evidence.matters(micros, WORTH_IT) and not any("MatMul" in op.type for op in ops):
-            cause, fix = _cause(ops)
+            cause, fix = _cause(ops, _whole_use(evidence.graph(), table))
             yield Finding(
                 "dense_gradient",
                 "A sparse gradient is made dense",
                 f"A step looks up {rows:,} of the {table[0]:,} rows of a table, yet {len(ops)} ops work on all "
-                f"of it for {evidence.part(micros)}, starting with {cause.name} [{cause.type}].",
+                f"of it for {evidence.part(micros)}, because of {cause.name} [{cause.type}].",
                 fix,
                 cause.name,
                 saves_us=micros,
@@ -64,24 +63,26 @@ def _works_on_all(op: Op, work: Work, table: Shape) -> bool:
     return table in work.outputs or any(each and each.shape == table for each in work.inputs)
 
 
-def _cause(ops: List[Op]) -> Tuple[Op, str]:
+def _whole_use(graph: Optional[Graph], table: Shape) -> Optional[Op]:
+    """A differentiated op that takes the whole table. It is sought in the graph, as it need not run itself."""
+    if graph is None:
+        return None
+    differentiated = {match[1] for match in map(names.GRADIENT_OF.search, graph.nodes) if match}
+    for name, node in graph.nodes.items():
+        is_lookup = node.op in _GATHERS or node.op in ("Identity", "ReadVariableOp")
+        if name in differentiated and not is_lookup and table in graph.input_shapes(name):
+            return Op(name, node.op)
+    return None
+
+
+def _cause(ops: List[Op], whole_use: Optional[Op]) -> Tuple[Op, str]:
     """`ops` are in order of start."""
-    ops = [op for op in ops if op.type != "ReadVariableOp"] or ops
-    own = [op for op in ops if not names.GRADIENT_SCOPE.search(op.name)]
-    forward = next((op for op in own if not names.UPDATE_SCOPE.search(op.name)), None)
-    # If nothing fetches the loss, only the gradient of that use runs.
-    backward = next((op for op in ops if "_grad" in op.name and not _LOOKUP_GRADIENT.search(op.name)), None)
-    densified = any(op.type == "UnsortedSegmentSum" or op.type.endswith("Grad") for op in ops)
-    use = forward if forward and forward.type != "UnsortedSegmentSum" else backward
-    if use:
+    if whole_use:
         return (
-            use,
+            whole_use,
             "Apply it only to the rows that were looked up. Any use of the whole table makes its gradient dense.",
         )
-    if densified:
-        return forward or ops[
-            0
-        ], "Keep the gradient as IndexedSlices: change its .values, and pass it on with its .indices."
-    return (own or ops)[
-        0
-    ], "This optimizer decays every row's slots on each step. Use a lazy one, such as LazyAdam, or Adagrad."
+    own = [op for op in ops if not names.GRADIENT_SCOPE.search(op.name) and op.type != "ReadVariableOp"] or ops
+    if any(op.type == "UnsortedSegmentSum" for op in ops):
+        return own[0], "Keep the gradient as IndexedSlices: change its .values, and pass it on with its .indices."
+    return own[0], "This optimizer decays every row's slots on each step. Use a lazy one, such as LazyAdam, or Adagrad."
