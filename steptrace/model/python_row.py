@@ -31,6 +31,8 @@ def _shown(stack: Stack) -> Stack:
     own = users_frames(stack)
     inside = stack[len(stack) - stack[::-1].index(own[-1]) :] if own else stack
     called = next((frame for frame in inside if "/steptrace/" not in frame.file.replace("\\", "/")), None)
+    if called is None and inside:  # Only steptrace's own wrapper, which stands for the run.
+        called = inside[0]._replace(function="Session.run")
     return (*own, called._replace(line=0, text="")) if called else own
 
 

@@ -35,7 +35,7 @@ function showStep(index) {
   const step = report.steps[index];
   $("step").value = index;
   $("verdict").hidden = !step.verdict;
-  $("verdict").textContent = `${step.verdict}-bound`;
+  $("verdict").textContent = `${report.loop.headline ? "the traced run is " : ""}${step.verdict}-bound`;
   $("verdict").style.background = KIND_COLOURS[step.verdict];
   $("headline").textContent = step.headline;
   $("coverage").textContent = step.coverage ?? "";

@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from tests.core.test_loop_clock import Loop, often
 from tests.support import CPU, FIXTURES, cli_json, write_timeline
 
 sync_api = pytest.importorskip("playwright.sync_api", reason="the browser tests run in the core environment")
@@ -43,6 +44,19 @@ def test_every_part_is_there_and_answers(show):
     page.click("#ops th:first-child")
     names = page.locator("#ops td:first-child").all_inner_texts()
     assert names == sorted(names) != []
+
+
+def test_it_opens_on_the_loops_account_or_says_why_it_has_none(show, tmp_path):
+    assert "no record of its loop" in show(FIXTURES / "run_v1").inner_text("#loop")
+    loop = Loop()
+    for _ in range(20):
+        loop.pause(0.009, often())
+        loop.step(0.001)
+    folder = loop.save(tmp_path / "run")
+    (folder / "timeline-5.json").write_bytes((FIXTURES / "run_v1" / "timeline-5.json").read_bytes())
+    page = show(folder)
+    assert page.inner_text("h1").startswith("A step takes 10 ms: your Python 9 ms (90%)")
+    assert page.locator("#loop tbody tr").first.inner_text().split()[2:6] == ["often", "9", "ms", "90%"]
 
 
 def test_a_hostile_name_stays_text(show, tmp_path):
