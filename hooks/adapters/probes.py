@@ -75,7 +75,7 @@ class SessionProbes:
 
     def _feed(self, key: Any, value: Any) -> Optional[Feed]:
         tensor = self._graph.as_graph_element(key) if isinstance(key, str) else key
-        if not hasattr(tensor, "consumers") or not hasattr(tensor, "name") or not hasattr(value, "__len__"):
+        if not hasattr(type(tensor), "consumers") or not hasattr(value, "__len__"):
             return None
         wanted = tensor.dtype.base_dtype
         if isinstance(value, np.ndarray):

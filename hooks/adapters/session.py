@@ -158,8 +158,14 @@ class TracedSession:
         """
         started, fast = perf_counter(), self._fast_path
         lone = fetches.get(CALLER) if type(fetches) is dict and len(fetches) == 1 else None
-        # The commonest run, a monitored session's train op alone, is recognised without a call.
-        signature = -id(lone) if type(lone) is _OPERATION else self._kinds.signature(fetches)
+        try:
+            # The commonest run, a monitored session's train op alone, is recognised without a call.
+            signature = -id(lone) if type(lone) is _OPERATION else self._kinds.signature(fetches)
+        except Exception as error:
+            self.tracer.survive(error)
+            signature = None
+        if signature is None:
+            return execute(fetches, feed_dict, options, run_metadata)
         known = self._kinds.known.get((signature,) if is_hooks_own else signature)
         if known is not None and fast.runs_left > 0 and started < fast.until:
             role = known.role

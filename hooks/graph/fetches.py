@@ -6,11 +6,12 @@ from steptrace.hooks.runtime.compat import tf
 
 
 def parts_of(fetches: Any) -> Optional[Iterable[Any]]:
+    """Only the class is asked: a mirrored variable adds an op to the graph to answer for an unknown attribute."""
     if isinstance(fetches, (list, tuple)):
         return fetches
-    if hasattr(fetches, "keys"):
+    if hasattr(fetches.__class__, "keys"):
         return list(fetches.values())
-    attributes = getattr(fetches, "__attrs_attrs__", None)
+    attributes = getattr(fetches.__class__, "__attrs_attrs__", None)
     return None if attributes is None else [getattr(fetches, attribute.name) for attribute in attributes]
 
 

@@ -85,9 +85,9 @@ class StepSummary:
     run_us: Optional[float]
     untraced_us: Optional[float]
     between_runs_us: Optional[float]
-    train_ops: List[str] = field(default_factory=list)  # Where several took turns. The figures are of them all.
     blame: Optional[Blame] = None
     warnings: List[str] = field(default_factory=list)
+    train_ops: List[str] = field(default_factory=list)  # Where several took turns. The figures are of them all.
 
 
 def summarize_step(

@@ -31,6 +31,8 @@ def wait_for(name):
 
 
 def strike(step):
+    if step == 1:
+        background.writer.hold(0)  # These faults are meant for a writer that is at work.
     if step == 10 and fault in ("deleted", "read_only", "full"):
         background.flush()
         if fault == "deleted":
