@@ -132,6 +132,16 @@ def test_a_feed_that_must_be_converted(tmp_path):
     assert "{fed: rows}" in line_of(finding)
 
 
+def test_the_saving_from_converting_once_leaves_out_the_copy_that_stays(tmp_path):
+    fed, rows = tf.placeholder(tf.float32, [None, 8], name="rows"), np.ones([1_500_000, 8])
+    train_op = regression(global_step(), fed[:4])[0]
+    plain_loop(tmp_path, lambda session, step: session.run(train_op, {fed: rows}), steps=20, traced=[14])
+    parts = {part["name"]: part["us"] for part in account(tmp_path)["parts"] if part["kind"] == "feed"}
+    assert set(parts) == {"rows", "the converted rows"}
+    savings = {each["title"]: each["saving_us"] for each in cli_json("advise", tmp_path)["findings"]}
+    assert savings["A feed is converted on every step"] == pytest.approx(parts["rows"])
+
+
 def test_a_graph_that_grows_is_traced_to_the_line_that_adds_the_ops(tmp_path):
     train_op, _, weights = regression(global_step())
 

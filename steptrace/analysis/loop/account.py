@@ -223,7 +223,10 @@ class _Bookkeeper:
             return 0
         micros = min(spare_us, (fed + fetched) / _COPY_BYTES_PER_US)
         if fed:
-            self._parts.add(Label(PartKind.FEED, kind.feeds[0].name, place), micros * fed / (fed + fetched) * rate)
+            largest = max(kind.feeds, key=lambda feed: feed.bytes)
+            # The copy stays when a conversion is done away with, so it is no part of that saving.
+            name = f"the converted {largest.name}" if largest.is_converted else largest.name
+            self._parts.add(Label(PartKind.FEED, name, place), micros * fed / (fed + fetched) * rate)
         if fetched:
             label = Label(PartKind.FETCH, next(iter(kind.fetched_bytes)), place)
             self._parts.add(label, micros * fetched / (fed + fetched) * rate)
