@@ -172,6 +172,9 @@ class Tracer(Generic[AnyRecorder]):
             subscriber.close(self._scheduler.step, why, state)
         if wait:
             background.flush()
+            for outer in list(_unfinished):  # A loop that is evaluating must not be charged for this wait.
+                if outer.meter.clock.thread == threading.get_ident():
+                    outer._leave_out(entered)
         for folder in self._folders()[:1]:
             self.meter.remember(folder.path, self._scheduler.step, perf_counter() - entered)
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import steptrace
-from steptrace.hooks import TraceHook, tracing
+from steptrace.hooks import StepHook, TraceHook, tracing
 from steptrace.hooks.runtime.compat import tf
 from tests.support import FIXTURES, SCRIPTS, cli, cli_json, manifest, python, steps_in
 from tests.tf.graphs import IS_TF1, global_step, needs_estimator, regression, train
@@ -120,6 +120,22 @@ def test_a_hook_by_its_class_and_another_run_by_what_it_fetches(tmp_path):
         ("other_run", "metric", "session.run(metric)"),
     ]
     assert [part["us"] for part in parts] == pytest.approx([60_000, 50_000], rel=0.2)
+
+
+def test_waiting_for_an_inner_sessions_files_is_not_charged_to_the_loop(tmp_path):
+    class SlowToEnd(StepHook):
+        def on_end(self):
+            time.sleep(0.5)
+
+    def body(session, step):
+        session.run(train_op)
+        if step % 10 == 5:
+            with tf.Session(graph=tf.Graph()) as inner, tracing(inner, SlowToEnd(steps=[])):
+                inner.run(tf.constant(1) + 1)
+
+    train_op = regression(global_step())[0]
+    assert plain_loop(tmp_path, body) > 50_000
+    assert account(tmp_path)["step_us"] < 20_000
 
 
 def test_a_feed_that_must_be_converted(tmp_path):
