@@ -4,7 +4,7 @@ import linecache
 import re
 from typing import Dict, Iterable, List
 
-from steptrace.model.loop_times import CodeLine
+from steptrace.model.loop_times import EVALUATION, CodeLine
 
 # `MonitoredTrainingSession` and `Estimator` make these hooks themselves, from these arguments.
 _SETTINGS = {
@@ -13,7 +13,6 @@ _SETTINGS = {
     "StepCounterHook": r"log_step_count_steps",
     "LoggingTensorHook": r"log_step_count_steps",
 }
-EVALUATION = "EvalSpec"  # Not a hook, but what sets how often `train_and_evaluate` evaluates.
 
 
 def find(hooks: Iterable[str], files: List[str]) -> Dict[str, CodeLine]:

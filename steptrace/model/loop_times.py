@@ -6,6 +6,8 @@ from typing import Dict, List, Optional
 from steptrace.model.tracebacks import Frame, Stack
 from steptrace.text_enum import TextEnum
 
+EVALUATION = "EvalSpec"  # Among the hooks' lines, the one that sets how often `train_and_evaluate` evaluates.
+
 
 class Disturbance(TextEnum):
     """What steptrace did to a step."""
@@ -94,6 +96,10 @@ class RunKind:
     feeds: List[Feed] = field(default_factory=list)
     fetched_bytes: Dict[str, int] = field(default_factory=dict)  # The largest results.
     threads: int = 0  # How many threads other than the loop's ran it.
+
+    @property
+    def trains(self) -> bool:
+        return self.is_step or bool(self.train_op)
 
 
 @dataclass

@@ -6,7 +6,7 @@ from typing import Dict, List, Optional
 
 from steptrace.analysis.input.report import InputReport, InputWatcher
 from steptrace.analysis.loop import run_shape
-from steptrace.analysis.loop.call_sites import SESSION_OVERHEAD, CallSites, place_of
+from steptrace.analysis.loop.call_sites import NEW_OPS, SESSION_OVERHEAD, CallSites, place_of
 from steptrace.analysis.loop.measured_steps import MeasuredSteps
 from steptrace.analysis.loop.parts import Label, Part, PartKind, PartList, totals_by_kind
 from steptrace.analysis.loop.run_shape import RunShape
@@ -20,7 +20,6 @@ _BARE_CALL_US = 150  # What `Session.run` spends in Python before and after the 
 _COPY_BYTES_PER_US = 500  # Slower than any copy into fresh memory, so it bounds the time that one can explain.
 _LARGE_BYTES = 1 << 18
 _BUSY_CORES = 0.8
-_NEW_OPS = "new ops"
 
 
 @dataclass
@@ -100,7 +99,7 @@ class _Bookkeeper:
         by_train_op: Dict[str, List[str]] = collections.defaultdict(list)
         for key in self._rates:
             kind = times.kinds[key]
-            if kind.is_step or kind.train_op:
+            if kind.trains:
                 by_train_op[kind.train_op].append(key)
             else:
                 self._add_other_run(key)
@@ -108,7 +107,7 @@ class _Bookkeeper:
             self._add_train_runs(keys)
         self._add_gaps()
         if times.restarts.count >= 2:
-            label = Label(PartKind.GRAPH_CHANGE, "new sessions", place_of(times.stack(times.session_stack)))
+            label = Label(PartKind.GRAPH_CHANGE, "new sessions", self._sites.place(times.session_stack))
             sessions = times.restarts.count / times.steps_before_restarts * self._scale
             self._parts.add(label, times.restarts.mean_us * sessions, sessions)
         if measured.is_contended:
@@ -132,7 +131,7 @@ class _Bookkeeper:
             feeds=list({feed.name: feed for kind in kinds for feed in kind.feeds if feed.is_converted}.values()),
             largest_fetch=max(fetched, key=fetched.__getitem__) if fetched else None,
             fetched_bytes=sum(fetched.values()),
-            session_source=place_of(times.stack(times.session_stack)),
+            session_source=self._sites.place(times.session_stack),
             warnings=self._warnings,
         )
         if self._waiting_op:
@@ -150,7 +149,7 @@ class _Bookkeeper:
         late = list(tracebacks.stacks)[self._times.graph_ops_at_start :]
         places = collections.Counter(place_of(tracebacks.stacks[name]) for name in late[:2000])
         place = places.most_common(1)[0][0] if len(late) >= _GROWTH_RUNS else None
-        return Label(PartKind.GRAPH_CHANGE, _NEW_OPS, place or place_of(self._times.stack(kind.stack)))
+        return Label(PartKind.GRAPH_CHANGE, NEW_OPS, place or self._sites.place(kind.stack))
 
     def _add_other_run(self, key: str) -> None:
         kind, rate, micros = self._times.kinds[key], self._rates[key], self._measured.mean_us(key)
@@ -169,7 +168,7 @@ class _Bookkeeper:
             each / kind.probed.count for each in (kind.before_us, kind.extending_us, kind.after_us)
         )
         shrink = min(micros / kind.probed.mean_us, 1) if before + extending + after > micros / 2 else 1
-        place = place_of(self._times.stack(kind.stack))
+        place = self._sites.place(kind.stack)
         feeding = max(before - _BARE_CALL_US, 0) if kind.feeds else 0
         fetching = max(after - _BARE_CALL_US, 0) if kind.fetched_bytes else 0
         extending = extending if extending > _BARE_CALL_US else 0
@@ -201,7 +200,7 @@ class _Bookkeeper:
             rate, total_us = rate + self._rates[key], total_us + (measured.mean_us(key) - extra) * self._rates[key]
         micros = total_us / rate
         runtime_us = self._take_python_around(usual, micros, rate, SESSION_OVERHEAD)
-        place = place_of(self._times.stack(usual.stack))
+        place = self._sites.place(usual.stack)
         if shape is None:
             self._parts.add(
                 Label(PartKind.UNEXPLAINED, f"{usual.name}, which was not traced", place), runtime_us * rate
@@ -268,11 +267,11 @@ class _Bookkeeper:
 
     def _summary_label(self, kind: RunKind) -> Label:
         hook = next((hook for hook in kind.hooks if "Summary" in hook), None)
-        place = (hook and self._sites.hook_line(hook)) or place_of(self._times.stack(kind.stack))
+        place = (hook and self._sites.hook_line(hook)) or self._sites.place(kind.stack)
         return Label(PartKind.SUMMARY, hook or "summaries", place)
 
     def _extra_label(self, kind: RunKind, usual: RunKind) -> Label:
-        place, hooks = place_of(self._times.stack(kind.stack)), [hook for hook in kind.hooks if hook not in usual.hooks]
+        place, hooks = self._sites.place(kind.stack), [hook for hook in kind.hooks if hook not in usual.hooks]
         if kind.has_summaries and not usual.has_summaries:
             return self._summary_label(kind)
         if kind.is_new:
@@ -288,11 +287,13 @@ class _Bookkeeper:
         gap_us = self._measured.gap_us * self._scale
         if not whole:
             self._parts.add(Label(PartKind.UNEXPLAINED, "between runs"), gap_us)
-        for size, group in groups.items() if whole else ():
+            return
+        for size, group in groups.items():
             nearby = [groups[each].samples_us for each in (size, size - 1, size + 1) if each in groups]
             samples = next(filter(None, nearby), {})
             group_us, sampled = gap_us * group.total.us / whole, sum(samples.values())
             if not sampled:
                 self._parts.add(Label(PartKind.UNEXPLAINED, "between runs"), group_us)
-            for stack, micros in samples.items() if sampled else ():
+                continue
+            for stack, micros in samples.items():
                 self._parts.add(self._sites.of_sample(self._times.stack(int(stack))), group_us * micros / sampled)

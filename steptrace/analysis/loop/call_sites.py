@@ -5,7 +5,7 @@ import re
 from typing import Optional
 
 from steptrace.analysis.loop.parts import Label, PartKind
-from steptrace.model.loop_times import LoopTimes, Purpose, RunKind
+from steptrace.model.loop_times import EVALUATION, LoopTimes, Purpose, RunKind
 from steptrace.model.tracebacks import Frame, Stack, is_framework, users_frames
 
 _HOOK_METHOD = re.compile(r"(\w+)\.(before_run|after_run|on_step)")
@@ -13,6 +13,7 @@ _EVALUATES = re.compile(r"(.*_)?(eval|evaluat\w+|valid|validat\w+|test)(_.*)?", 
 _MAKES_OP = ("create_op", "_create_op_internal", "_apply_op_helper")
 _SAVER_FILES = ("saver.py", "checkpoint.py", "checkpoint_management.py")
 _SESSION_FILE = re.compile(r"session\.py$|steptrace.interception\.py$|steptrace.hooks.")
+NEW_OPS = "new ops"
 SESSION_OVERHEAD = Label(PartKind.OVERHEAD, "the session's own work")
 
 
@@ -31,6 +32,9 @@ class CallSites:
         self._times = times
         steps = [times.stack(kind.stack) for kind in times.kinds.values() if kind.is_step]
         self._around_loop = {(frame.file, frame.function) for stack in steps for frame in stack}
+
+    def place(self, stack: int) -> Optional[str]:
+        return place_of(self._times.stack(stack))
 
     def hook_line(self, hook: str) -> Optional[str]:
         line = self._times.hook_lines.get(hook)
@@ -74,9 +78,9 @@ class CallSites:
     def _by_callers(self, stack: Stack) -> Optional[Label]:
         library = [frame for frame in stack if is_framework(frame.file)]
         if any(frame.function == "evaluate" for frame in library):
-            return Label(PartKind.EVALUATION, "evaluate", self.hook_line("EvalSpec") or place_of(stack))
+            return Label(PartKind.EVALUATION, "evaluate", self.hook_line(EVALUATION) or place_of(stack))
         if any(frame.function in _MAKES_OP for frame in library):
-            return Label(PartKind.GRAPH_CHANGE, "new ops", place_of(stack))
+            return Label(PartKind.GRAPH_CHANGE, NEW_OPS, place_of(stack))
         saves = any(_file(frame) in _SAVER_FILES for frame in library)
         for depth, frame in enumerate(stack):
             hook = _HOOK_METHOD.fullmatch(frame.function)

@@ -42,8 +42,7 @@ class MeasuredSteps:
         return _tally(self.spans, kind).count / self.count
 
     def mean_us(self, kind: str) -> float:
-        run = self.times.kinds[kind]
-        if not (run.is_step or run.train_op):
+        if not self.times.kinds[kind].trains:
             return _tally(self.spans, kind).mean_us
         plain, sampled = (_means(_only(self._untraced, [each]), kind) for each in _UNTRACED)
         if len(plain) >= _ENOUGH and sampled and not _alike(statistics.median(plain), statistics.median(sampled)):
@@ -74,7 +73,7 @@ class MeasuredSteps:
     @property
     def outside_train_ops_us(self) -> float:
         """For each step. It needs no untraced step."""
-        others = [key for key, kind in self.times.kinds.items() if not (kind.is_step or kind.train_op)]
+        others = [key for key, kind in self.times.kinds.items() if not kind.trains]
         return self.gap_us + sum(_tally(self.spans, key).us for key in others) / self.count
 
 
