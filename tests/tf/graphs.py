@@ -73,3 +73,15 @@ class Witness(tf.train.SessionRunHook):
             self.traced.append(step)
             self.levels.add(values.options.trace_level)
             self.stamps[step] = values.run_metadata.step_stats.SerializeToString(deterministic=True)
+
+
+class Preempt(tf.train.SessionRunHook):
+    """Aborts one run, as a lost parameter server would."""
+
+    def __init__(self, at_run):
+        self.at_run, self.runs = at_run, 0
+
+    def before_run(self, context):
+        self.runs += 1
+        if self.runs == self.at_run:
+            raise tf.errors.AbortedError(None, None, "preempted")

@@ -11,7 +11,16 @@ from steptrace.hooks import StepHook, TraceFiles, TraceHook, tracing
 from steptrace.hooks.runtime.compat import tf
 from tests.scripts.own_hooks import NthRun
 from tests.support import SCRIPTS, manifest, missed, python, steps_in
-from tests.tf.graphs import HAS_ESTIMATOR, Witness, global_step, needs_estimator, reference_only, regression, train
+from tests.tf.graphs import (
+    HAS_ESTIMATOR,
+    Preempt,
+    Witness,
+    global_step,
+    needs_estimator,
+    reference_only,
+    regression,
+    train,
+)
 from tests.tf.test_steps import batches, estimator
 from tests.tf.test_trainers import MNIST, TINY
 
@@ -154,18 +163,10 @@ def test_step_numbers_follow_a_counter_that_another_hook_moves():
 
 @pytest.mark.parametrize("recovers", [True, False])
 def test_the_end_comes_once_through_a_recovery_or_an_error(recovers):
-    class Preempt(tf.train.SessionRunHook):
-        runs = 0
-
-        def before_run(self, context):
-            self.runs += 1
-            if self.runs == 4:
-                raise tf.errors.AbortedError(None, None, "preempted")
-
     hook, train_op = Notebook([2, 5]), regression(global_step())[0]
     make = tf.train.MonitoredSession if recovers else tf.train.SingularMonitoredSession
     try:
-        with make(hooks=[hook, Preempt()]) as session:
+        with make(hooks=[hook, Preempt(at_run=4)]) as session:
             for _ in range(8):
                 session.run(train_op)
     except tf.errors.AbortedError:

@@ -9,7 +9,7 @@ from steptrace import InputError
 from steptrace.hooks import CostModelHook, ProfilerHook, TraceHook, tracing
 from steptrace.hooks.runtime.compat import tf
 from tests.support import manifest, missed, steps_in
-from tests.tf.graphs import Witness, global_step, needs_estimator, regression, train
+from tests.tf.graphs import Preempt, Witness, global_step, needs_estimator, regression, train
 
 
 def op_names(folder, step):
@@ -108,16 +108,8 @@ def test_a_step_from_before_the_resume_is_reported_and_not_replaced_by_another(t
 
 
 def test_follows_the_step_back_through_a_session_recovery(tmp_path):
-    class Preempt(tf.train.SessionRunHook):
-        runs = 0
-
-        def before_run(self, context):
-            self.runs += 1
-            if self.runs == 8:
-                raise tf.errors.AbortedError(None, None, "preempted")
-
     witness = Witness()
-    train([TraceHook(tmp_path, [3, 8, 10]), Preempt(), witness], regression(global_step())[0], 18)
+    train([TraceHook(tmp_path, [3, 8, 10]), Preempt(at_run=8), witness], regression(global_step())[0], 18)
     assert witness.traced == steps_in(tmp_path) == [3, 8, 10]
     assert missed(tmp_path) == {}
 
