@@ -4,6 +4,7 @@ import json
 import os
 import pathlib
 import re
+import signal
 import subprocess
 import sys
 from typing import NamedTuple
@@ -51,7 +52,8 @@ def refusal(*arguments):
 
 
 def start(*arguments, env=None, **options):
-    variables = {**os.environ, "PYTHONPATH": os.pathsep.join([str(ROOT), str(SCRIPTS)]), **(env or {})}
+    path = os.pathsep.join([str(ROOT), str(SCRIPTS)])
+    variables = {**os.environ, "PYTHONPATH": path, "PYTHONFAULTHANDLER": "1", **(env or {})}
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
     return subprocess.Popen([sys.executable, *map(str, arguments)], env=variables, universal_newlines=True, **options)
 
@@ -59,6 +61,9 @@ def start(*arguments, env=None, **options):
 def finish(process, code=0, timeout=240):
     try:
         out, err = process.communicate(timeout=timeout)
+    except subprocess.TimeoutExpired:
+        process.send_signal(signal.SIGABRT)  # faulthandler then prints where every thread is.
+        pytest.fail(f"{process.args} hung:\n{(process.communicate(timeout=20)[1] or '')[-8000:]}")
     finally:
         process.kill()
     assert process.returncode == code, (err or "")[-3000:]

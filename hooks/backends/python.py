@@ -5,9 +5,12 @@ something, and it cannot share a process with cProfile. py-spy needs the right t
 withhold. A thread that reads `sys._current_frames` has neither problem.
 """
 
+import gc
+import operator
 import sys
 import threading
 import time
+from types import FrameType
 from typing import Callable, Dict, Optional, Set
 
 from steptrace.capture.loop_clock import LoopClock, Sample
@@ -40,6 +43,16 @@ class _SwitchInterval:
 
 
 _switch_interval = _SwitchInterval()
+
+
+def current_frames() -> Dict[int, FrameType]:
+    """Python 3.11 may collect garbage while it holds its list of threads, and then deadlocks (CPython gh-106883)."""
+    if sys.version_info[:2] == (3, 11):
+        if gc.isenabled():
+            # No bytecode runs between the three calls, so no other thread finds the collector off.
+            _, frames, _ = map(operator.call, (gc.disable, sys._current_frames, gc.enable))
+            return frames
+    return sys._current_frames()
 
 
 class Sampler:
@@ -79,7 +92,7 @@ class Sampler:
             is_dense = self._is_dense
             # Samples pile up while the loop is away, so they then come ever more slowly.
             self._woken.acquire(timeout=(_DENSE_SECS if is_dense else _SPARSE_SECS) * (1 + (len(samples) / 2000) ** 2))
-            now, frames = time.perf_counter(), sys._current_frames()
+            now, frames = time.perf_counter(), current_frames()
             frame = frames.get(self._clock.thread or 0)
             if frame is not None and frame.f_code.co_name != _INSIDE_TENSORFLOW:
                 samples.append(Sample(now, now - last, stack_at(frame), is_dense))

@@ -196,7 +196,10 @@ class Trace:
         parents: List[Optional[int]] = [None] * len(self)
         open_events: Dict[Tuple[int, int], List[int]] = {}
         threaded = [index for index, thread in enumerate(self.thread_ids) if thread]
-        for index in sorted(threaded, key=lambda each: (self.starts[each], -self.durations[each])):
+        # A tf.data stage that only passes an element on can match its callee to the microsecond. Its path is shorter.
+        depths = [op.name.count("::") for op in self.ops.values]
+        threaded.sort(key=lambda each: (self.starts[each], -self.durations[each], depths[self.op_ids[each]]))
+        for index in threaded:
             stack = open_events.setdefault((self.row_ids[index], self.thread_ids[index]), [])
             while stack and self.starts[stack[-1]] + self.durations[stack[-1]] <= self.starts[index]:
                 stack.pop()

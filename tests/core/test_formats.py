@@ -40,6 +40,13 @@ def test_a_new_format_is_one_line_in_the_table(tmp_path, monkeypatch):
     assert (step["wall_us"], step["op_types"][0]["type"]) == (150, "Toy")
 
 
+def test_stages_that_tie_to_the_microsecond_nest_by_their_paths():
+    trace = Trace()
+    for path in ("Take::Batch::Map", "Take::Batch", "Take"):
+        trace.add("/host:CPU", Op(f"Iterator::{path}", ""), EPOCH, 40, thread="1")
+    assert trace.parents() == [1, 2, None]
+
+
 def test_threads_and_nesting_survive_a_timeline_and_python_is_not_counted_as_ops(tmp_path):
     trace = Trace()
     trace.add(CPU, Op("a", "MatMul"), EPOCH + 20, 50)

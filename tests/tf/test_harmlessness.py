@@ -8,7 +8,7 @@ import pytest
 
 from steptrace.hooks import CostModelHook, ProfilerHook, TraceHook, tracing
 from steptrace.hooks.runtime.compat import tf
-from tests.support import cli, manifest, steps_in
+from tests.support import cli, manifest, python, steps_in
 from tests.tf.graphs import IS_TF1, Witness, global_step, regression, train
 
 
@@ -132,3 +132,20 @@ def test_a_folder_that_breaks_between_two_sessions_of_a_job_does_not_end_it(tmp_
     (tmp_path / "t").write_text("")
     train([hook], train_op, 2)
     assert "Training goes on untraced" in caplog.text
+
+
+def test_sampling_amid_garbage_collection_cannot_deadlock():
+    program = (
+        "import gc, threading\n"
+        "from steptrace.hooks.backends.python import current_frames\n"
+        "for turn in range(3000):\n"
+        "    gc.set_threshold(1 + turn % 7)\n"
+        "    garbage = [threading.local()]\n"  # Freeing one takes the lock that listing the threads holds.
+        "    garbage.append(garbage)\n"
+        "    del garbage\n"
+        "    assert threading.get_ident() in current_frames() and gc.isenabled()\n"
+        "gc.disable()\n"
+        "current_frames()\n"
+        "print(gc.isenabled())\n"
+    )
+    assert python("-c", program).out == "False\n"
