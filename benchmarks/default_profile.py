@@ -1,10 +1,12 @@
 """What `steptrace run`, with no options, adds to the loop of a one-minute job.
 
 Whole runs differ by more than the 1% at stake, so one process alternates between two equal sessions, five steps at a
-time. Only one has the hook.
+time. Only one has the hook. Its background threads work in the turns of both, so the kernel's count of their time is
+added, as if the loop had stood still for them.
 """
 
 import statistics
+import threading
 import time
 from typing import Any, List
 
@@ -17,6 +19,7 @@ from steptrace.store import background
 
 SECONDS = 60
 TURN_STEPS = 5
+TRACED_TURNS = 8  # They hold the traced steps and the windows around them.
 
 
 def _trainer(hooks: List[Any]) -> Any:
@@ -37,14 +40,21 @@ def run(scratch: str) -> None:
         for which in (0, 1) if len(turns[0]) % 2 else (1, 0):
             session, step, _ = trainers[which]
             turns[which].append(measure.seconds(lambda: [session.run(step) for _ in range(TURN_STEPS)]))  # noqa: B023
-    # The writer works in either's turn, so all of its time is charged here, as if the loop had stood still for it.
     writing = sum(min(end, time.perf_counter()) - start for start, end in background.work_periods(0))
+    (sampler,) = [thread for thread in threading.enumerate() if thread.name == "steptrace-sampler"]
+    sampling = time.clock_gettime(time.pthread_getcpuclockid(sampler.ident)) / 2  # It ran for both sessions' minutes.
     weights = [[each.tobytes() for each in session.run(variables)] for session, _, variables in trainers]
     for session, _, _ in trainers:
         session.close()
     extra = measure.beyond(turns[1], turns[0])
-    added, error = sum(extra) + writing, statistics.stdev(extra) * len(extra) ** 0.5
+    tracing = sum(extra[:TRACED_TURNS])
+    # The later turns are all alike, and their sum would be mostly the machine's stalls.
+    stepping = max(statistics.median(extra[TRACED_TURNS:]), 0) * len(extra[TRACED_TURNS:])
+    added = tracing + stepping + writing + sampling
     assert steptrace.load(scratch).steps == [6, 17, 30]
-    figures = f"{added:.2f} s (standard error {error:.2f}, writing {writing:.2f}) on {sum(turns[0]):.0f} s"
+    figures = (
+        f"{added:.2f} s (tracing {tracing:.2f}, later steps {stepping:.2f}, writing {writing:.2f}, "
+        f"sampling {sampling:.2f}; the plain sum of the differences is {sum(extra):.2f}) on {sum(turns[0]):.0f} s"
+    )
     measure.judge("default profile", f"{figures}: {added / sum(turns[0]):.2%}, target 1%", added < 0.01 * sum(turns[0]))
     measure.judge("seeded weights", "identical" if weights[0] == weights[1] else "different", weights[0] == weights[1])

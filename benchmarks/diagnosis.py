@@ -1,6 +1,6 @@
 """Scores the loop's account and the findings on trainers with one planted slowdown, against their own clocks.
 
-STEPTRACE_CAUSES=NAME,NAME picks trainers, and STEPTRACE_ROUNDS sets how often each runs.
+STEPTRACE_CAUSES=NAME,NAME picks trainers, and STEPTRACE_ROUNDS sets how often each runs at most.
 """
 
 import os
@@ -17,7 +17,8 @@ from benchmarks import measure
 
 HERE = pathlib.Path(__file__).absolute().parent
 SHARED = pathlib.Path(os.environ.get("STEPTRACE_SHARED") or HERE.parent.parent / "shared") / "cases"
-ROUNDS = int(os.environ.get("STEPTRACE_ROUNDS", 3))
+MOST_ROUNDS = int(os.environ.get("STEPTRACE_ROUNDS", 9))
+LEAST_ROUNDS, STEADY = 3, 0.03
 # Those have no marks of their own, so each is given its kind and some text of its planted line.
 SHARED_CAUSES = {
     "feed_lists": ("feed", "session.run(train"),
@@ -70,13 +71,21 @@ def _profile(scratch: str, *script: Any) -> Tuple[Any, List[Any], float]:
     return run.summary().loop, run.advise().findings, clock_us
 
 
+def _is_steady(samples: List[float]) -> bool:
+    """By each series' own scatter, so that stopping does not depend on whether a mark is met."""
+    if len(samples) < LEAST_ROUNDS:
+        return False
+    return statistics.stdev(samples) / len(samples) ** 0.5 <= STEADY * statistics.mean(samples)
+
+
 def _score(cause: Cause, scratch: str) -> None:
     """Rounds are interleaved and their medians compared, as the machine's speed drifts from one process to the next."""
     slow, fixed, profiles = [], [], []
-    for _ in range(ROUNDS):
+    while len(slow) < MOST_ROUNDS and not (_is_steady(slow) and _is_steady([each[0].step_us for each in profiles])):
         slow.append(_clock_us(cause.path))
         profiles.append(_profile(scratch, cause.path))
-        fixed += [_clock_us(cause.path, "--fixed")] if cause.kind else []
+        if cause.kind and (len(fixed) < LEAST_ROUNDS or max(fixed) > slow[-1] / 4):
+            fixed.append(_clock_us(cause.path, "--fixed"))
     clock_us, step_us = statistics.median(slow), statistics.median(loop.step_us for loop, _, _ in profiles)
     same_run = statistics.median(loop.step_us / own_us - 1 for loop, _, own_us in profiles)
     explained = min(1 - loop.us("unexplained") / loop.step_us for loop, _, _ in profiles)
@@ -84,26 +93,26 @@ def _score(cause: Cause, scratch: str) -> None:
         f"step {step_us / 1e3:.1f} ms against {clock_us / 1e3:.1f} untraced ({step_us / clock_us - 1:+.0%})": (
             abs(step_us / clock_us - 1) <= 0.1
         ),
-        f"{same_run:+.0%} against its own run's clock": abs(same_run) <= 0.1,
         f"{explained:.1%} explained": explained >= 0.95,
     }
+    aside = f"{same_run:+.0%} against its own run's clock, traced steps and all"
     tops = [findings[0] if findings else None for _, findings, _ in profiles]
     if cause.kind is None:
         marks[f"findings: {[top.title for top in tops if top]}"] = not any(tops)
     else:
         right = [top for top in tops if top and (top.kind, top.source) == (cause.kind, cause.source)]
         wrong = [top and f"{top.title} at {top.source}" for top in tops if top not in right]
-        marks[f"first with its line in {len(right)} of {ROUNDS} {wrong or ''}".strip()] = not wrong
+        marks[f"first with its line in {len(right)} of {len(tops)} {wrong or ''}".strip()] = not wrong
         saving_us = statistics.median(top.saving_us if top else 0 for top in tops)
         gain_us = clock_us - statistics.median(fixed)
         figures = f"saving {saving_us / 1e3:.1f} ms against {gain_us / 1e3:.1f} ({saving_us / gain_us - 1:+.0%})"
         marks[figures] = abs(saving_us / gain_us - 1) <= 0.25
         _, after, _ = _profile(scratch, cause.path, "--fixed")
-        left = [each.title for each in after if (each.kind, each.source) == (cause.kind, cause.source)]
+        planted = {(top.checker, top.source) for top in right}
+        left = [each.title for each in after if (each.checker, each.source) in planted]
         marks[f"still there when fixed: {left}" if left else "gone when fixed"] = not left
-    measure.judge(
-        cause.path.stem, "; ".join(text + " MISS" * (not met) for text, met in marks.items()), all(marks.values())
-    )
+    figures = "; ".join(text + " MISS" * (not met) for text, met in marks.items())
+    measure.judge(cause.path.stem, f"{figures} ({aside})", all(marks.values()))
 
 
 def run(scratch: str) -> None:

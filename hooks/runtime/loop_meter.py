@@ -112,13 +112,13 @@ class LoopMeter(PythonOpTimer):
 
     def render(self) -> str:
         """On the writer's thread."""
+        self._loop.annotate(self.clock.times, self.clock.stacks)  # It reads files, so a step must not wait for it.
         with self._lock:
             times = copy.copy(self.clock.times)
             times.steps_per_iteration = self.clock.steps_per_iteration
             times.busy_cores = self._cpu_secs / self._wall_secs if self._wall_secs else None
             times.graph_ops_at_end = self._loop.graph.op_count
             times.kinds, times.python_ops = dict(times.kinds), dict(times.python_ops)
-            self._loop.annotate(times, self.clock.stacks)
             content = typed_json.unstructure(times)
         lines, content["stacks"] = self.clock.stacks.export()
         content["lines"] = [vars(line) for line in lines]

@@ -17,6 +17,7 @@ _LEAST_SPARSE_GAP_SECS = 0.01  # A sparse sample may wait 5 ms for the interpret
 _SAMPLE_SLACK_SECS = 0.002
 _KEPT_APART = 10  # The warm-up steps, which analysis leaves out.
 _MOST_DRAINING_STEPS = 100
+_DRAINING_SHARE = 0.6  # Of the usual run.
 _MOST_OPEN_RUNS = 200_000
 Period = Tuple[float, float]
 
@@ -55,6 +56,7 @@ class LoopClock:
         self._open: List[Event] = []  # Of the step that is under way.
         self._latest: Dict[Disturbance, LoopSpan] = {}
         self._width, self._drained = 1, 0
+        self._head_start = 0.0  # The time that input's producers have gained from the latest traced steps.
         self._previous = Disturbance.NONE
         self._train_ops: Deque[str] = collections.deque(maxlen=3 * _LONGEST_ITERATION)
         self._stretches: Deque[Tuple[float, float, int]] = collections.deque(maxlen=2000)
@@ -118,7 +120,10 @@ class LoopClock:
         times.steps += 1
         self._train_ops.append(run.kind.train_op)
         is_drawn = disturbance is not Disturbance.NONE
-        if disturbance is not Disturbance.TRACED and (contended or self._previous is not Disturbance.NONE):
+        if disturbance is Disturbance.TRACED:
+            is_new = self._previous is not Disturbance.TRACED
+            self._head_start, self._drained = (0 if is_new else self._head_start) + ended - began, 0
+        elif contended or self._previous is not Disturbance.NONE:
             disturbance = self._disturbance(run, ended - events[-1][1], (began, ended), disturbance, contended)
         span = self._latest.get(disturbance)
         if span is None or span.steps >= self._width:
@@ -155,21 +160,18 @@ class LoopClock:
         )
         if overlap > (step[1] - step[0]) / 2:
             return Disturbance.CONTENDED
-        if self._previous is Disturbance.TRACED:
-            self._drained = 0
-            return Disturbance.AFTER_TRACE
-        if self._previous is Disturbance.AFTER_TRACE and run.recent_secs:
-            return (
-                Disturbance.AFTER_TRACE
-                if run_secs < 0.6 * statistics.median(run.recent_secs) and self._is_draining()
-                else given
-            )
+        if self._previous in (Disturbance.TRACED, Disturbance.AFTER_TRACE):
+            is_draining = self._is_draining(run, run_secs)
+            return Disturbance.AFTER_TRACE if is_draining or self._previous is Disturbance.TRACED else given
         return given
 
-    def _is_draining(self) -> bool:
-        """A buffer runs dry in the end. Steps that stay fast are the loop's new pace."""
+    def _is_draining(self, run: KnownRun, run_secs: float) -> bool:
+        """A buffer can give back no more time than the trace lent it. Steps that stay fast are the loop's new pace."""
+        usual_secs = statistics.median(run.recent_secs) if run.recent_secs else 0
+        has_some_left = self._head_start > 0 and self._drained < _MOST_DRAINING_STEPS
+        self._head_start -= max(usual_secs - run_secs, 0)
         self._drained += 1
-        return self._drained <= _MOST_DRAINING_STEPS
+        return has_some_left and run_secs < _DRAINING_SHARE * usual_secs
 
     def _new_span(self, disturbance: Disturbance) -> LoopSpan:
         spans = self.times.spans

@@ -77,6 +77,14 @@ def test_steps_that_run_on_a_refilled_buffer_do_not_count():
     assert (measured.mean_us("0"), measured.refilled_us("0")) == pytest.approx((10_000, 1000))
 
 
+def test_steps_that_are_quick_because_the_warm_up_is_over_do_count():
+    loop = Loop()
+    for step in range(1, 71):
+        loop.step(0.03 if step < 6 else 0.007, Disturbance.TRACED if step in (6, 17, 30) else Disturbance.NONE)
+    measured = MeasuredSteps(loop.clock.times)
+    assert (measured.untraced_count, measured.mean_us("0")) == (56, pytest.approx(7000))
+
+
 def often():
     return stack_at(sys._getframe())[:1]
 

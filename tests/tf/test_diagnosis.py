@@ -10,7 +10,7 @@ import pytest
 from steptrace.hooks import AfterSlowStep, EverySeconds, TraceHook, session_config, tracing
 from steptrace.hooks.runtime.compat import tf
 from tests.support import cli, cli_json, manifest, steps_in
-from tests.tf.graphs import global_step, regression, small_cnn, train
+from tests.tf.graphs import IS_TF1, global_step, regression, small_cnn, train
 
 ONES = np.ones([4, 8], "f")
 
@@ -55,11 +55,11 @@ def test_one_tensor_that_holds_the_memory(tmp_path):
     assert (finding["op"].split("/")[0], finding["saves_bytes"]) == ("hog", pytest.approx(160 << 20, rel=0.01))
 
 
-def test_unfused_batch_norm(tmp_path):
+def test_fusing_a_batch_norm_is_advised_only_where_it_gains(tmp_path):
     images = tf.Variable(tf.ones([64, 32, 32, 32]))
     normalized = tf.nn.batch_normalization(images, *tf.nn.moments(images, [0, 1, 2]), None, None, 1e-3)
     _, findings = diagnose(tmp_path, ONES * normalized[0, 0, 0, 0])
-    assert "Batch normalization is not fused" in [finding["title"] for finding in findings]
+    assert ("Batch normalization is not fused" in [finding["title"] for finding in findings]) != IS_TF1
 
 
 def test_a_graph_that_grows(tmp_path):

@@ -98,7 +98,7 @@ def _feed(part: Part, loop: LoopAccount) -> _Advice:
     feed = next((each for each in loop.feeds if each.name == part.name), None)
     if feed is None:
         fix = "Keep data that does not change in a variable, or deliver it through a tf.data pipeline with prefetch."
-        return _Advice("feed", f"{part.name} is copied in on every step", "", fix)
+        return _Advice("feed_copy", f"{part.name} is copied in on every step", "", fix)
     detail = f"{feed.name} is given a {feed.given}, and needs a contiguous {feed.wanted} array."
     fix = f"Feed an array that is already contiguous {feed.wanted}: convert the data once, before the loop."
     return _Advice("feed", "A feed is converted on every step", detail, fix)

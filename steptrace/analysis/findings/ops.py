@@ -16,7 +16,9 @@ from steptrace.units import duration, plural, share
 
 _MANY_TINY_OPS = 500
 _DOMINANT_US = 5000
-_FUSED_SHARE = 0.4  # Of its time, about this much is left once a batch norm is fused.
+_FUSED_SHARE = (
+    0.55  # Of its time, about this much is left once a batch norm is fused, as measured on TF 2's CPU kernel.
+)
 _NORMALIZES = re.compile(r"(?:^|/)(?:batchnorm|moments)(?:_\d+)?/")
 _OTHER_NORMS = re.compile(r"(layer|instance|group)_?norm|(^|/)ln", re.IGNORECASE)
 
@@ -85,7 +87,7 @@ def operations(evidence: Evidence) -> Iterator[Finding]:
 
 def _unfused_batch_norms(evidence: Evidence) -> Column:
     """Layer, instance and group norms use the same ops. Only a batch norm's mean is over the batch of images."""
-    candidates = evidence.where(_NORMALIZES.search)
+    candidates = evidence.where(_NORMALIZES.search) & _has_quick_fused_kernel(evidence)
     if not candidates.any():
         return candidates
     runs, scopes = evidence.runs, set()
@@ -102,6 +104,13 @@ def _unfused_batch_norms(evidence: Evidence) -> Column:
                 over_images = not _OTHER_NORMS.search(op.name)
             scopes |= {_layer(op.name)} if over_images else set()
     return evidence.where(lambda name: _NORMALIZES.search(name) and _layer(name) in scopes)
+
+
+def _has_quick_fused_kernel(evidence: Evidence) -> bool:
+    """On a CPU, TF 1's fused batch norm takes as long as the ops that it replaces."""
+    meta = evidence.source.context.graph
+    is_tf1 = meta is not None and meta.meta_info_def.tensorflow_version.startswith("1.")
+    return not is_tf1 or any("GPU" in device.name for device in evidence.step.devices)
 
 
 def _layer(name: str) -> str:
