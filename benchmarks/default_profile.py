@@ -1,14 +1,14 @@
 """What `steptrace run`, with no options, adds to the loop of a one-minute job.
 
 Whole runs differ by more than the 1% at stake, so one process alternates between two equal sessions, five steps at a
-time. Only one has the hook. Its background threads work in the turns of both, so the kernel's count of their time is
+time. Only one has the hook. Its background threads work in the turns of both, so all of their time is
 added, as if the loop had stood still for them.
 """
 
 import statistics
 import threading
 import time
-from typing import Any, List
+from typing import Any, List, Tuple
 
 import steptrace
 from benchmarks import measure
@@ -31,18 +31,26 @@ def _trainer(hooks: List[Any]) -> Any:
         return tf.train.MonitoredSession(hooks=hooks), step, tf.trainable_variables()
 
 
+def _background_secs() -> Tuple[float, float]:
+    """Of the writer and the sampler, so far. Both go by the clock, so they are read after one minute of it."""
+    (sampler,) = [thread for thread in threading.enumerate() if thread.name == "steptrace-sampler"]
+    writing = sum(min(end, time.perf_counter()) - start for start, end in background.work_periods(0))
+    return writing, time.clock_gettime(time.pthread_getcpuclockid(sampler.ident))
+
+
 def run(scratch: str) -> None:
     trainers = [_trainer([]), _trainer([TraceHook(scratch, "auto")])]
     turns: List[List[float]] = [[], []]
     for session, step, _ in trainers:
         session.run(step)
+    started, background_secs = time.perf_counter(), None
     while sum(turns[0]) < SECONDS:
+        if background_secs is None and time.perf_counter() - started > SECONDS:
+            background_secs = _background_secs()
         for which in (0, 1) if len(turns[0]) % 2 else (1, 0):
             session, step, _ = trainers[which]
             turns[which].append(measure.seconds(lambda: [session.run(step) for _ in range(TURN_STEPS)]))  # noqa: B023
-    writing = sum(min(end, time.perf_counter()) - start for start, end in background.work_periods(0))
-    (sampler,) = [thread for thread in threading.enumerate() if thread.name == "steptrace-sampler"]
-    sampling = time.clock_gettime(time.pthread_getcpuclockid(sampler.ident)) / 2  # It ran for both sessions' minutes.
+    writing, sampling = background_secs
     weights = [[each.tobytes() for each in session.run(variables)] for session, _, variables in trainers]
     for session, _, _ in trainers:
         session.close()

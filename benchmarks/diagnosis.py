@@ -1,6 +1,6 @@
 """Scores the loop's account and the findings on trainers with one planted slowdown, against their own clocks.
 
-STEPTRACE_CAUSES=NAME,NAME picks trainers, and STEPTRACE_ROUNDS sets how often each runs at most.
+STEPTRACE_CAUSES=NAME,NAME picks trainers, and STEPTRACE_ROUNDS sets how often each runs.
 """
 
 import os
@@ -17,8 +17,7 @@ from benchmarks import measure
 
 HERE = pathlib.Path(__file__).absolute().parent
 SHARED = pathlib.Path(os.environ.get("STEPTRACE_SHARED") or HERE.parent.parent / "shared") / "cases"
-MOST_ROUNDS = int(os.environ.get("STEPTRACE_ROUNDS", 9))
-LEAST_ROUNDS, STEADY = 3, 0.03
+ROUNDS = int(os.environ.get("STEPTRACE_ROUNDS", 5))
 # Those have no marks of their own, so each is given its kind and some text of its planted line.
 SHARED_CAUSES = {
     "feed_lists": ("feed", "session.run(train"),
@@ -71,22 +70,16 @@ def _profile(scratch: str, *script: Any) -> Tuple[Any, List[Any], float]:
     return run.summary().loop, run.advise().findings, clock_us
 
 
-def _is_steady(samples: List[float]) -> bool:
-    """By each series' own scatter, so that stopping does not depend on whether a mark is met."""
-    if len(samples) < LEAST_ROUNDS:
-        return False
-    return statistics.stdev(samples) / len(samples) ** 0.5 <= STEADY * statistics.mean(samples)
-
-
 def _score(cause: Cause, scratch: str) -> None:
-    """Rounds are interleaved and their medians compared, as the machine's speed drifts from one process to the next."""
+    """Rounds are interleaved, and the fastest of each kind are compared: a shared core can slow any process by half."""
     slow, fixed, profiles = [], [], []
-    while len(slow) < MOST_ROUNDS and not (_is_steady(slow) and _is_steady([each[0].step_us for each in profiles])):
+    for _ in range(ROUNDS):
         slow.append(_clock_us(cause.path))
         profiles.append(_profile(scratch, cause.path))
-        if cause.kind and (len(fixed) < LEAST_ROUNDS or max(fixed) > slow[-1] / 4):
+        if cause.kind and (not fixed or min(fixed) > min(slow) / 5):  # Below that, its noise hardly moves the gain.
             fixed.append(_clock_us(cause.path, "--fixed"))
-    clock_us, step_us = statistics.median(slow), statistics.median(loop.step_us for loop, _, _ in profiles)
+    profiles.sort(key=lambda each: each[0].step_us)
+    clock_us, step_us = min(slow), profiles[0][0].step_us
     same_run = statistics.median(loop.step_us / own_us - 1 for loop, _, own_us in profiles)
     explained = min(1 - loop.us("unexplained") / loop.step_us for loop, _, _ in profiles)
     marks = {
@@ -103,8 +96,8 @@ def _score(cause: Cause, scratch: str) -> None:
         right = [top for top in tops if top and (top.kind, top.source) == (cause.kind, cause.source)]
         wrong = [top and f"{top.title} at {top.source}" for top in tops if top not in right]
         marks[f"first with its line in {len(right)} of {len(tops)} {wrong or ''}".strip()] = not wrong
-        saving_us = statistics.median(top.saving_us if top else 0 for top in tops)
-        gain_us = clock_us - statistics.median(fixed)
+        saving_us = tops[0].saving_us if tops[0] else 0
+        gain_us = clock_us - min(fixed)
         figures = f"saving {saving_us / 1e3:.1f} ms against {gain_us / 1e3:.1f} ({saving_us / gain_us - 1:+.0%})"
         marks[figures] = abs(saving_us / gain_us - 1) <= 0.25
         _, after, _ = _profile(scratch, cause.path, "--fixed")

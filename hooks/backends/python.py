@@ -17,7 +17,8 @@ from steptrace.capture.loop_clock import LoopClock, Sample
 from steptrace.capture.stacks import RawStack, stack_at
 
 _DENSE_SECS = 0.0015
-_SPARSE_SECS = 0.025  # Outside the windows, to place work that is rare but long.
+# Outside the windows, to place work that is rare but long. An older loop has had more chances to be caught at it.
+_SPARSE_SECS, _SPARSEST_SECS, _SPARSE_SHARE_OF_AGE = 0.025, 0.25, 0.005
 _SWITCH_SECS = 0.0002  # Python's usual 5 ms would keep the sampler out of every shorter stretch of Python.
 _INSIDE_TENSORFLOW = "_call_tf_sessionrun"
 
@@ -87,11 +88,13 @@ class Sampler:
         self.set_dense(False)
 
     def _sample(self) -> None:
-        samples, last = self._clock.samples, time.perf_counter()
+        samples, started = self._clock.samples, time.perf_counter()
+        last = started
         while not self._is_stopped:
             is_dense = self._is_dense
+            sparse_secs = min(max((last - started) * _SPARSE_SHARE_OF_AGE, _SPARSE_SECS), _SPARSEST_SECS)
             # Samples pile up while the loop is away, so they then come ever more slowly.
-            self._woken.acquire(timeout=(_DENSE_SECS if is_dense else _SPARSE_SECS) * (1 + (len(samples) / 2000) ** 2))
+            self._woken.acquire(timeout=(_DENSE_SECS if is_dense else sparse_secs) * (1 + (len(samples) / 2000) ** 2))
             now, frames = time.perf_counter(), current_frames()
             frame = frames.get(self._clock.thread or 0)
             if frame is not None and frame.f_code.co_name != _INSIDE_TENSORFLOW:

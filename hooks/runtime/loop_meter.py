@@ -2,12 +2,14 @@
 
 import copy
 import json
+import math
 import threading
 import time
 from typing import Callable, Dict, List, NamedTuple, Tuple
 
 from steptrace.capture import startup
 from steptrace.capture.loop_clock import Event, LoopClock
+from steptrace.capture.resident import ResidentSizes
 from steptrace.capture.stacks import RawStack
 from steptrace.capture.window import Window
 from steptrace.formats import typed_json
@@ -40,6 +42,7 @@ class LoopMeter(PythonOpTimer):
         self._inside_python_ops: Dict[int, str] = {}
         self._sampler = Sampler(self.clock, self._inside_python_ops, self._saw_python_op)
         self._window = Window(time.perf_counter())
+        self.resident = ResidentSizes(self.clock.times.resident)
         self.is_probing = self._has_started = False
         self._cpu_mark = (0, 0.0, 0.0)  # Steps, wall time and CPU time.
         self._cpu_secs = self._wall_secs = 0.0
@@ -80,6 +83,7 @@ class LoopMeter(PythonOpTimer):
             self._wall_secs += now - self._cpu_mark[1]
             self._cpu_secs += cpu - self._cpu_mark[2]
         self._cpu_mark = mark
+        self.resident.note(self.clock.times.steps)
         self._window.update(now, steps_to_target, kept)
         self._set_probing(self._window.is_open)
 
@@ -100,6 +104,13 @@ class LoopMeter(PythonOpTimer):
             for each in stretches
         ]
 
+    @property
+    def steps_it_can_miss(self) -> float:
+        """How many steps may take the fast path before this needs to hear of one."""
+        if self.is_probing:
+            return 0
+        return self.resident.steps_to_next(self.clock.times.steps) - 1 if self._has_started else math.inf
+
     def stop(self) -> None:
         self._set_probing(False)
         self._sampler.stop()
@@ -119,6 +130,7 @@ class LoopMeter(PythonOpTimer):
             times.busy_cores = self._cpu_secs / self._wall_secs if self._wall_secs else None
             times.graph_ops_at_end = self._loop.graph.op_count
             times.kinds, times.python_ops = dict(times.kinds), dict(times.python_ops)
+            times.resident = list(times.resident)
             content = typed_json.unstructure(times)
         lines, content["stacks"] = self.clock.stacks.export()
         content["lines"] = [vars(line) for line in lines]

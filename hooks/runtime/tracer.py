@@ -117,6 +117,8 @@ class Tracer(Generic[AnyRecorder]):
                 if known.role.resets:
                     self._scheduler.lose_count()
                 planned = self._scheduler.before(known.role) if known.role.is_step else None
+                if planned and not self._scheduler.steps_run:
+                    self.meter.resident.note(0)
                 opened = OpenRun(known, planned, self._start_recorder(known, planned))
                 self._leave_out(entered)
                 return opened
@@ -242,7 +244,8 @@ class Tracer(Generic[AnyRecorder]):
 
     def _grant_fast_path(self, role: RunRole) -> None:
         fast, lead = self.fast_path, window.STEPS_BEFORE + self._steps_per_iteration
-        runs, until = (0, 0) if self.meter.is_probing else self._scheduler.allowance(role, lead)
+        runs, until = self._scheduler.allowance(role, lead)
+        runs = min(runs, self.meter.steps_it_can_miss)
         fast.role, fast.until, fast.runs_left = role, min(until, self._times_saved + _SAVE_TIMES_SECS), runs
 
     def _keep_typical_step(self, recorder: Recorder, finished: FinishedStep) -> None:
@@ -293,6 +296,7 @@ class Tracer(Generic[AnyRecorder]):
 
     def _save_times(self) -> None:
         times, self._times_saved = self._step_clock.take_times(), perf_counter()
+        self.meter.resident.note(self.meter.clock.times.steps, regardless=True)
         for folder in self._folders():
             if times.steps:
                 folder.add_times(times)

@@ -137,6 +137,15 @@ class Stretch:
 
 
 @dataclass
+class ResidentSize:
+    """Of the whole process, between two steps."""
+
+    steps: int  # That this session had run.
+    bytes: int
+    peak_bytes: int  # So far.
+
+
+@dataclass
 class LoopTimes:
     session: str = ""
     steps: int = 0
@@ -160,6 +169,7 @@ class LoopTimes:
     stretches: Dict[str, List[Stretch]] = field(default_factory=dict)  # For the latest traced steps.
     lines: List[CodeLine] = field(default_factory=list)
     stacks: List[List[int]] = field(default_factory=list)  # Numbers into `lines`, outermost first.
+    resident: List[ResidentSize] = field(default_factory=list)
 
     def stack(self, number: int) -> Stack:
         return tuple(Frame(**vars(self.lines[line])) for line in self.stacks[number])
