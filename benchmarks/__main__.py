@@ -13,6 +13,8 @@ NAMES = (
     "traced",
     "default_profile",
     "diagnosis",
+    "tuning",
+    "memory",
     "formats",
     "scaling",
     "soak",

@@ -1,19 +1,20 @@
 """What `steptrace run`, with no options, adds to the loop of a one-minute job.
 
-Whole runs differ by more than the 1% at stake, so one process alternates between two equal sessions, five steps at a
-time. Only one has the hook. Its background threads work in the turns of both, so all of their time is
-added, as if the loop had stood still for them.
+Whole runs differ by far more than the 1% at stake, so the cost is added up from its parts. One process alternates
+between two equal sessions, five steps at a time, and only one has the hook. All the CPU time of steptrace's own
+threads is charged, as if the loop had stood still for them.
 """
 
 import statistics
 import threading
 import time
-from typing import Any, List, Tuple
+from typing import Any, List
 
 import steptrace
 from benchmarks import measure
 from steptrace.hooks import TraceHook
 from steptrace.hooks.runtime.compat import tf
+from steptrace.interception import Interception
 from steptrace.models import mnist
 from steptrace.store import background
 
@@ -31,38 +32,59 @@ def _trainer(hooks: List[Any]) -> Any:
         return tf.train.MonitoredSession(hooks=hooks), step, tf.trainable_variables()
 
 
-def _background_secs() -> Tuple[float, float]:
-    """Of the writer and the sampler, so far. Both go by the clock, so they are read after one minute of it."""
-    (sampler,) = [thread for thread in threading.enumerate() if thread.name == "steptrace-sampler"]
-    writing = sum(min(end, time.perf_counter()) - start for start, end in background.work_periods(0))
-    return writing, time.clock_gettime(time.pthread_getcpuclockid(sampler.ident))
+def _untraced_step_secs(scratch: str) -> float:
+    """On a step that does nothing, as the noise of a real one is a hundred times the answer."""
+    batches = {}
+    for name, hook in (("empty", tf.train.SessionRunHook()), ("ours", TraceHook(f"{scratch}/empty", "auto"))):
+        with tf.Graph().as_default():
+            step = tf.assign_add(tf.train.get_or_create_global_step(), 1).op
+            batches[name] = tf.train.MonitoredSession(hooks=[hook]), step
+    times = measure.interleaved(
+        {
+            name: lambda s=s, op=op: measure.seconds(lambda: [s.run(op) for _ in range(100)])
+            for name, (s, op) in batches.items()
+        },
+        100,
+    )
+    for session, _ in batches.values():
+        session.close()
+    return statistics.median(measure.beyond(times["ours"], times["empty"])) / 100
 
 
 def run(scratch: str) -> None:
-    trainers = [_trainer([]), _trainer([TraceHook(scratch, "auto")])]
+    writing: List[float] = []
+
+    def timed(work: Any, queue: Any) -> None:
+        work(queue)
+        writing.append(time.thread_time())  # The thread ends here.
+
+    trainers = [_trainer([]), _trainer([TraceHook(f"{scratch}/run", "auto")])]
     turns: List[List[float]] = [[], []]
-    for session, step, _ in trainers:
-        session.run(step)
-    started, background_secs = time.perf_counter(), None
-    while sum(turns[0]) < SECONDS:
-        if background_secs is None and time.perf_counter() - started > SECONDS:
-            background_secs = _background_secs()
-        for which in (0, 1) if len(turns[0]) % 2 else (1, 0):
-            session, step, _ = trainers[which]
-            turns[which].append(measure.seconds(lambda: [session.run(step) for _ in range(TURN_STEPS)]))  # noqa: B023
-    writing, sampling = background_secs
+    with Interception(background.WorkQueue, "_work", timed):
+        for session, step, _ in trainers:
+            session.run(step)
+        while sum(map(sum, turns)) < SECONDS:
+            for which in (0, 1) if len(turns[0]) % 2 else (1, 0):
+                session, step, _ = trainers[which]
+                turns[which].append(measure.seconds(lambda: [session.run(step) for _ in range(TURN_STEPS)]))  # noqa: B023
+        background.flush()
+    (sampler,) = [thread for thread in threading.enumerate() if thread.name == "steptrace-sampler"]
+    sampling = time.clock_gettime(time.pthread_getcpuclockid(sampler.ident))
     weights = [[each.tobytes() for each in session.run(variables)] for session, _, variables in trainers]
     for session, _, _ in trainers:
         session.close()
+    assert steptrace.load(f"{scratch}/run").steps == [6, 17, 30]
     extra = measure.beyond(turns[1], turns[0])
-    tracing = sum(extra[:TRACED_TURNS])
-    # The later turns are all alike, and their sum would be mostly the machine's stalls.
-    stepping = max(statistics.median(extra[TRACED_TURNS:]), 0) * len(extra[TRACED_TURNS:])
-    added = tracing + stepping + writing + sampling
-    assert steptrace.load(scratch).steps == [6, 17, 30]
-    figures = (
-        f"{added:.2f} s (tracing {tracing:.2f}, later steps {stepping:.2f}, writing {writing:.2f}, "
-        f"sampling {sampling:.2f}; the plain sum of the differences is {sum(extra):.2f}) on {sum(turns[0]):.0f} s"
+    parts = {
+        "traced steps and windows": sum(extra[:TRACED_TURNS]),
+        "other steps": _untraced_step_secs(scratch) * 2 * len(extra) * TURN_STEPS,
+        "writer": sum(writing),
+        "sampler": sampling,
+    }
+    added, error = sum(parts.values()), statistics.stdev(extra) * len(extra) ** 0.5
+    figures = ", ".join(f"{name} {secs:.2f}" for name, secs in parts.items())
+    print(f"       the sessions' own clocks differ by {sum(extra):.2f} s (standard error {error:.2f})")
+    measure.judge(
+        "default profile", f"{added:.2f} s ({figures}): {added / SECONDS:.2%}, target 1%", added < 0.01 * SECONDS
     )
-    measure.judge("default profile", f"{figures}: {added / sum(turns[0]):.2%}, target 1%", added < 0.01 * sum(turns[0]))
     measure.judge("seeded weights", "identical" if weights[0] == weights[1] else "different", weights[0] == weights[1])

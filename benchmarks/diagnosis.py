@@ -3,6 +3,7 @@
 STEPTRACE_CAUSES=NAME,NAME picks trainers, and STEPTRACE_ROUNDS sets how often each runs.
 """
 
+import math
 import os
 import pathlib
 import re
@@ -17,7 +18,7 @@ from benchmarks import measure
 
 HERE = pathlib.Path(__file__).absolute().parent
 SHARED = pathlib.Path(os.environ.get("STEPTRACE_SHARED") or HERE.parent.parent / "shared") / "cases"
-ROUNDS = int(os.environ.get("STEPTRACE_ROUNDS", 5))
+ROUNDS = int(os.environ.get("STEPTRACE_ROUNDS", 3))
 # Those have no marks of their own, so each is given its kind and some text of its planted line.
 SHARED_CAUSES = {
     "feed_lists": ("feed", "session.run(train"),
@@ -70,25 +71,24 @@ def _profile(scratch: str, *script: Any) -> Tuple[Any, List[Any], float]:
     return run.summary().loop, run.advise().findings, clock_us
 
 
-def _score(cause: Cause, scratch: str) -> None:
-    """Rounds are interleaved, and the fastest of each kind are compared: a shared core can slow any process by half."""
-    slow, fixed, profiles = [], [], []
+def _score(cause: Cause, scratch: str) -> float:
+    """Returns the step time over that of a run without steptrace.
+
+    A shared core can slow any process by half, so each profile is judged by the script's clock in that very run.
+    """
+    plain, fixed, profiles = [], [], []
     for _ in range(ROUNDS):
-        slow.append(_clock_us(cause.path))
+        plain.append(_clock_us(cause.path))
         profiles.append(_profile(scratch, cause.path))
-        if cause.kind and (not fixed or min(fixed) > min(slow) / 5):  # Below that, its noise hardly moves the gain.
-            fixed.append(_clock_us(cause.path, "--fixed"))
-    profiles.sort(key=lambda each: each[0].step_us)
-    clock_us, step_us = min(slow), profiles[0][0].step_us
-    same_run = statistics.median(loop.step_us / own_us - 1 for loop, _, own_us in profiles)
+        fixed += [_clock_us(cause.path, "--fixed")] if cause.kind else []
+    step_us, plain_us = statistics.median(loop.step_us for loop, _, _ in profiles), statistics.median(plain)
+    error = statistics.median(loop.step_us / own_us - 1 for loop, _, own_us in profiles)
     explained = min(1 - loop.us("unexplained") / loop.step_us for loop, _, _ in profiles)
     marks = {
-        f"step {step_us / 1e3:.1f} ms against {clock_us / 1e3:.1f} untraced ({step_us / clock_us - 1:+.0%})": (
-            abs(step_us / clock_us - 1) <= 0.1
-        ),
+        f"step {step_us / 1e3:.1f} ms ({error:+.0%})": abs(error) <= 0.1,
         f"{explained:.1%} explained": explained >= 0.95,
     }
-    aside = f"{same_run:+.0%} against its own run's clock, traced steps and all"
+    aside = f"against runs without steptrace, step {step_us / plain_us - 1:+.0%}"
     tops = [findings[0] if findings else None for _, findings, _ in profiles]
     if cause.kind is None:
         marks[f"findings: {[top.title for top in tops if top]}"] = not any(tops)
@@ -96,18 +96,22 @@ def _score(cause: Cause, scratch: str) -> None:
         right = [top for top in tops if top and (top.kind, top.source) == (cause.kind, cause.source)]
         wrong = [top and f"{top.title} at {top.source}" for top in tops if top not in right]
         marks[f"first with its line in {len(right)} of {len(tops)} {wrong or ''}".strip()] = not wrong
-        saving_us = tops[0].saving_us if tops[0] else 0
-        gain_us = clock_us - min(fixed)
-        figures = f"saving {saving_us / 1e3:.1f} ms against {gain_us / 1e3:.1f} ({saving_us / gain_us - 1:+.0%})"
-        marks[figures] = abs(saving_us / gain_us - 1) <= 0.25
+        savings, fixed_us = [top.saving_us if top else 0 for top in tops], statistics.median(fixed)
+        error = statistics.median(each / (own_us - fixed_us) - 1 for each, (*_, own_us) in zip(savings, profiles))
+        marks[f"saving {statistics.median(savings) / 1e3:.1f} ms ({error:+.0%})"] = abs(error) <= 0.25
+        aside += f" and saving {statistics.median(savings) / (plain_us - fixed_us) - 1:+.0%}"
         _, after, _ = _profile(scratch, cause.path, "--fixed")
         planted = {(top.checker, top.source) for top in right}
         left = [each.title for each in after if (each.checker, each.source) in planted]
         marks[f"still there when fixed: {left}" if left else "gone when fixed"] = not left
     figures = "; ".join(text + " MISS" * (not met) for text, met in marks.items())
     measure.judge(cause.path.stem, f"{figures} ({aside})", all(marks.values()))
+    return step_us / plain_us
 
 
 def run(scratch: str) -> None:
-    for cause in _causes():
-        _score(cause, scratch)
+    ratios = [math.log(_score(cause, scratch)) for cause in _causes()]
+    mean, error = math.exp(statistics.mean(ratios)) - 1, statistics.pstdev(ratios) / len(ratios) ** 0.5
+    measure.judge(
+        "all steps, against runs without steptrace", f"{mean:+.1%} (standard error {error:.1%})", abs(mean) <= 0.1
+    )

@@ -13,6 +13,7 @@ from steptrace.hooks.placement import placed_as
 from steptrace.hooks.profiler import ProfilerHook
 from steptrace.hooks.trace import TraceHook
 from steptrace.store.trace_files import TraceFiles
+from steptrace.tuning import settings as _tuned
 
 __all__ = [
     "AfterSlowStep",
@@ -41,4 +42,5 @@ for _class in (StepHook, TraceHook, CostModelHook, ProfilerHook, OrderHook, *Tri
         gin.configurable(module=__name__)(_class)
 session_config = gin.configurable(module=__name__)(session_config)
 placed_as = gin.configurable(module=__name__)(placed_as)
+gin.external_configurable(_tuned.Settings, _tuned.GIN_NAME, module=__name__)
 _startup.mark_end(_startup.IMPORTS)

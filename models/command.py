@@ -12,6 +12,8 @@ from steptrace.errors import InputError, SteptraceError
 from steptrace.hooks.runtime import gin_files
 from steptrace.models import driver, loops
 from steptrace.models.model import Model
+from steptrace.tuning.applying import TunedTensorFlow
+from steptrace.tuning.settings import GIN_NAME, Settings
 
 _TRAIN = "steptrace.models.train"
 # Each overrides the argument of `train` that has its name.
@@ -61,6 +63,20 @@ def run(main: Callable[[Any], Any]) -> None:
     app.run(guarded, flags_parser=parse)
 
 
+def _apply(tuned: Settings, given: Any) -> None:
+    if any(os.environ.get(name) != value for name, value in tuned.environment.items()):
+        # TensorFlow read its variables as it loaded, so the trainer starts over.
+        os.execve(sys.executable, [sys.executable, *sys.argv], {**os.environ, **tuned.environment})
+    if tuned.changes():
+        print(f"steptrace: running with {tuned}.", file=sys.stderr)
+        TunedTensorFlow(tuned)
+        gin_files.parse([], [f"{name} = {value}" for name, value in tuned.gin_params.items()])
+        try:
+            given(tuned.program(sys.argv[:1]))
+        except flags.Error as error:
+            raise InputError(f"{GIN_NAME}.flags: {error}") from None
+
+
 def train_from_flags(model: Model) -> None:
     for name, (kind, purpose) in _TRAIN_FLAGS.items():
         define(kind, name, None, purpose)
@@ -73,6 +89,7 @@ def train_from_flags(model: Model) -> None:
 
     def main(given: Any) -> None:
         gin_files.parse([gin_files.shipped(model.source.name), *given.gin_file], given.gin_param)
+        _apply(gin_files.tuned_settings(), given)
         gin_files.override(_TRAIN, {name: given[name].value for name in _TRAIN_FLAGS})
         model_dir = gin_files.bound(f"{_TRAIN}.model_dir") or driver.temporary_folder(model.source.name)
         gin_files.aim_hooks(given.trace_dir, given.trace_steps, default_dir=os.path.join(model_dir, "trace"))

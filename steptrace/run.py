@@ -19,6 +19,7 @@ from steptrace.store.storage import save
 if TYPE_CHECKING:
     from steptrace.analysis.advice import Advice
     from steptrace.analysis.diff import Diff
+    from steptrace.analysis.footprint.account import MemoryAccount
     from steptrace.analysis.summary import Summary
     from steptrace.planning.prediction import Prediction, WhatIf
 
@@ -72,6 +73,12 @@ class Run:
         from steptrace.analysis.advice import advise
 
         return advise(self._recording, self._steps)
+
+    def memory(self, batch_size: Optional[int] = None, fit_bytes: Optional[int] = None) -> "MemoryAccount":
+        """The fields are those of `steptrace memory --json`."""
+        from steptrace.analysis.footprint.account import measure
+
+        return measure(self._recording, self._steps, batch_size, fit_bytes)
 
     def diff(self, later: "Run", threshold: float = 0.1) -> "Diff":
         from steptrace.analysis.diff import compare

@@ -22,4 +22,6 @@ elif sys.version_info >= (3, 8):
     collect_ignore = ["core"]
     if importlib.util.find_spec("tensorflow_estimator"):
         # TF 2.15 is tested for its Estimator. These use none, and run on the versions before and after it.
-        collect_ignore += [f"tf/test_{name}.py" for name in ("faults", "files", "flops", "planning", "profile")]
+        collect_ignore += [
+            f"tf/test_{name}.py" for name in ("faults", "files", "flops", "memory", "planning", "profile")
+        ]

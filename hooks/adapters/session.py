@@ -12,17 +12,17 @@ from steptrace.capture.loop_clock import KnownRun
 from steptrace.capture.role import RunRole
 from steptrace.capture.stacks import RawStack, StackTable, stack_at
 from steptrace.hooks.adapters import hook_lines
+from steptrace.hooks.adapters.failures import interruption_of
 from steptrace.hooks.adapters.probes import SessionProbes
 from steptrace.hooks.backends.run_metadata import RunMetadataBackend
 from steptrace.hooks.graph.live_graph import LiveGraphSource
 from steptrace.hooks.graph.run_kinds import CALLER, RunKinds, is_hooked
 from steptrace.hooks.graph.run_roles import RunRoles
 from steptrace.hooks.runtime.compat import VERSION, tf
-from steptrace.hooks.runtime.loop import Interruption, Loop, PythonOpTimer, StepUnreadableError
+from steptrace.hooks.runtime.loop import Loop, PythonOpTimer, StepUnreadableError
 from steptrace.hooks.runtime.subscriber import Subscriber
 from steptrace.hooks.runtime.tracer import Tracer
 from steptrace.model.loop_times import CodeLine, LoopTimes
-from steptrace.model.recording import Failure
 from steptrace.model.trace import StepInfo
 from steptrace.model.tracebacks import is_framework, is_installed
 from steptrace.store import run_folder
@@ -35,7 +35,6 @@ if TYPE_CHECKING:
 Execute = Callable[[Any, Any, Any, Any], Any]  # Takes what `Session.run` takes.
 MADE_AT = "_steptrace_made_at"  # The attribute of a session that holds the stack which made it.
 _OPERATION = tf.Operation
-_MESSAGE_LIMIT = 20_000
 
 
 class _StepRead(List[Any]):
@@ -46,7 +45,7 @@ class SessionLoop(Loop):
     graph: LiveGraphSource
 
     def __init__(self, session: Any, destination: Destination, roles: RunRoles) -> None:
-        self._session = weakref.ref(session)  # A session that its program drops must still free its memory.
+        self.session = weakref.ref(session)  # A session that its program drops must still free its memory.
         self._config, self._task, self._roles = getattr(session, "_config", None), destination.task, roles
         self.graph = LiveGraphSource(session.graph)
         self.shares_counter = bool(getattr(session, "sess_str", ""))
@@ -56,7 +55,7 @@ class SessionLoop(Loop):
         self._hook_lines: Optional[Dict[str, CodeLine]] = None
 
     def read_step(self) -> Optional[int]:
-        variable, session = self._roles.global_step, self._session()
+        variable, session = self._roles.global_step, self.session()
         if variable is None or session is None:
             return None
         try:
@@ -78,7 +77,7 @@ class SessionLoop(Loop):
     def set_probes(self, timer: Optional[PythonOpTimer]) -> None:
         if self.probes:
             self.probes.remove()
-        session = self._session()
+        session = self.session()
         self.probes = SessionProbes(session, timer) if timer and session is not None else None
 
     def annotate(self, times: LoopTimes, stacks: StackTable) -> None:
@@ -174,7 +173,7 @@ class TracedSession:
                 try:
                     results = execute(fetches, feed_dict, options, run_metadata)
                 except BaseException as error:
-                    self.tracer.failed(None, role.is_step, _interruption(error))
+                    self.tracer.failed(None, role.is_step, interruption_of(error, feed_dict, self.loop.session()))
                     raise
                 self._events.append((known, started, perf_counter(), get_ident()))
                 return results
@@ -191,7 +190,9 @@ class TracedSession:
             started = perf_counter()
             results = execute(fetches, feed_dict, options, run_metadata)
         except BaseException as error:
-            self.tracer.failed(opened, opened.known.role.is_step, _interruption(error))
+            self.tracer.failed(
+                opened, opened.known.role.is_step, interruption_of(error, feed_dict, self.loop.session())
+            )
             raise
         ended, probes = perf_counter(), self.loop.probes
         if probes and not opened.recorder:
@@ -221,14 +222,3 @@ class TracedSession:
             yield
         except Exception as error:
             self.tracer.survive(error)
-
-
-def _interruption(error: BaseException) -> Interruption:
-    name, errors = type(error).__name__, tf.errors
-    if not isinstance(error, errors.OpError) or isinstance(error, (errors.OutOfRangeError, errors.CancelledError)):
-        return Interruption(name, input_ran_out=isinstance(error, errors.OutOfRangeError))
-    failure, op = Failure(0, name, error.message[:_MESSAGE_LIMIT]), error.op
-    if isinstance(op, tf.Operation):
-        failure.op, failure.op_type, failure.device = op.name, op.type, op.device
-        failure.input_shapes = [each.shape.as_list() if each.shape.ndims is not None else None for each in op.inputs]
-    return Interruption(name, failure=failure)

@@ -19,6 +19,8 @@ from steptrace.capture.triggers import Trigger
 from steptrace.errors import InputError, describe_exception, unknown
 from steptrace.hooks.base import StepHook
 from steptrace.hooks.runtime.compat import tf
+from steptrace.tuning.applying import configured
+from steptrace.tuning.settings import GIN_NAME, Settings
 
 _SHIPPED = os.path.join(os.path.dirname(steptrace.__file__), "configs")
 _UNKNOWN_CONFIGURABLE = re.compile(r"No configurable matching (?:reference )?'@?([^'(]+)")
@@ -172,6 +174,14 @@ def aim_hooks(output_dir: Optional[str], steps: Optional[Steps], default_dir: st
 def configured_hooks() -> List[Any]:
     """The classes of the hooks that have any binding."""
     return [gin.get_configurable(name) for name in _step_hooks() if gin.get_bindings(name, resolve_references=False)]
+
+
+def tuned_settings() -> Settings:
+    """What a file from `steptrace tune` has bound."""
+    settings = Settings(**gin.get_bindings(f"steptrace.hooks.{GIN_NAME}"))
+    settings.check()
+    configured(None, settings)  # Only TensorFlow knows the names of its passes.
+    return settings
 
 
 def make_hooks(makers: Sequence[Any]) -> List[Any]:

@@ -16,6 +16,7 @@ class Holder:
     bytes: int
     shapes: List[List[int]]  # Of the op's outputs.
     source: Optional[str] = None
+    scratch_bytes: int = 0  # Of `bytes`, what the op holds beyond its outputs while it runs.
 
 
 @dataclass
@@ -52,12 +53,19 @@ def peaks(trace: Trace, holders: int = 10) -> List[Peak]:
         largest = [event for event in np.argsort(-held, kind="stable")[:holders].tolist() if held[event] > 0]
         if levels[top] > 0:
             found.append(
-                Peak(allocator, int(levels[top]), float(times[top]), [_holder(trace, e, held[e]) for e in largest])
+                Peak(
+                    allocator,
+                    int(levels[top]),
+                    float(times[top]),
+                    [_holder(trace, e, held[e], float(times[top])) for e in largest],
+                )
             )
     return sorted(found, key=lambda peak: -peak.peak_bytes)
 
 
-def _holder(trace: Trace, index: int, size: float) -> Holder:
+def _holder(trace: Trace, index: int, size: float, time_us: float) -> Holder:
     event = trace[index]
     shapes = [list(output.shape) for output in event.usage.outputs if output.shape is not None]
-    return Holder(event.op.name, event.op.type, int(size), shapes)
+    scratch = int(size) - sum(output.bytes for output in event.usage.outputs) if shapes else 0
+    is_running = event.start_us + event.duration_us >= time_us
+    return Holder(event.op.name, event.op.type, int(size), shapes, scratch_bytes=max(scratch, 0) * is_running)

@@ -10,6 +10,7 @@ from steptrace.analysis.breakdown import Verdict
 from steptrace.analysis.clock_offsets import aligned
 from steptrace.analysis.cluster import ClusterSummary, ClusterWatcher
 from steptrace.analysis.critical_path import CriticalPath, critical_path
+from steptrace.analysis.footprint.exhaustion import Exhaustion, explain
 from steptrace.analysis.loop.account import LoopAccount, LoopWatcher
 from steptrace.analysis.spread import Spread, spread
 from steptrace.analysis.step_summary import StepSummary, blame, summarize_step
@@ -45,6 +46,7 @@ class Summary:
     warnings: List[str] = field(default_factory=list)
     loop: Optional[LoopAccount] = None
     why_no_loop: Optional[str] = None
+    out_of_memory: Optional[Exhaustion] = None  # If the latest failure was that.
 
     @property
     def focus(self) -> Optional[StepSummary]:
@@ -103,6 +105,8 @@ class Summarizer:
         task = summary.focus.task if summary.focus else min(self._loops, default="")
         summary.loop = self._loops[task].result() if task in self._loops else None
         summary.why_no_loop = None if summary.loop else _why_no_loop(recording, task)
+        if recording.failures and recording.failures[-1].error == "ResourceExhaustedError":
+            summary.out_of_memory = explain(recording, recording.failures[-1])
         return summary
 
 

@@ -23,6 +23,8 @@ COMMANDS = {
     "advise": "ranked findings, each with a fix",
     "checkpoint": "a checkpoint's tensors, or how two checkpoints differ",
     "run": "traces an unmodified training script",
+    "tune": "the fastest settings for an unmodified script, by trial",
+    "memory": "what fills memory, and the largest batch that fits",
     "simulate": "the predicted step time, with what-ifs",
     "place": "places a graph on a cluster's devices",
     "order": "makes one op wait for another",

@@ -2,15 +2,15 @@
 
 import argparse
 import os
-from typing import List
 
+from steptrace.cli import program
 from steptrace.cli.common import positive
-from steptrace.errors import InputError
 from steptrace.launch.process import run_script
 from steptrace.launch.settings import LaunchSettings
 from steptrace.store.storage import folder_name
 
 DEFAULT_FOLDER = "steptrace-run"
+parse = program.parse
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,26 +22,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--stop_after", type=positive(int), metavar="N", help="end the script once N steps are measured"
     )
-    parser.add_argument("--gin_file", action="append", default=[], help="configures the hooks; may be repeated")
+    parser.add_argument(
+        "--gin_file",
+        action="append",
+        default=[],
+        help="configures the hooks, or applies what `tune` found; may be repeated",
+    )
     parser.add_argument("--gin_param", action="append", default=[], help="one gin binding; may be repeated")
-
-
-def parse(parser: argparse.ArgumentParser, arguments: List[str]) -> argparse.Namespace:
-    """Splits by hand, so that argparse never sees, and so never reorders or swallows, the script's arguments."""
-    end = 0
-    while end < len(arguments) and arguments[end].startswith("-") and arguments[end] not in ("-m", "--"):
-        end += 1 if "=" in arguments[end] else 2
-    options = parser.parse_args(arguments[:end])
-    options.program = arguments[end + (arguments[end : end + 1] == ["--"]) :]
-    if options.program in ([], ["-m"]):
-        parser.error("name a script, or a module with -m")
-    return options
 
 
 def run(options: argparse.Namespace) -> int:
     script = options.program[0]
-    if script != "-m" and not os.path.exists(script):
-        raise InputError(f"{script}: no such script.")
     settings = LaunchSettings(
         steps=options.steps,
         output_dir=options.output_dir and folder_name(options.output_dir),

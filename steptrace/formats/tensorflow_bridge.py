@@ -4,11 +4,11 @@ import contextlib
 import logging
 import os
 import sys
-from typing import Any, Dict, Iterator, Optional, Sequence
+from typing import Any, Dict, Iterator, List, Optional, Sequence
 
 from steptrace.errors import InputError, unknown
 from steptrace.model import protos
-from steptrace.model.graph import Graph
+from steptrace.model.graph import Graph, attribute_of
 from steptrace.model.protos import Message
 
 _BATCHED_SOURCES = {"Placeholder": "shape", "PlaceholderWithDefault": "shape", "IteratorGetNext": "output_shapes"}
@@ -44,12 +44,28 @@ def export_graph(graph: Any) -> bytes:
     return bytes(meta.SerializeToString(deterministic=True))
 
 
+def _input_shapes(node: Message) -> List[Message]:
+    attribute = attribute_of(node)(_BATCHED_SOURCES[node.op])
+    return [] if not attribute else list(attribute.list.shape) if attribute.HasField("list") else [attribute.shape]
+
+
+def leaves_batch_open(graph: Graph) -> bool:
+    shapes = [shape for node in graph.nodes.values() if node.op in _BATCHED_SOURCES for shape in _input_shapes(node)]
+    return any(shape.dim and shape.dim[0].size < 0 for shape in shapes)
+
+
 def infer_shapes(
     graph: Graph, batch_size: Optional[int] = None, input_shapes: Optional[Dict[str, Sequence[int]]] = None
-) -> None:
-    """Needs TensorFlow, unless the file has its shapes and no input is being resized."""
-    if batch_size or input_shapes or not graph.has_shapes:
+) -> List[str]:
+    """Returns warnings. It needs TensorFlow, unless the file has its shapes and no input is being resized."""
+    is_ignored = bool(batch_size) and not leaves_batch_open(graph)
+    if (batch_size and not is_ignored) or input_shapes or not graph.has_shapes:
         graph.take_shapes_from(_with_inferred_shapes(graph.meta.graph_def, batch_size, input_shapes or {}))
+    ignored = (
+        f"The batch size of {batch_size} was not used, as this graph fixes its own. "
+        "Only `steptrace memory` can scale such a graph."
+    )
+    return [ignored] * is_ignored
 
 
 def _with_inferred_shapes(
@@ -65,8 +81,7 @@ def _with_inferred_shapes(
             raise unknown("placeholder", name, [each for each, node in inputs.items() if node.op != "IteratorGetNext"])
         inputs[name].attr["shape"].shape.CopyFrom(tf.TensorShape(sizes).as_proto())
     for node in inputs.values():
-        attribute = node.attr[_BATCHED_SOURCES[node.op]]
-        for shape in attribute.list.shape if attribute.HasField("list") else [attribute.shape]:
+        for shape in _input_shapes(node):
             if batch_size and shape.dim and shape.dim[0].size < 0:
                 shape.dim[0].size = batch_size
     for node in source.node:

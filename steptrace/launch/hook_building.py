@@ -3,7 +3,7 @@
 import contextlib
 import sys
 from types import ModuleType
-from typing import TYPE_CHECKING, Dict, Iterator, List, Optional, Sequence
+from typing import TYPE_CHECKING, Dict, Iterator, List, Optional, Sequence, Tuple
 
 import steptrace
 from steptrace.capture.schedule import Steps
@@ -12,12 +12,14 @@ from steptrace.launch.settings import LaunchSettings
 
 if TYPE_CHECKING:
     from steptrace.hooks import StepHook
+    from steptrace.tuning.settings import Settings
 
 _TRACE_HOOK = "steptrace.hooks.TraceHook"
 _USERS_OF_GIN = ("steptrace.hooks", "steptrace.hooks.runtime.gin_files")
 
 
-def build_hooks(settings: LaunchSettings, steps: Optional[Steps]) -> List["StepHook"]:
+def configure(settings: LaunchSettings, steps: Optional[Steps]) -> Tuple[List["StepHook"], "Settings"]:
+    """The hooks and the tuned settings that the gin files and bindings ask for."""
     import gin
 
     from steptrace.hooks import TraceHook
@@ -35,7 +37,7 @@ def build_hooks(settings: LaunchSettings, steps: Optional[Steps]) -> List["StepH
     if gin_files.bound(f"{_TRACE_HOOK}.steps") is None:
         gin_files.override(_TRACE_HOOK, {"steps": "auto"})
     try:
-        makers = listed()
+        makers, tuned = listed(), gin_files.tuned_settings()
         hooks = checked_hooks(gin_files.make_hooks(configured if makers is None else makers))
     except SteptraceError as error:
         raise InputError(gin_files.without_gin_context(error)) from None
@@ -45,7 +47,7 @@ def build_hooks(settings: LaunchSettings, steps: Optional[Steps]) -> List["StepH
         gin.clear_config()
     if not hooks:
         raise InputError("train.hooks is empty, so there is nothing to attach.")
-    return hooks
+    return hooks, tuned
 
 
 @contextlib.contextmanager

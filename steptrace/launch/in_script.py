@@ -5,16 +5,17 @@ first, and attaches only at the first session.
 """
 
 import atexit
+import contextlib
 import os
 import sys
-from typing import Any, Callable, Dict, List, Optional
+from typing import Any, Callable, Dict, Iterator, List, Optional
 
 import wrapt
 
 from steptrace.capture import startup
 from steptrace.capture.schedule import Schedule
 from steptrace.interception import Interception
-from steptrace.launch.hook_building import build_hooks, private_gin
+from steptrace.launch.hook_building import configure, private_gin
 from steptrace.launch.settings import LaunchSettings
 from steptrace.launch.verdict import print_verdicts
 
@@ -43,12 +44,18 @@ def arm(settings: LaunchSettings) -> None:
         except Exception as error:
             print(f"steptrace: cannot trace ({error}). The script goes on.", file=sys.stderr)
 
-    atexit.register(explain)
-    hidden = _hide_missing_gpu_tracer()
+    hidden, unused_parameters = _hide_missing_gpu_tracer(), _override_gin(settings)
+    if not settings.trial_dir:
+        atexit.register(explain)
 
     def imported(_: object) -> None:
         startup.mark_end(startup.IMPORTS)
-        _before_first_session(attach)
+        if settings.tuned:  # Now, since pipelines are built before any session.
+            _tune_tensorflow(settings)
+        if settings.trial_dir:
+            _arm_trial(settings.trial_dir, settings.output_dir, unused_parameters)
+        else:
+            _before_first_session(attach)
         if hidden:
             os.unsetenv(_GPU_TRACER)
 
@@ -56,7 +63,7 @@ def arm(settings: LaunchSettings) -> None:
 
 
 def _attach(settings: LaunchSettings, steps: Optional[Schedule]) -> None:
-    hooks, pid = build_hooks(settings, steps), os.getpid()
+    (hooks, _), pid = configure(settings, steps), os.getpid()
     from steptrace.hooks.adapters.attach import attach
     from steptrace.hooks.runtime.hook_state import state_of
     from steptrace.launch.stopping import StopHook
@@ -71,6 +78,47 @@ def _attach(settings: LaunchSettings, steps: Optional[Schedule]) -> None:
 
     attachment = attach(hooks=hooks + ([StopHook(settings.stop_after)] if settings.stop_after else []))
     atexit.register(finish)
+
+
+def _override_gin(settings: LaunchSettings) -> Callable[[], List[str]]:
+    """Returns a way to ask which of the tuned parameters the script has not used."""
+    parameters = (settings.tuned or {}).get("gin_params")
+    if not parameters:
+        return list
+    from steptrace.tuning.gin_overrides import GinOverrides
+
+    return GinOverrides(parameters).unused
+
+
+def _tune_tensorflow(settings: LaunchSettings) -> None:
+    from steptrace.tuning.applying import TunedTensorFlow
+    from steptrace.tuning.settings import Settings
+
+    TunedTensorFlow(Settings(**settings.tuned or {}))
+
+
+def _arm_trial(folder: str, trace_dir: Optional[str], unused_parameters: Callable[[], List[str]]) -> None:
+    def start() -> None:
+        with _or_exit(), private_gin():
+            from steptrace.launch.in_trial import TrialProcess
+
+            TrialProcess(folder, trace_dir, unused_parameters)
+
+    with _or_exit():
+        from steptrace.launch import sandbox
+
+        sandbox.install(os.path.join(folder, "files"))
+        _before_first_session(start)
+
+
+@contextlib.contextmanager
+def _or_exit() -> Iterator[None]:
+    """The script might catch an error, and go on to write its real files."""
+    try:
+        yield
+    except Exception as error:
+        print(f"RuntimeError: steptrace could not set up the trial ({error!r}).", file=sys.stderr, flush=True)
+        os._exit(1)
 
 
 def _hide_missing_gpu_tracer() -> bool:

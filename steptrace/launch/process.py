@@ -4,19 +4,25 @@ import json
 import os
 import subprocess
 import sys
-from typing import List
+from typing import Dict, List
 
 from steptrace.capture.schedule import Schedule
 from steptrace.errors import InputError
 from steptrace.launch import startup
-from steptrace.launch.hook_building import build_hooks
+from steptrace.launch.hook_building import configure
 from steptrace.launch.settings import VARIABLE, LaunchSettings
 from steptrace.store.storage import Storage
+from steptrace.tuning.settings import Settings
+
+
+def armed_environment(environment: Dict[str, str], settings: LaunchSettings) -> Dict[str, str]:
+    path = os.pathsep.join(filter(None, [os.path.dirname(startup.__file__), settings.python_path]))
+    return {**environment, VARIABLE: json.dumps(settings._asdict()), "PYTHONPATH": path}
 
 
 def run_script(program: List[str], settings: LaunchSettings) -> int:
     """`program` is what follows `python` on a command line. Mistakes are refused before the script starts."""
-    environment = dict(os.environ)
+    environment, tuned = dict(os.environ), Settings()
     steps = None if settings.steps is None else Schedule(settings.steps)
     folders = [settings.output_dir or settings.default_dir]
     if settings.gin_files or settings.gin_params:
@@ -25,13 +31,15 @@ def run_script(program: List[str], settings: LaunchSettings) -> int:
             from steptrace.hooks.runtime.hook_state import state_of
         except ImportError as error:
             raise InputError(str(error)) from None
-        folders = list(filter(None, (state_of(hook).settings.output_dir for hook in build_hooks(settings, steps))))
+        hooks, tuned = configure(settings, steps)
+        folders = list(filter(None, (state_of(hook).settings.output_dir for hook in hooks)))
     for folder in folders:
         if "://" not in folder:
             Storage().check_writable(folder)
-    environment[VARIABLE] = json.dumps(settings._asdict())
-    environment["PYTHONPATH"] = os.pathsep.join(filter(None, [os.path.dirname(startup.__file__), settings.python_path]))
-    command = [sys.executable, *program]
+    if tuned.changes():
+        print(f"steptrace: running with {tuned}.", file=sys.stderr, flush=True)
+    environment = armed_environment({**environment, **tuned.environment}, settings._replace(tuned=tuned.changes()))
+    command = [sys.executable, *tuned.program(program)]
     if os.name == "nt":
         return subprocess.call(command, env=environment)
     # The script becomes this very process, so its pid, signals, streams and exit code are its own.

@@ -1,8 +1,12 @@
-"""What `steptrace run` hands to the script's process, through one environment variable."""
+"""What `steptrace run` and `steptrace tune` hand to the script's process, through one environment variable."""
 
-from typing import List, NamedTuple, Optional
+from typing import TYPE_CHECKING, List, NamedTuple, Optional
+
+if TYPE_CHECKING:
+    from steptrace.formats.json_text import JsonObject
 
 VARIABLE = "STEPTRACE_RUN"
+TRIAL_REPORT = "report.json"
 
 
 class LaunchSettings(NamedTuple):
@@ -14,3 +18,5 @@ class LaunchSettings(NamedTuple):
     script_folder: str
     stop_after: Optional[int]
     python_path: Optional[str]  # The user's own PYTHONPATH, which the script must see.
+    tuned: Optional["JsonObject"] = None  # The changes of a `Settings`.
+    trial_dir: Optional[str] = None  # For a trial, where all that it writes goes. It traces only with an `output_dir`.

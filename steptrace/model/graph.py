@@ -1,6 +1,7 @@
 """A graph file, indexed for questions about its nodes."""
 
 import collections
+import re
 from typing import Callable, Dict, Iterable, List, Optional, Sequence, Set
 
 from steptrace.errors import InputError
@@ -11,6 +12,8 @@ from steptrace.model.trace import Shape
 _SWITCHES = ("Switch", "RefSwitch", "_SwitchN")
 _SAVERS = ("Save", "SaveV2", "SaveSlices", "Restore", "RestoreV2", "RestoreSlice", "MergeV2Checkpoints")
 _ASSIGNS = ("Assign", "AssignVariableOp")
+_TYPE_ATTRIBUTES = ("DstT", "out_type", "output_type", "dtype", "Tparams", "T")
+_GIVES_BOOLEANS = re.compile(r"(Greater|Less)(Equal)?|(Not)?Equal|Logical(And|Or|Not)|Is(Nan|Inf|Finite)")
 
 
 def attribute_of(node: Optional[Message]) -> Callable[[str], Message]:
@@ -54,6 +57,17 @@ class Graph:
         """The element type that the node works on, where its attributes say."""
         found: Message = next(filter(None, map(attribute_of(self.nodes[name]), ("T", "dtype"))), None)
         return int(found.type) if found else None
+
+    def element_bytes(self, name: str, slot: int) -> int:
+        """Of an output. Where the attributes do not say, it is taken to be float32."""
+        attribute = attribute_of(self.nodes[name])
+        listed: Message = attribute("output_types") or attribute("component_types") or attribute("Tout")
+        if listed and slot < len(listed.list.type):
+            return protos.dtype_bytes(listed.list.type[slot])
+        if _GIVES_BOOLEANS.fullmatch(self.nodes[name].op):
+            return 1
+        declared: Message = next(filter(None, map(attribute, _TYPE_ATTRIBUTES)), None)
+        return protos.dtype_bytes(declared.type) if declared else 4
 
     def stored_shape(self, name: str) -> Shape:
         """Of the value that a variable or constant holds."""

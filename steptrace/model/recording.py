@@ -54,6 +54,10 @@ class Failure:
     input_shapes: Optional[List[Optional[List[Optional[int]]]]] = None
     time: str = ""
     task: str = ""
+    # The rest is for a step that ran out of memory.
+    batch_size: Optional[int] = None  # Of what it was fed.
+    limit_bytes: Optional[int] = None  # Of the GPU, or of the process's resident size.
+    resident_bytes: Optional[int] = None  # Once the step had freed its tensors.
 
 
 @dataclass

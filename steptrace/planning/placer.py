@@ -49,7 +49,7 @@ def place(
     graph = Graph(protos.convert(meta, protos.MetaGraphDef))
     for node in graph.nodes.values() if ignore_devices else ():
         node.device = ""
-    infer_shapes(graph, batch_size)
+    warnings = infer_shapes(graph, batch_size)
     workload, groups = workloads.of_graph(graph), constraints.groups(graph, cluster)
     simulator = Simulator(workload, cluster)
     numbers: Dict[int, int] = {}  # Only the groups with an op in the step are searched.
@@ -84,7 +84,7 @@ def place(
         dict(sorted(counts.items())),
         {device.name: peak for device, peak in peaks.items() if peak},
         search.tried,
-        workload.warnings,
+        warnings + workload.warnings,
     )
 
 

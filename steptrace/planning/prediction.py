@@ -91,8 +91,9 @@ def predict(
         raise InputError(f"{recording.path}: a graph has no measured costs. Name the hardware, as in --cluster=k40x4.")
     else:
         graph = Graph(recording.context.graph)
-        infer_shapes(graph, batch_size)
+        warnings = infer_shapes(graph, batch_size)
         workload = workloads.of_graph(graph)
+        workload.warnings += warnings
     cluster = _apply(what_if, workload, cluster if what_if.cluster is None else load_cluster(what_if.cluster))
     simulator, placement = Simulator(workload, cluster), _placement(workload, cluster)
     timing = simulator.run(placement)

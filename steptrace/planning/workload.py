@@ -6,8 +6,8 @@ from typing import Dict, List, Optional, Sequence, Tuple
 
 from steptrace.analysis.flops import executed_shapes, formulas
 from steptrace.errors import InputError
-from steptrace.model import names, protos
-from steptrace.model.graph import Graph, attribute_of
+from steptrace.model import names
+from steptrace.model.graph import Graph
 from steptrace.planning.hardware import Device
 from steptrace.units import plural
 
@@ -56,14 +56,6 @@ def touched_bytes(op_type: str, inputs: Sequence[int], outputs: Sequence[int]) -
     return sum(outputs) + (0 if op_type in _READS_ONLY_SHAPES else sum(inputs))
 
 
-def _element_bytes(graph: Graph, name: str) -> int:
-    attribute = attribute_of(graph.nodes[name])
-    declared: protos.Message = next(
-        filter(None, map(attribute, ("DstT", "out_type", "output_type", "dtype", "T"))), None
-    )
-    return protos.dtype_bytes(declared.type) if declared else 4
-
-
 def of_graph(graph: Graph) -> Workload:
     """The ops that the train_op collection needs; without one, all but initializers and savers."""
     roots = graph.collection("train_op")
@@ -72,7 +64,7 @@ def of_graph(graph: Graph) -> Workload:
     tasks: List[Task] = []
     shapeless = []
     for name in filter(wanted.__contains__, graph.in_order()):
-        node, width = graph.nodes[name], _element_bytes(graph, name)
+        node, width = graph.nodes[name], graph.element_bytes(name, 0)
         sizes = [formulas.elements(shape) for shape in graph.output_shapes(name)]
         count = executed_shapes.static_float_ops(graph, name)
         if count is None and formulas.has_formula(node.op):

@@ -84,12 +84,24 @@ def folder_name(output_dir: object) -> str:
     return path.rstrip("/") if "://" in path else os.path.abspath(os.path.expanduser(path))
 
 
+def _refuse_an_input(path: str, inputs: Iterable[str]) -> None:
+    if os.path.exists(path) and any(os.path.exists(each) and os.path.samefile(each, path) for each in inputs):
+        raise FolderError(f"{path}: that is the input, and writing would destroy it. Choose another name.")
+
+
+def check_target(path: str, inputs: Iterable[str]) -> None:
+    """For a command that works for long before it saves."""
+    _refuse_an_input(path, inputs)
+    if os.path.isdir(path):
+        raise FolderError(f"{path}: that is a folder. Name a file.")
+    Storage().check_writable(os.path.dirname(path) or ".", "the result")
+
+
 def save(path: PathLike, content: Content, inputs: Iterable[str] = ()) -> None:
     """Writes a command's result, making its folder if need be, and never over one of its inputs."""
     path = os.fsdecode(path)
     try:
-        if os.path.exists(path) and any(os.path.exists(each) and os.path.samefile(each, path) for each in inputs):
-            raise FolderError(f"{path}: that is the input, and writing would destroy it. Choose another name.")
+        _refuse_an_input(path, inputs)
         if os.path.exists(path) and not os.path.isfile(path):  # A pipe or device cannot be replaced.
             with open(path, "wb") as file:
                 file.writelines(_blocks(content, compress=False))

@@ -7,8 +7,10 @@ from typing import Dict, List, Optional, Sequence
 
 import numpy as np
 
-from steptrace.analysis import clock_offsets, memory, op_totals
+from steptrace.analysis import clock_offsets, op_totals
 from steptrace.analysis.critical_path import CriticalPath
+from steptrace.analysis.footprint import footprint
+from steptrace.analysis.footprint.account import account_of, resident_of
 from steptrace.analysis.loop.parts import totals_by_kind
 from steptrace.analysis.step_summary import StepSummary
 from steptrace.analysis.summary import Summarizer, Summary
@@ -22,12 +24,11 @@ from steptrace.model.recording import Recording, Step
 from steptrace.model.trace import Event, Numbering, Trace
 from steptrace.model.tracebacks import Frame
 from steptrace.units import count, duration, size
-from steptrace.views import cluster_view, loop_view, profile_view, summary_view
-from steptrace.views.page import Line, Page, Style, table
+from steptrace.views import cluster_view, loop_view, memory_view, profile_view, summary_view
+from steptrace.views.page import Line, Page, Style, table, warnings
 
 STEP_LIMIT = 20
 _OP_ROWS = 500
-_CURVE_POINTS = 2000
 _PROFILED_OPS = 50_000  # Above this, the per-op profile is left to `steptrace profile`.
 
 
@@ -116,14 +117,13 @@ def _step_text(step: StepSummary, whole: Summary) -> JsonObject:
         "split": step.breakdown and dataclasses.astuple(step.breakdown)[:4],
         "totals": _blocks(summary_view.op_tables(step, None, whole.overall)),
         "devices": _blocks(summary_view.device_table(step) + summary_view.transfer_table(step, 20)),
-        "holders": _blocks(summary_view.memory_tables(step, 10)),
     }
 
 
 def _step_data(
     recording: Recording, step: Step, summary: StepSummary, runs: Executions, path: CriticalPath
 ) -> JsonObject:
-    data: JsonObject = {"memory": _memory(runs)}
+    data: JsonObject = _memory_data(recording, step, runs)
     if runs.trace.info.timed:
         data["timeline"] = _timeline([runs], path)
     costs = None
@@ -178,14 +178,18 @@ def _flame(node: Node, least_us: float) -> List[Json]:
     return [node.name, node.micros or 0, node.source.text if node.source else "", children]
 
 
-def _memory(runs: Executions) -> Dict[str, List[List[float]]]:
-    origin, curves = runs.span()[0], {}
-    for allocator, (_, times, levels) in memory.curves(runs.trace).items():
-        # Thinning keeps each stretch's highest and last points, so the peak survives.
-        stretches = np.array_split(np.arange(len(times)), min(len(times), _CURVE_POINTS))
-        kept = sorted({int(index) for part in stretches for index in (part[levels[part].argmax()], part[-1])})
-        curves[allocator] = [[float(times[index] - origin), int(levels[index])] for index in kept]
-    return curves
+def _memory_data(recording: Recording, step: Step, runs: Executions) -> JsonObject:
+    if not len(runs.trace.allocations):
+        return {"holders": _blocks([Line("Memory: this trace has no allocation records.", Style.NOTE)])}
+    held = footprint.of_step(step, runs)
+    account, resident = account_of(held, recording), resident_of(recording, held)
+    notes = [Line(memory_view.headline(account)), *map(memory_view.device_line, account.devices[1:])]
+    return {
+        "memory": {device.name: device.curve for device in account.devices},
+        "resident": resident.samples if resident else [],
+        "memoryNotes": _blocks([*notes, *memory_view.resident_lines(resident), *warnings(account.warnings)]),
+        "holders": _blocks(memory_view.owner_tables(account, account.devices[0], 10)),
+    }
 
 
 class _Rows:

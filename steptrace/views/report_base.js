@@ -5,6 +5,9 @@ const PART_COLOURS = {
   ...KIND_COLOURS, python: "#c9506f", feed: "#1f9d7a", fetch: "#5bbfa5", graph_change: "#b5472a", other_run: "#6aa2e8",
   hook: "#d977b0", checkpoint: "#8c6d31", summary: "#b3a626", evaluation: "#2a8fa3", unexplained: "#c5ceda",
 };
+const MEMORY_COLOURS = {
+  variables: "#2f6fd0", optimizer: "#6aa2e8", input: "#d98a1f", activations: "#1f9d7a", gradients: "#c9506f", temporaries: "#aab4c0",
+};
 const SERIES = ["#2f6fd0", "#1f9d7a", "#8a56c9", "#d98a1f", "#c9506f", "#5f6b7a"];
 
 function element(tag, properties = {}, ...children) {

@@ -46,15 +46,29 @@ function stepTimes(times, steps, chosen, choose) {
   return [plot.svg, legend([...entries, ["traced (click to show)", "#d6334c"]])];
 }
 
-function memoryCurve(curves = {}) {
-  const series = Object.entries(curves), points = series.flatMap(([, each]) => each);
-  if (!points.length) return [];
-  const plot = chart([0, extent(points.map((p) => p[0]))[1]], [0, extent(points.map((p) => p[1]))[1] * 1.08], duration, bytes, { height: 150 });
-  series.forEach(([, each], index) => {
-    const stairs = each.flatMap(([time, level], at) => [[time, at ? each[at - 1][1] : 0], [time, level]]);
-    plot.line(stairs, SERIES[index % SERIES.length]);
+// For each device, the kinds stacked over the step.
+function memoryCharts(curves = {}) {
+  return Object.entries(curves).map(([device, curve]) => {
+    const kinds = Object.keys(MEMORY_COLOURS).filter((kind) => curve[kind].some(Boolean));
+    const upTo = (count) => curve.us.map((_, at) => kinds.slice(0, count).reduce((sum, kind) => sum + curve[kind][at], 0));
+    const end = curve.us.at(-1) || 1, peak = extent(upTo(kinds.length))[1];
+    const plot = chart([0, end], [0, peak * 1.08], duration, bytes, { height: 220 });
+    for (let count = kinds.length; count > 0; count--) {
+      const stairs = upTo(count).flatMap((level, at) => [[curve.us[at], level], [curve.us[at + 1] ?? end, level]]);
+      const kind = kinds[count - 1];
+      plot.line([[curve.us[0], 0], ...stairs, [end, 0]], "none", { fill: MEMORY_COLOURS[kind], "data-kind": kind });
+    }
+    const title = element("p", { className: "note" }, `${device}, with a peak of ${bytes(peak)}`);
+    return element("div", {}, title, plot.svg, legend(kinds.map((kind) => [kind, MEMORY_COLOURS[kind]])));
   });
-  return [plot.svg, legend(series.map(([name], index) => [name, SERIES[index % SERIES.length]]))];
+}
+
+function residentChart(samples = []) {
+  if (samples.length < 2) return [];
+  const top = extent(samples.map((each) => each[1]))[1] * 1.08;
+  const plot = chart([0, samples.at(-1)[0]], [0, top], (n) => n + " steps", bytes, { wholeX: true, height: 270 });
+  plot.line(samples, SERIES[1]);
+  return [plot.svg];
 }
 
 function roofline(ops = []) {

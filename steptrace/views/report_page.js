@@ -45,7 +45,8 @@ function showStep(index) {
   const filled = {
     timeline: Boolean(step.timeline),
     times: fill("times", stepTimes(report.times, report.steps, index, showStep)) | fillBlocks("run-notes", report.notes),
-    memory: fill("memory", memoryCurve(step.memory)) | fillBlocks("holders", step.holders),
+    resident: fill("resident", residentChart(step.resident)),
+    memory: fill("memory", memoryCharts(step.memory)) | fillBlocks("memory-notes", step.memoryNotes) | fillBlocks("holders", step.holders),
     cluster: fillBlocks("cluster", report.cluster),
     totals: fillBlocks("totals", step.totals),
     ops: fillBlocks("ops", step.ops),

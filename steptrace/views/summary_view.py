@@ -11,7 +11,7 @@ from steptrace.formats.json_text import JsonObject
 from steptrace.model import names
 from steptrace.model.names import OpKind
 from steptrace.units import duration, plural, share, size, tidy
-from steptrace.views import cluster_view, loop_view
+from steptrace.views import cluster_view, loop_view, memory_view
 from steptrace.views.page import Line, Page, Style, table, warnings
 
 _COUNT = "{:,}".format
@@ -166,13 +166,14 @@ def memory_tables(step: StepSummary, top: Optional[int]) -> Page:
         (
             holder.op,
             " ".join("x".join(map(str, shape)) or "scalar" for shape in holder.shapes[:2]),
-            holder.bytes,
+            holder.bytes - holder.scratch_bytes,
+            holder.scratch_bytes or None,
             holder.source,
         )
         for holder in step.memory[0].holders[:top]
     ]
-    held = table(("Alive at the peak", "Output", ">Size", "Made at"), rows, (str, str, size, str))
-    return [Line(f"Peak memory allocated in the step: {peaks}."), *held]
+    held = table(("Alive at the peak", "Output", ">Size", ">Scratch", "Made at"), rows, (str, str, size, size, str))
+    return [Line(f"Peak memory allocated in the step: {peaks}. `steptrace memory` adds variables and input."), *held]
 
 
 def time_lines(step: StepSummary) -> Page:
@@ -212,7 +213,9 @@ def failure_line(failure: JsonObject) -> Line:
 
 
 def run_notes(summary: Summary) -> Page:
-    page: Page = [*map(failure_line, summary.failures[-3:]), *warnings(summary.warnings)]
+    page: Page = [*map(failure_line, summary.failures[-3:])]
+    page += memory_view.exhaustion(summary.out_of_memory) if summary.out_of_memory else []
+    page += warnings(summary.warnings)
     # In a cluster the counter always jumps, and the step traced in its place is listed.
     missed = [entry for entry in summary.missed if "jumped" not in str(entry.get("reason"))]
     if missed:

@@ -1,6 +1,7 @@
 """Names the stage that limits a pipeline, or the queue that is starved, from the graph and all that was timed."""
 
 import collections
+import re
 from dataclasses import dataclass, field
 from typing import Dict, Iterable, List, Optional, Set, Tuple
 
@@ -13,6 +14,7 @@ from steptrace.model.loop_times import LoopTimes, Purpose, Tally
 from steptrace.model.recording import Context
 
 _FULL = 0.6
+_RANDOM = re.compile(r"^(?!Stateless).*(Random|TruncatedNormal|Multinomial|SampleDistorted)")
 _CHEAP_STAGES = (
     "Repeat",
     "Shuffle",
@@ -57,6 +59,7 @@ class StageTime:
     is_repeated: bool = False
     is_deterministic: bool = True
     python: Optional[PythonWork] = None
+    draws_random: bool = False  # With TensorFlow's ops.
 
     def at_once(self, op_threads: int) -> int:
         """Each call of its function needs one of the session's threads."""
@@ -144,7 +147,8 @@ class InputWatcher:
             time.is_prefetched = any(each.type == "Prefetch" for each in later)
             time.is_cached = any(each.type == "Cache" for each in later)
             time.is_repeated = any("Repeat" in each.type for each in last.walk())
-            time.is_deterministic = not any("Random" in op or "PyFunc" in op for op in stage.function_ops)
+            time.draws_random = any(map(_RANDOM.search, stage.function_ops))
+            time.is_deterministic = not (time.draws_random or any("PyFunc" in op for op in stage.function_ops))
             time.python = self._python(stage.python_tokens)
             self._time_stage(time, stage, events.get(stage.op))
             found.append(time)

@@ -27,6 +27,7 @@ class Stage:
     inputs: List["Stage"]
     parallelism: int = 1  # Or AUTOTUNE.
     batch_size: int = 1
+    buffer_size: int = 0  # Of a prefetch or shuffle; or AUTOTUNE.
     python_tokens: Set[str] = field(default_factory=set)
     function_ops: List[str] = field(default_factory=list)  # The types of the ops in its function.
 
@@ -95,6 +96,7 @@ class Pipelines:
         numbers = {re.sub(r"_\d+$", "", each.rpartition("/")[2]): self._integer(each) for each in producers}
         if "Batch" in kind and kind != "Unbatch":
             stage.batch_size = max(numbers.get("batch_size") or 1, 1)
+        stage.buffer_size = numbers.get("buffer_size") or 0
         if "Parallel" in kind or "num_parallel_calls" in numbers:
             stage.parallelism = numbers.get("num_parallel_calls") or numbers.get("cycle_length") or AUTOTUNE
         return stage

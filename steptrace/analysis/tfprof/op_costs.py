@@ -124,7 +124,7 @@ def _add_graph(
 ) -> None:
     if needs_shapes or batch_size or input_shapes:
         try:
-            infer_shapes(graph, batch_size, input_shapes)
+            costs.warnings += infer_shapes(graph, batch_size, input_shapes)
         except InputError as error:
             if batch_size or input_shapes:
                 raise

@@ -1,0 +1,40 @@
+"""What can be known of an error that ended a run."""
+
+import collections
+import contextlib
+import re
+from typing import Any
+
+from steptrace.capture import resident
+from steptrace.hooks.runtime.compat import tf
+from steptrace.hooks.runtime.loop import Interruption
+from steptrace.model.recording import Failure
+
+_MESSAGE_LIMIT = 20_000
+_EXHAUSTED_DEVICE = re.compile(r" on (/\S+) by allocator")
+
+
+def interruption_of(error: BaseException, feed_dict: Any, session: Any) -> Interruption:
+    name, errors = type(error).__name__, tf.errors
+    if not isinstance(error, errors.OpError) or isinstance(error, (errors.OutOfRangeError, errors.CancelledError)):
+        return Interruption(name, input_ran_out=isinstance(error, errors.OutOfRangeError))
+    failure, op = Failure(0, name, error.message[:_MESSAGE_LIMIT]), error.op
+    if isinstance(op, tf.Operation):
+        failure.op, failure.op_type, failure.device = op.name, op.type, op.device
+        failure.input_shapes = [each.shape.as_list() if each.shape.ndims is not None else None for each in op.inputs]
+    if isinstance(error, errors.ResourceExhaustedError):
+        with contextlib.suppress(Exception):  # The program must get its own error, whatever state the session is in.
+            _note_limits(failure, feed_dict or {}, session)
+    return Interruption(name, failure=failure)
+
+
+def _note_limits(failure: Failure, feed_dict: Any, session: Any) -> None:
+    arrays = [each for each in feed_dict.values() if isinstance(each, list) or getattr(each, "ndim", None)]
+    failure.batch_size = next((length for length, _ in collections.Counter(map(len, arrays)).most_common(1)), None)
+    named = _EXHAUSTED_DEVICE.search(failure.message)
+    failure.device = named[1] if named else failure.device
+    if "GPU" in (failure.device or ""):
+        limits = {device.name: device.memory_limit_bytes for device in session.list_devices()}
+        failure.limit_bytes = limits.get(failure.device)
+    elif not session.sess_str:  # Otherwise it may have been another process's memory.
+        failure.limit_bytes, failure.resident_bytes = resident.resident_limit(), resident.resident_bytes()

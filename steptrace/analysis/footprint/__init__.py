@@ -1,0 +1,1 @@
+"""What fills memory, and which batch fits?"""

@@ -1,0 +1,74 @@
+"""The process's resident size: how it grows over steps, and what it would be at another batch size."""
+
+import math
+import statistics
+from dataclasses import dataclass
+from typing import List, Optional, Tuple
+
+from steptrace.analysis.footprint.footprint import Levels
+from steptrace.model.loop_times import ResidentSize
+
+_MAPPED_BYTES = 32 << 20  # glibc gives a buffer of this size back to the system as soon as it is freed.
+_HEAP_FACTOR = 1.6  # Smaller ones stay in a heap for each thread. benchmarks/memory.py checks this.
+_MOST_HEAP_FACTOR = 3
+_FIRST_RUN_BYTES = 25_000_000  # Executors, kernels and the pages of code that they touch.
+_LEAST_STEPS = 30
+_LEAST_LEAK_BYTES = 16 << 20
+
+
+@dataclass
+class Resident:
+    before_bytes: int  # Before the first step, with the variables made.
+    peak_bytes: int
+    last_bytes: int
+    growth_bytes_per_step: Optional[float]  # Over the last three quarters of the steps. None: too few.
+    is_leaking: bool
+    samples: List[Tuple[int, int]]  # The steps that had run, and the size.
+
+
+def resident(samples: List[ResidentSize], step_bytes: float) -> Optional[Resident]:
+    """Heaps take some tens of steps to settle, so growth is a leak only if it is steady, and more than a step holds."""
+    if not samples:
+        return None
+    late = [each for each in samples if each.steps >= samples[-1].steps / 4]
+    growth, is_leaking = None, False
+    if samples[-1].steps >= _LEAST_STEPS and len(late) >= 6:
+        thirds = [late[len(late) * part // 3 : len(late) * (part + 1) // 3] for part in range(3)]
+        first, middle, last = (
+            (statistics.median(each.steps for each in third), statistics.median(each.bytes for each in third))
+            for third in thirds
+        )
+        growth = _slope(first, last)
+        is_steady = min(_slope(first, middle), _slope(middle, last)) > growth / 3
+        is_leaking = is_steady and last[1] - first[1] > max(step_bytes, _LEAST_LEAK_BYTES)
+    peak = max(each.peak_bytes for each in samples)
+    return Resident(
+        samples[0].bytes, peak, samples[-1].bytes, growth, is_leaking, [(s.steps, s.bytes) for s in samples]
+    )
+
+
+def _slope(first: Tuple[float, float], second: Tuple[float, float]) -> float:
+    return (second[1] - first[1]) / max(second[0] - first[0], 1)
+
+
+class ProcessModel:
+    """`levels` are the host's, and `measured` is from a run at their batch size."""
+
+    def __init__(self, levels: Levels, measured: Resident, has_run: bool) -> None:
+        self._levels, self._least_bytes = levels, measured.peak_bytes if has_run else 0
+        # The rest were there before the first step, and so are in what was measured then.
+        self._comes_later = (levels.starts > -math.inf) | [bool(block.role.endswith("full")) for block in levels.blocks]
+        small, large = self._heap_and_mapped(1)
+        # More than the heaps can explain was loaded by the first steps, such as a cache.
+        loaded = measured.last_bytes - _MOST_HEAP_FACTOR * small - large if has_run else 0
+        self._fixed_bytes = max(measured.before_bytes + _FIRST_RUN_BYTES, loaded)
+
+    def bytes(self, factor: float) -> float:
+        small, large = self._heap_and_mapped(factor)
+        return max(self._fixed_bytes + _HEAP_FACTOR * small + large, self._least_bytes if factor >= 1 else 0)
+
+    def _heap_and_mapped(self, factor: float) -> Tuple[float, float]:
+        """A heap stays at its highest level, so the two peaks add up whenever they occur."""
+        sizes = self._levels.sizes(factor) * self._comes_later
+        is_small = sizes < _MAPPED_BYTES
+        return self._levels.peak(sizes * is_small), self._levels.peak(sizes * ~is_small)

@@ -1,0 +1,137 @@
+"""The part of `steptrace tune` that lives in a trial's process: it times a few steps, reports, and ends it."""
+
+import atexit
+import contextlib
+import dataclasses
+import json
+import os
+import pathlib
+import platform
+import random
+import re
+import time
+from typing import Any, Callable, List, Optional
+
+import numpy as np
+from tensorflow.python.client.session import BaseSession
+from tensorflow.python.ops import script_ops
+
+from steptrace.hooks.adapters.attach import attach
+from steptrace.hooks.base import StepHook
+from steptrace.hooks.runtime.compat import VERSION, tf
+from steptrace.hooks.trace import TraceHook
+from steptrace.interception import Interception
+from steptrace.launch.settings import TRIAL_REPORT
+from steptrace.store.layout import TRAIN
+from steptrace.tuning.trial import Runtime
+
+_SECS, _STEPS, _PROFILED_STEPS = 1.0, 16, 36
+_SLOW_SECS, _SLOW_STEPS, _SLOW_PROFILED_STEPS = 3.0, 5, 10  # Where the steps above would take long.
+_WATCHED_CALLS = 20
+
+
+class _StepTimer(StepHook):
+    def __init__(self, is_profiled: bool, finish: Callable[[], None]) -> None:
+        super().__init__(steps=())
+        self.ticks: List[float] = []
+        self._finish = finish
+        self._steps, self._slow_steps = (
+            (_PROFILED_STEPS, _SLOW_PROFILED_STEPS) if is_profiled else (_STEPS, _SLOW_STEPS)
+        )
+
+    def on_step(self, step: int) -> None:
+        if self.current_stage() == TRAIN:
+            self.ticks.append(time.perf_counter())
+            secs, steps = self.ticks[-1] - self.ticks[0], len(self.ticks)
+            if (secs >= _SECS and steps >= self._steps) or (secs >= _SLOW_SECS and steps >= self._slow_steps):
+                self._finish()
+
+    def end(self, session: Any) -> None:
+        if len(self.ticks) >= self._steps:  # What the script does after training is no use to a trial.
+            self._finish()
+
+    def step_us(self) -> Optional[float]:
+        """The first quarter is the warm-up."""
+        ticks = self.ticks[len(self.ticks) // 4 :]
+        return (ticks[-1] - ticks[0]) / (len(ticks) - 1) * 1e6 if len(self.ticks) >= _SLOW_STEPS else None
+
+
+class TrialProcess:
+    """Made just before the script's first session.
+
+    Args:
+        unused_parameters: names the varied gin parameters that the script never took up.
+    """
+
+    def __init__(self, folder: str, trace_dir: Optional[str], unused_parameters: Callable[[], List[str]]) -> None:
+        self._folder, self._unused_parameters, self._pid = folder, unused_parameters, os.getpid()
+        self._timer = _StepTimer(bool(trace_dir), self._finish)
+        self._hooks = [self._timer, *([TraceHook(trace_dir, "auto", formats=["run_metadata"])] if trace_dir else [])]
+        self._runtime, self._is_profiled, self._watched_calls = Runtime(), bool(trace_dir), 0
+        Interception(StepHook, "_settings", self._silence_other_hooks)
+        Interception(BaseSession, "__init__", self._refuse_a_cluster)
+        if trace_dir:
+            Interception(script_ops.FuncRegistry, "__call__", self._watch_for_random_numbers)
+        self._attachment = attach(hooks=self._hooks)
+        atexit.register(self._report)
+        with contextlib.suppress(OSError):  # If memory runs out, it is this process that the kernel should kill.
+            pathlib.Path("/proc/self/oom_score_adj").write_text("1000")
+
+    def _silence_other_hooks(self, settings: Any, hook: StepHook) -> Any:
+        """The script's own would trace in the middle of the timing, and write to its run folder."""
+        own = settings(hook)
+        return own if hook in self._hooks else own._replace(schedule=type(own.schedule)(()), output_dir=None)
+
+    def _refuse_a_cluster(self, init: Any, session: Any, target: Any = "", *args: Any, **kwargs: Any) -> None:
+        if target and isinstance(target, (str, bytes)):
+            self._finish("its session belongs to a cluster, where a trial would change the real job's variables.")
+        init(session, target, *args, **kwargs)
+
+    def _watch_for_random_numbers(self, call: Any, *args: Any, **kwargs: Any) -> Any:
+        if self._watched_calls >= _WATCHED_CALLS:
+            return call(*args, **kwargs)
+        self._watched_calls += 1
+        before = _random_state()
+        try:
+            return call(*args, **kwargs)
+        finally:
+            self._runtime.python_draws_random |= _random_state() != before
+
+    def _finish(self, problem: str = "") -> None:
+        """With no unwinding, since the script's `finally` blocks may save, export or upload."""
+        if self._is_profiled:
+            self._attachment.detach_at_exit()
+        self._report(problem)
+        os._exit(0)
+
+    def _report(self, problem: str = "") -> None:
+        if os.getpid() != self._pid:
+            return
+        step_us, unused = self._timer.step_us(), self._unused_parameters()
+        if step_us and unused:
+            problem = f"the script never used the gin parameter {unused[0]}."
+        if self._is_profiled:
+            self._attachment.detach_at_exit()
+            _describe(self._runtime)
+        report = {
+            "step_us": None if problem else step_us,
+            "steps": len(self._timer.ticks),
+            "problem": problem,
+            "runtime": dataclasses.asdict(self._runtime),
+        }
+        pathlib.Path(self._folder, TRIAL_REPORT).write_text(json.dumps(report))
+
+
+def _random_state() -> object:
+    _, keys, position, *_ = np.random.get_state()
+    return random.getstate(), keys.tobytes(), position
+
+
+def _describe(runtime: Runtime) -> None:
+    kinds = {device.device_type for device in tf.config.experimental.list_physical_devices()}
+    runtime.has_gpu = "GPU" in kinds
+    runtime.has_xla = "XLA_CPU" in kinds or getattr(tf.test, "is_built_with_xla", bool)()
+    runtime.has_onednn_switch = not VERSION.startswith("1.") and platform.machine() in ("x86_64", "AMD64")
+    with contextlib.suppress(OSError):
+        loaded = re.search(rb"/(lib(?:iomp5|gomp|omp))\b", pathlib.Path("/proc/self/maps").read_bytes())
+        runtime.openmp = loaded[1].decode() if loaded else ""

@@ -1,0 +1,1 @@
+"""Finds a job's fastest settings by trying them."""

@@ -1,0 +1,147 @@
+"""What a profile says is worth trying, most promising first."""
+
+import os
+from dataclasses import dataclass
+from typing import Iterator, List, NamedTuple, Optional
+
+from steptrace.analysis.input.report import InputReport, StageTime
+from steptrace.analysis.loop.account import LoopAccount
+from steptrace.analysis.loop.parts import PartKind
+from steptrace.model.trace import StepInfo
+from steptrace.text_enum import TextEnum
+from steptrace.tuning.settings import Settings
+from steptrace.tuning.trial import Runtime
+
+_WORTH_TRYING = 0.1  # Of the step.
+_WAITING = 0.6  # Python that is on a CPU for less of its time than this gains from more threads than cores.
+_IN_THE_SESSION = (PartKind.COMPUTE, PartKind.OVERHEAD, PartKind.TRANSFER, PartKind.INPUT, PartKind.UNEXPLAINED)
+
+
+class Risk(TextEnum):
+    """What a setting can change, other than speed."""
+
+    NUMBERS = "numbers"
+    ORDER = "order"
+
+
+@dataclass
+class Move:
+    name: str
+    options: List[Settings]  # Each goes on top of the best so far.
+    risk: Optional[Risk] = None
+    is_ladder: bool = False  # An option is tried only if the one before it gained.
+
+
+class Job(NamedTuple):
+    loop: Optional[LoopAccount]
+    info: StepInfo
+    runtime: Runtime
+
+    @property
+    def cores(self) -> int:
+        return self.info.cores or 1
+
+    def share(self, *kinds: PartKind) -> float:
+        """Without an account, anything might matter."""
+        return sum(map(self.loop.us, kinds)) / self.loop.step_us if self.loop else 0.5
+
+
+def session_share(job: Job) -> float:
+    return job.share(*_IN_THE_SESSION)
+
+
+def worth_trying(job: Job) -> List[Move]:
+    if session_share(job) < _WORTH_TRYING:
+        return []
+    report = job.loop.input if job.loop and job.share(PartKind.INPUT) >= _WORTH_TRYING else None
+    moves = [*(_input_moves(job, report) if report else ()), *_thread_moves(job)]
+    if job.share(PartKind.COMPUTE, PartKind.OVERHEAD, PartKind.TRANSFER) >= 2 * _WORTH_TRYING:
+        moves += [*_library_moves(job), *_graph_moves(job)]
+    return [move for move in moves if move.options]
+
+
+def _serial_stages(report: InputReport, cores: int) -> List[StageTime]:
+    """The costly ones; or all, where no stage could be timed."""
+    whole = sum(stage.us or 0 for stage in report.stages)
+    return [
+        stage
+        for stage in report.stages
+        if stage.source
+        and stage.type in ("Map", "ParallelMap", "Interleave", "ParallelInterleave")
+        and (0 < stage.parallelism < cores or _waits(stage))
+        and (not report.limiting or (stage.us or 0) >= _WORTH_TRYING * whole)
+    ]
+
+
+def _waits(stage: StageTime) -> bool:
+    return stage.python is not None and stage.python.cpu_share < _WAITING
+
+
+def _input_moves(job: Job, report: InputReport) -> Iterator[Move]:
+    def draws_random(stage: StageTime) -> bool:
+        on_its_line = [each for each in report.stages if each.source == stage.source]
+        return any(each.draws_random or (each.python and job.runtime.python_draws_random) for each in on_its_line)
+
+    serial = _serial_stages(report, job.cores)
+    for risk in (None, Risk.NUMBERS):
+        stages = [stage for stage in serial if draws_random(stage) == bool(risk)]
+        waits = any(map(_waits, stages))
+        first = 4 * max([job.cores, *(stage.parallelism for stage in stages)]) if waits else job.cores
+        ladder = [
+            # Each call of a `py_func` holds an inter-op thread while it waits.
+            Settings(calls if waits else None, parallel_calls={stage.source or "": calls for stage in stages})
+            for calls in ((first, 3 * first, 9 * first) if waits else (first, 2 * first))
+        ]
+        name = "parallel maps that draw random numbers" if risk else "parallel maps"
+        yield Move(name, ladder if stages else [], risk, is_ladder=True)
+    if report.stages and report.stages[-1].type != "Prefetch":
+        yield Move("prefetching", [Settings(prefetch=2)])
+    if report.queue and (report.queue.threads or 0) >= report.op_threads:
+        yield Move("threads for the queue", [Settings((report.queue.threads or 0) + job.cores)])
+    if serial or any(stage.parallelism != 1 for stage in report.stages):
+        yield Move("examples in the order that they are ready", [Settings(any_order=True)], Risk.ORDER)
+
+
+def _thread_moves(job: Job) -> Iterator[Move]:
+    cores, now = job.cores, (job.info.inter_op_threads, job.info.intra_op_threads)
+    if job.share(PartKind.INPUT) > 0.5 and (now[0] or cores) >= cores:  # Fewer would starve the input.
+        yield Move("threads", [Settings(None, intra) for intra in dict.fromkeys((cores, 1)) if intra != now[1]])
+        return
+    pairs = [(cores, cores), (1, cores), (cores, 1), (min(2, cores), cores), (min(2, cores), max(cores // 2, 1))]
+    if job.share(PartKind.OVERHEAD) > 2 * _WORTH_TRYING:  # Tiny ops lose more in changing threads than they gain.
+        pairs.insert(1, (1, 1))
+    yield Move("threads", [Settings(*pair) for pair in dict.fromkeys(pairs) if pair != now])
+
+
+def _variable(name: str, *values: object) -> List[Settings]:
+    return [Settings(environment={name: str(each)}) for each in values if os.environ.get(name) != str(each)]
+
+
+def _library_moves(job: Job) -> Iterator[Move]:
+    if job.runtime.openmp:
+        yield Move("OpenMP's threads", _variable("OMP_NUM_THREADS", *sorted({job.cores, max(job.cores // 2, 1)})))
+        is_gnu = job.runtime.openmp == "libgomp"
+        yield Move("OpenMP's spinning", _variable(*("OMP_WAIT_POLICY", "PASSIVE") if is_gnu else ("KMP_BLOCKTIME", 0)))
+    if job.runtime.has_onednn_switch and not job.runtime.has_gpu:
+        yield Move("oneDNN", _variable("TF_ENABLE_ONEDNN_OPTS", 0, 1), Risk.NUMBERS)
+
+
+def _rewrites(*changes: str) -> List[Settings]:
+    return [Settings(rewrites={name: value}) for name, value in map(str.split, changes)]
+
+
+def _graph_moves(job: Job) -> Iterator[Move]:
+    gpu = job.runtime.has_gpu
+    if job.runtime.has_xla:
+        flags = f"{os.environ.get('TF_XLA_FLAGS', '')} --tf_xla_cpu_global_jit".strip()
+        yield Move("XLA", [Settings(xla=True, environment={} if gpu else {"TF_XLA_FLAGS": flags})], Risk.NUMBERS)
+    # These two only move ops and edges. They can matter only where scheduling or copying does.
+    if job.share(PartKind.OVERHEAD, PartKind.TRANSFER) > 2 * _WORTH_TRYING:
+        yield Move(
+            "Grappler's scheduling", _rewrites("dependency_optimization OFF", *["pin_to_host_optimization ON"] * gpu)
+        )
+    if gpu:
+        yield Move("mixed precision", _rewrites("auto_mixed_precision ON"), Risk.NUMBERS)
+    passes = ["remapping OFF", "arithmetic_optimization OFF", *["layout_optimizer OFF"] * gpu]
+    for option in _rewrites(*passes):
+        yield Move("Grappler's fusing and arithmetic", [option], Risk.NUMBERS)

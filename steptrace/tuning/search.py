@@ -1,0 +1,216 @@
+"""Profiles a trainer, tries what the profile suggests, and confirms the winner, all within a budget."""
+
+import statistics
+import time
+from dataclasses import dataclass, field
+from typing import Callable, Dict, List, Optional, Sequence, Tuple
+
+from steptrace.analysis.advice import advise_on
+from steptrace.analysis.findings.evidence import Finding
+from steptrace.analysis.footprint.batch import traced_batch
+from steptrace.analysis.summary import summarize
+from steptrace.errors import InputError
+from steptrace.formats.json_text import JsonObject
+from steptrace.model.trace import StepInfo
+from steptrace.text_enum import TextEnum
+from steptrace.tuning import confirmation, moves
+from steptrace.tuning.confirmation import Speedup
+from steptrace.tuning.moves import Move, Risk
+from steptrace.tuning.own_parameters import Varied, declared_batch
+from steptrace.tuning.settings import Settings
+from steptrace.tuning.trial import Outcome, Profile, Trainer, Trial
+
+_PROMISING = 1.05
+_OBVIOUS = 1.5  # A smaller gain could be noise, so both sides run again before it is believed.
+_RESERVED_PAIRS = 5
+_MOST_RESERVED = 0.6  # Of the budget.
+_HANG_FACTOR, _HANG_SECS = 4, 10  # A trial is given up once it takes so many times the first, and so much longer.
+_AS_IT_IS = Settings()
+
+
+class Conclusion(TextEnum):
+    FASTER = "faster"
+    NOTHING_BETTER = "nothing better"
+    UNCONFIRMED = "unconfirmed"  # Something looked faster, but the budget or the noise allowed no proof.
+    INTERRUPTED = "interrupted"
+
+
+@dataclass
+class Tuning:
+    improved: bool = False
+    conclusion: Conclusion = Conclusion.INTERRUPTED
+    baseline_us: Optional[float] = None
+    best_us: Optional[float] = None  # The baseline's, unless `improved`.
+    settings: JsonObject = field(default_factory=dict)  # Empty, unless `improved`.
+    speedup: Optional[Speedup] = None  # Of the candidate.
+    candidate: JsonObject = field(default_factory=dict)  # What the search favoured, confirmed or not.
+    baseline_examples: Optional[int] = None
+    best_examples: Optional[int] = None
+    can_change: List[Risk] = field(default_factory=list)  # What the candidate can.
+    held_back: Dict[str, Risk] = field(default_factory=dict)  # Worth trying, but not allowed.
+    out_of_time: List[str] = field(default_factory=list)  # Worth trying, but the budget ran out.
+    session_share: Optional[float] = None  # Of the step, what settings can reach at all.
+    findings: List[Finding] = field(default_factory=list)  # The profile's.
+    trials: List[Trial] = field(default_factory=list)
+    seconds: float = 0
+
+
+class _OutOfTimeError(Exception):
+    pass
+
+
+class Tuner:
+    """`result` is up to date after each trial, so it is whole whenever `run` is interrupted."""
+
+    def __init__(
+        self,
+        trainer: Trainer,
+        program: Sequence[str],
+        varied: Sequence[Varied],
+        allowed: Sequence[Risk],
+        on_trial: Callable[[Tuning], None],
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self._trainer, self._program, self._varied, self._allowed = trainer, program, varied, allowed
+        self._on_trial, self._clock = on_trial, clock
+        self._started = self._deadline = clock()
+        self._best = _AS_IT_IS
+        self._examples: Dict[str, Optional[int]] = {}  # By the script's own parameters.
+        self.result = Tuning()
+
+    def run(self, budget_secs: float) -> Tuning:
+        end = self._deadline = self._started + budget_secs
+        planned = self._plan(budget_secs)
+        self._deadline = end - min(2 * _RESERVED_PAIRS * self._usual_secs, _MOST_RESERVED * budget_secs)
+        for move in planned:
+            try:
+                self._try(move)
+            except _OutOfTimeError:
+                self.result.out_of_time += [move.name] * (move.name not in self.result.out_of_time)
+        self._deadline = end
+        self.result.conclusion = Conclusion.NOTHING_BETTER if self._best == _AS_IT_IS else self._confirm()
+        self.result.seconds = self._clock() - self._started
+        return self.result
+
+    def _plan(self, budget_secs: float) -> List[Move]:
+        trial, profile = self._trainer.profile(_AS_IT_IS, budget_secs)
+        if profile is None:
+            raise InputError(_why_no_baseline(trial, budget_secs))
+        steps, result = profile.recording.steps, self.result
+        summary = summarize(profile.recording, steps)
+        job = moves.Job(summary.loop, steps[-1].info if steps else StepInfo(), profile.runtime)
+        result.session_share = moves.session_share(job) if summary.loop else None
+        result.findings = advise_on(summary, steps).findings
+        self._record(trial, profile)
+        if self._varied and trial.examples is None:
+            raise InputError(
+                "cannot tell how many examples a step takes, so --vary has nothing to compare by. "
+                "Name the batch size's flag with --vary, and give its present value after the script."
+            )
+        found = [each.move(self._program) for each in self._varied] + moves.worth_trying(job)
+        result.held_back = {move.name: move.risk for move in found if move.risk and move.risk not in self._allowed}
+        return [move for move in found if move.name not in result.held_back]
+
+    def _try(self, move: Move) -> None:
+        start = self._best
+        for option in move.options:
+            candidate = start.plus(option)
+            if self._beats_the_best(candidate):
+                self._best, self.result.candidate = candidate, candidate.changes()
+                self.result.can_change += [move.risk] if move.risk and move.risk not in self.result.can_change else []
+            elif move.is_ladder:
+                return
+
+    def _beats_the_best(self, candidate: Settings) -> bool:
+        self._trial(candidate)
+        if _PROMISING < self._cost(self._best) / self._cost(candidate) < _OBVIOUS and self._has_time_for(2):
+            self._trial(self._best)
+            self._trial(candidate)
+        return self._cost(self._best) / self._cost(candidate) > _PROMISING
+
+    def _confirm(self) -> Conclusion:
+        result = self.result
+        runs: Tuple[List[Trial], List[Trial]] = ([], [])
+        try:
+            while len(runs[0]) < confirmation.MOST_PAIRS and self._has_time_for(2):
+                for side in (0, 1) if len(runs[0]) % 2 else (1, 0):
+                    runs[side].append(self._trial((_AS_IT_IS, self._best)[side], confirms=True))
+                if not all(side[-1].step_us for side in runs):
+                    return Conclusion.UNCONFIRMED  # Settings that fail now and then are no win.
+                result.speedup = confirmation.speedup(*([each.cost_us for each in side] for side in runs))
+                if result.speedup and result.speedup.is_hopeless:
+                    return Conclusion.NOTHING_BETTER
+                if result.speedup and result.speedup.is_a_win:
+                    result.improved, result.settings, result.best_examples = True, result.candidate, runs[1][0].examples
+                    result.baseline_us, result.best_us = map(_typical_step_us, runs)
+                    return Conclusion.FASTER
+        except _OutOfTimeError:
+            pass
+        return Conclusion.UNCONFIRMED
+
+    def _trial(self, settings: Settings, confirms: bool = False) -> Trial:
+        if not self._has_time_for(1):
+            raise _OutOfTimeError
+        first_secs, left = self.result.trials[0].seconds, self._deadline - self._clock()
+        patience = max(_HANG_FACTOR * first_secs, first_secs + _HANG_SECS)
+        if self._varied and _own_parameters(settings) not in self._examples:
+            trial, profile = self._trainer.profile(settings, min(patience, left))
+        else:
+            trial, profile = self._trainer.time(settings, min(patience, left)), None
+        if trial.outcome == Outcome.HUNG and left < patience:
+            raise _OutOfTimeError
+        trial.confirms = confirms
+        self._record(trial, profile)
+        return trial
+
+    def _record(self, trial: Trial, profile: Optional[Profile]) -> None:
+        result, key = self.result, _own_parameters(trial.settings)
+        if self._varied and profile:
+            self._examples[key] = self._examples_of(trial.settings, profile)
+        trial.examples = self._examples.get(key)
+        if self._varied and result.trials and trial.step_us and not trial.examples:
+            trial.step_us, trial.outcome, trial.problem = None, Outcome.NOT_TIMED, "its batch size was not seen"
+        result.trials.append(trial)
+        own = [each for each in result.trials if each.settings == _AS_IT_IS and each.step_us]
+        result.baseline_us = result.best_us = _typical_step_us(own)
+        result.baseline_examples = result.best_examples = own[0].examples
+        result.seconds = self._clock() - self._started
+        self._on_trial(result)
+
+    def _examples_of(self, settings: Settings, profile: Profile) -> Optional[int]:
+        """Every trial must count alike, so the parameter is believed only if the baseline's is known too."""
+        if declared_batch(_AS_IT_IS, self._varied, self._program):
+            return declared_batch(settings, self._varied, self._program)
+        return next((traced_batch(step) for step in profile.recording.steps[-1:]), None)
+
+    def _cost(self, settings: Settings) -> float:
+        return statistics.mean(each.cost_us for each in self.result.trials if each.settings == settings)
+
+    @property
+    def _usual_secs(self) -> float:
+        return statistics.median(each.seconds for each in self.result.trials if each.step_us)
+
+    def _has_time_for(self, trials: int) -> bool:
+        return self._clock() + trials * self._usual_secs <= self._deadline
+
+
+def _own_parameters(settings: Settings) -> str:
+    return str(Settings(flags=settings.flags, gin_params=settings.gin_params))
+
+
+def _typical_step_us(trials: List[Trial]) -> float:
+    """The geometric mean, so that two of them have the speed-up as their ratio."""
+    product = 1.0
+    for trial in trials:
+        product *= (trial.step_us or 0) ** (1 / len(trials))
+    return product
+
+
+def _why_no_baseline(trial: Trial, budget_secs: float) -> str:
+    if trial.outcome == Outcome.HUNG:
+        return f"the script ran too few steps in {budget_secs:g} s to be timed. Raise --budget."
+    if trial.outcome == Outcome.NOT_TIMED:
+        return f"the script cannot be tuned: {trial.problem}"
+    return (
+        f"the script {'crashed' if trial.outcome == Outcome.CRASHED else 'ran out of memory'} as it is: {trial.problem}"
+    )

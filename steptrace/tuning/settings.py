@@ -1,0 +1,92 @@
+"""The settings that can be changed in a trainer without editing it."""
+
+import dataclasses
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Dict, List, Optional, Sequence
+
+from steptrace.errors import InputError
+
+if TYPE_CHECKING:  # This module loads before the script does, so it takes nothing heavy with it.
+    from steptrace.formats.json_text import JsonObject
+
+GIN_NAME = "tuned"
+
+
+@dataclass
+class Settings:
+    """Whatever is left at its default stays as the script has it.
+
+    Args:
+        inter_op_threads: how many ops run at once.
+        intra_op_threads: how many threads one op may use.
+        rewrites: Grappler's passes, by their names in `RewriterConfig`, as in {"remapping": "OFF"}.
+        xla: whether sessions compile their graphs with XLA.
+        parallel_calls: `num_parallel_calls` for the maps and interleaves on a line, as in {"train.py:12": 4}.
+        prefetch: how many elements to make ahead, at the end of every pipeline.
+        any_order: parallel stages may hand over whichever element is ready first.
+        environment: variables to set before TensorFlow loads.
+        flags: the script's own flags, as in {"--batch_size": "64"}.
+        gin_params: the script's own gin parameters, as in {"train.batch_size": "64"}.
+    """
+
+    inter_op_threads: Optional[int] = None
+    intra_op_threads: Optional[int] = None
+    rewrites: Dict[str, str] = field(default_factory=dict)
+    xla: Optional[bool] = None
+    parallel_calls: Dict[str, int] = field(default_factory=dict)
+    prefetch: Optional[int] = None
+    any_order: Optional[bool] = None
+    environment: Dict[str, str] = field(default_factory=dict)
+    flags: Dict[str, str] = field(default_factory=dict)
+    gin_params: Dict[str, str] = field(default_factory=dict)
+
+    def check(self) -> None:
+        """For values that somebody may have edited."""
+        for name, value in self.changes().items():
+            if name in ("xla", "any_order"):
+                is_right, wanted = isinstance(value, bool), "True or False"
+            elif name == "parallel_calls":
+                is_right = isinstance(value, dict) and all(map(_is_count, value.values()))
+                wanted = "a dict like {'train.py:12': 4}"
+            elif name.endswith("_threads") or name == "prefetch":
+                is_right, wanted = _is_count(value), "a whole number from 1 to 10,000"
+            else:
+                is_right = isinstance(value, dict) and all(isinstance(each, str) for each in (*value, *value.values()))
+                wanted = "a dict of text"
+            if not is_right:
+                raise InputError(f"{GIN_NAME}.{name} must be {wanted}, not {value!r}.")
+
+    def changes(self) -> "JsonObject":
+        return {name: value for name, value in dataclasses.asdict(self).items() if value not in (None, {})}
+
+    def plus(self, later: "Settings") -> "Settings":
+        merged = self.changes()
+        for name, value in later.changes().items():
+            merged[name] = {**merged.get(name, {}), **value} if isinstance(value, dict) else value
+        return Settings(**merged)
+
+    def program(self, arguments: Sequence[str]) -> List[str]:
+        """A command line, with each flag set where it stands, or else at the end."""
+        result = list(arguments)
+        for name, value in self.flags.items():
+            places = [at for at, each in enumerate(result) if each.partition("=")[0] == name]
+            for at in places:
+                is_apart = result[at] == name and at + 1 < len(result) and not result[at + 1].startswith("--")
+                result[at + is_apart] = value if is_apart else f"{name}={value}"
+            result += [] if places else [f"{name}={value}"]
+        return result
+
+    def __str__(self) -> str:
+        words = []
+        for name, value in self.changes().items():
+            if name == "parallel_calls":
+                words += [f"num_parallel_calls={calls} at {place}" for place, calls in value.items()]
+            else:
+                words += [
+                    f"{key}={each}" for key, each in (value if isinstance(value, dict) else {name: value}).items()
+                ]
+        return ", ".join(words) or "as it is"
+
+
+def _is_count(value: object) -> bool:
+    return type(value) is int and 0 < value <= 10_000

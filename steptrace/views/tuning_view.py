@@ -1,0 +1,137 @@
+"""Lays out a tuning: the answer, how to use it, and every trial."""
+
+import shlex
+from typing import List, Optional, Sequence
+
+from steptrace.tuning.confirmation import CONFIDENCE, Speedup
+from steptrace.tuning.moves import Risk
+from steptrace.tuning.search import Conclusion, Tuning
+from steptrace.tuning.settings import GIN_NAME, Settings
+from steptrace.tuning.trial import Trial
+from steptrace.units import count, duration, plural
+from steptrace.views.page import Line, Page, Style, table, warnings
+
+NOTICE = Line(
+    "Each trial starts the script afresh and ends it after a few steps. The checkpoints, summaries and exports that it "
+    "writes through TensorFlow are left untouched. Its other side effects are repeated in every trial."
+)
+_RISKS = {Risk.NUMBERS: "the numbers", Risk.ORDER: "the order of examples"}
+
+
+def _pace(step_us: Optional[float], examples: Optional[int]) -> str:
+    rate = f" ({count(examples / step_us * 1e6)} examples a second)" if examples and step_us else ""
+    return f"{duration(step_us)}{rate}"
+
+
+def _outcome(trial: Trial) -> str:
+    return _pace(trial.step_us, trial.examples) if trial.step_us else f"{trial.outcome}: {trial.problem}"
+
+
+def progress(result: Tuning, budget_secs: float) -> Line:
+    trial = result.trials[-1]
+    what = f"{'Confirming' if trial.confirms else 'Trying'} {trial.settings}"
+    return Line(f"[{result.seconds:.0f} of {budget_secs:g} s] {what}: {_outcome(trial)}")
+
+
+def _interval(speedup: Speedup) -> str:
+    return (
+        f"{CONFIDENCE:.0%} interval {speedup.low:.2f}x to {speedup.high:.2f}x, from {speedup.pairs} pairs of fresh runs"
+    )
+
+
+def headline(result: Tuning) -> str:
+    before, speedup = _pace(result.baseline_us, result.baseline_examples), result.speedup
+    if result.improved and speedup:
+        after = _pace(result.best_us, result.best_examples)
+        return f"{speedup.factor:.2f}x faster ({_interval(speedup)}): a step takes {after} instead of {before}."
+    if result.conclusion == Conclusion.INTERRUPTED:
+        return f"Interrupted after {plural(len(result.trials), 'trial')}, so nothing is confirmed."
+    if result.conclusion == Conclusion.UNCONFIRMED:
+        return f"Nothing is proven to beat what you have, which is {before} a step."
+    tried = "Nothing that was tried" if result.out_of_time else "Nothing"
+    return f"{tried} beats what you have, which is {before} a step."
+
+
+def _config_lines(settings: Settings) -> List[str]:
+    threads = {"inter": settings.inter_op_threads, "intra": settings.intra_op_threads}
+    lines = [f"config.{kind}_op_parallelism_threads = {number}" for kind, number in threads.items() if number]
+    if settings.xla:
+        lines.append("config.graph_options.optimizer_options.global_jit_level = v1.OptimizerOptions.ON_1")
+    rewriter = "config.graph_options.rewrite_options"
+    lines += [f"{rewriter}.{name} = {rewriter}.{value}" for name, value in settings.rewrites.items()]
+    made = "config = v1.ConfigProto()  # Or your own. Pass it as config= or session_config=."
+    return ["import tensorflow.compat.v1 as v1", made, *lines] if lines else []
+
+
+def pasted_lines(settings: Settings) -> List[str]:
+    """Python that makes the same changes, with a comment for each that goes elsewhere."""
+    first = "# Before importing TensorFlow."
+    lines = [f"os.environ[{name!r}] = {value!r}  {first}" for name, value in settings.environment.items()]
+    lines += _config_lines(settings)
+    lines += [f"# At {place}, pass num_parallel_calls={calls}." for place, calls in settings.parallel_calls.items()]
+    if settings.any_order:
+        lines += [
+            "options = tf.data.Options()",
+            "options.experimental_deterministic = False",
+            "dataset = dataset.with_options(options)",
+        ]
+    lines += [f"dataset = dataset.prefetch({settings.prefetch})  # As the last stage."] * bool(settings.prefetch)
+    lines += [f"# Run it with {shlex.quote(f'{name}={value}')}." for name, value in settings.flags.items()]
+    return lines + [f"# In your gin file: {name} = {value}" for name, value in settings.gin_params.items()]
+
+
+def _cautions(result: Tuning, settings: Settings) -> List[str]:
+    found = [f"As you allowed, these settings can change {_RISKS[risk]}." for risk in result.can_change]
+    if settings.flags or settings.gin_params:
+        found.append("Your own parameters can change what is learnt. Only their speed was compared.")
+    if settings.parallel_calls:
+        found.append("Examples keep their order, but a map's function now runs in several threads at once.")
+    if settings.intra_op_threads:
+        found.append("As on a machine with other cores, another number of threads can round a long sum differently.")
+    return found
+
+
+def _why_no_more(result: Tuning) -> List[str]:
+    found = []
+    if result.candidate and not result.improved:
+        shown = f"{result.speedup.factor:.2f}x ({_interval(result.speedup)})" if result.speedup else "not confirmed"
+        more = " A larger --budget may settle it." if result.conclusion == Conclusion.UNCONFIRMED else ""
+        found.append(f"The best in the search was {Settings(**result.candidate)}. Run again, it was {shown}.{more}")
+    if result.session_share is not None and result.session_share < 0.5:
+        found.append(
+            f"Only {result.session_share:.0%} of the step is in ops and input, which is all that settings reach."
+        )
+    if result.out_of_time:
+        found.append(f"The budget left no time for: {', '.join(result.out_of_time)}.")
+    for risk, what in _RISKS.items():
+        names = [name for name, each in result.held_back.items() if each == risk]
+        found += [f"Not tried, as they can change {what}: {'; '.join(names)}. Add --allow={risk}."] * bool(names)
+    for finding in result.findings[: not result.improved]:
+        where = f" ({finding.source})" if finding.source else ""
+        found.append(f"A change to the code may gain more. {finding.title}{where}. {finding.fix}")
+    return found
+
+
+def _command(program: Sequence[str]) -> str:
+    return " ".join(map(shlex.quote, program))
+
+
+def page(result: Tuning, program: Sequence[str], output: str, log: str) -> Page:
+    blocks: Page = [Line(headline(result), Style.HEADLINE)]
+    if result.improved:
+        settings = Settings(**result.settings)
+        blocks += [Line(f"The settings: {settings}."), *warnings(_cautions(result, settings)), Line("")]
+        blocks += [
+            Line("To use them:"),
+            Line(f"  steptrace run {shlex.quote(f'--gin_file={output}')} {_command(program)}"),
+        ]
+        blocks += [Line("Or, without steptrace:"), *(Line(f"  {line}") for line in pasted_lines(settings)), Line("")]
+    blocks += [Line(text) for text in _why_no_more(result)]
+    rows = [(str(trial.settings), _outcome(trial)) for trial in result.trials if not trial.confirms]
+    return blocks + table(("Tried", "A step"), rows) + [Line(f"Every trial is in {log}.", Style.NOTE)]
+
+
+def gin_file(result: Tuning, program: Sequence[str]) -> str:
+    comments = [f"From steptrace tune, for: {_command(program)}", headline(result)]
+    bindings = [f"{GIN_NAME}.{name} = {value!a}" for name, value in result.settings.items()]
+    return "\n".join([*(f"# {ascii(text)[1:-1]}" for text in comments), *bindings, ""])
