@@ -18,7 +18,7 @@ from steptrace.launch.process import armed_environment
 from steptrace.launch.settings import TRIAL_REPORT, LaunchSettings
 from steptrace.store.reader import open_path
 from steptrace.tuning.settings import Settings
-from steptrace.tuning.trial import Outcome, Profile, Runtime, Trainer, Trial
+from steptrace.tuning.trial import Outcome, Runtime, Trainer, Trial, TrialProfile
 from steptrace.units import plural
 
 _OUT_OF_MEMORY = re.compile(r"ResourceExhaustedError|MemoryError|std::bad_alloc")
@@ -35,7 +35,7 @@ class ScriptTrainer(Trainer):
     def time(self, settings: Settings, limit_secs: float) -> Trial:
         return self._run(settings, limit_secs, None)[0]
 
-    def profile(self, settings: Settings, limit_secs: float) -> Tuple[Trial, Optional[Profile]]:
+    def profile(self, settings: Settings, limit_secs: float) -> Tuple[Trial, Optional[TrialProfile]]:
         trace_dir = tempfile.mkdtemp(dir=self._scratch)
         trial, runtime = self._run(settings, limit_secs, trace_dir)
         if trial.step_us is None:
@@ -44,7 +44,7 @@ class ScriptTrainer(Trainer):
         loop = summarize(recording, recording.steps[-1:]).loop
         if loop:  # Unlike the trial's own clock, it leaves the traced steps out.
             trial.step_us = loop.step_us / loop.steps_per_iteration
-        return trial, Profile(recording, runtime)
+        return trial, TrialProfile(recording, runtime)
 
     def _run(self, settings: Settings, limit_secs: float, trace_dir: Optional[str]) -> Tuple[Trial, Runtime]:
         folder, started = pathlib.Path(tempfile.mkdtemp(dir=self._scratch)), time.monotonic()

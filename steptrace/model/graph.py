@@ -21,6 +21,15 @@ def attribute_of(node: Optional[Message]) -> Callable[[str], Message]:
     return lambda name: node.attr[name] if node is not None and name in node.attr else None
 
 
+def partitions_as_graph(metadata: Optional[Message]) -> Optional[Message]:
+    if metadata is None or not metadata.partition_graphs:
+        return None
+    meta = protos.MetaGraphDef()
+    for partition in metadata.partition_graphs:
+        meta.graph_def.node.extend(partition.node)
+    return meta
+
+
 class Graph:
     def __init__(self, meta: Message) -> None:
         self.meta = meta

@@ -25,14 +25,14 @@ class Risk(TextEnum):
 
 
 @dataclass
-class Move:
+class TuningMove:
     name: str
     options: List[Settings]  # Each goes on top of the best so far.
     risk: Optional[Risk] = None
     is_ladder: bool = False  # An option is tried only if the one before it gained.
 
 
-class Job(NamedTuple):
+class ProfiledJob(NamedTuple):
     loop: Optional[LoopAccount]
     info: StepInfo
     runtime: Runtime
@@ -46,11 +46,11 @@ class Job(NamedTuple):
         return sum(map(self.loop.us, kinds)) / self.loop.step_us if self.loop else 0.5
 
 
-def session_share(job: Job) -> float:
+def session_share(job: ProfiledJob) -> float:
     return job.share(*_IN_THE_SESSION)
 
 
-def worth_trying(job: Job) -> List[Move]:
+def worth_trying(job: ProfiledJob) -> List[TuningMove]:
     if session_share(job) < _WORTH_TRYING:
         return []
     report = job.loop.input if job.loop and job.share(PartKind.INPUT) >= _WORTH_TRYING else None
@@ -77,7 +77,7 @@ def _waits(stage: StageTime) -> bool:
     return stage.python is not None and stage.python.cpu_share < _WAITING
 
 
-def _input_moves(job: Job, report: InputReport) -> Iterator[Move]:
+def _input_moves(job: ProfiledJob, report: InputReport) -> Iterator[TuningMove]:
     def draws_random(stage: StageTime) -> bool:
         on_its_line = [each for each in report.stages if each.source == stage.source]
         return any(each.draws_random or (each.python and job.runtime.python_draws_random) for each in on_its_line)
@@ -93,55 +93,57 @@ def _input_moves(job: Job, report: InputReport) -> Iterator[Move]:
             for calls in ((first, 3 * first, 9 * first) if waits else (first, 2 * first))
         ]
         name = "parallel maps that draw random numbers" if risk else "parallel maps"
-        yield Move(name, ladder if stages else [], risk, is_ladder=True)
+        yield TuningMove(name, ladder if stages else [], risk, is_ladder=True)
     if report.stages and report.stages[-1].type != "Prefetch":
-        yield Move("prefetching", [Settings(prefetch=2)])
+        yield TuningMove("prefetching", [Settings(prefetch=2)])
     if report.queue and (report.queue.threads or 0) >= report.op_threads:
-        yield Move("threads for the queue", [Settings((report.queue.threads or 0) + job.cores)])
+        yield TuningMove("threads for the queue", [Settings((report.queue.threads or 0) + job.cores)])
     if serial or any(stage.parallelism != 1 for stage in report.stages):
-        yield Move("examples in the order that they are ready", [Settings(any_order=True)], Risk.ORDER)
+        yield TuningMove("taking whichever example is ready first", [Settings(any_order=True)], Risk.ORDER)
 
 
-def _thread_moves(job: Job) -> Iterator[Move]:
+def _thread_moves(job: ProfiledJob) -> Iterator[TuningMove]:
     cores, now = job.cores, (job.info.inter_op_threads, job.info.intra_op_threads)
     if job.share(PartKind.INPUT) > 0.5 and (now[0] or cores) >= cores:  # Fewer would starve the input.
-        yield Move("threads", [Settings(None, intra) for intra in dict.fromkeys((cores, 1)) if intra != now[1]])
+        yield TuningMove("threads", [Settings(None, intra) for intra in dict.fromkeys((cores, 1)) if intra != now[1]])
         return
     pairs = [(cores, cores), (1, cores), (cores, 1), (min(2, cores), cores), (min(2, cores), max(cores // 2, 1))]
     if job.share(PartKind.OVERHEAD) > 2 * _WORTH_TRYING:  # Tiny ops lose more in changing threads than they gain.
         pairs.insert(1, (1, 1))
-    yield Move("threads", [Settings(*pair) for pair in dict.fromkeys(pairs) if pair != now])
+    yield TuningMove("threads", [Settings(*pair) for pair in dict.fromkeys(pairs) if pair != now])
 
 
 def _variable(name: str, *values: object) -> List[Settings]:
     return [Settings(environment={name: str(each)}) for each in values if os.environ.get(name) != str(each)]
 
 
-def _library_moves(job: Job) -> Iterator[Move]:
+def _library_moves(job: ProfiledJob) -> Iterator[TuningMove]:
     if job.runtime.openmp:
-        yield Move("OpenMP's threads", _variable("OMP_NUM_THREADS", *sorted({job.cores, max(job.cores // 2, 1)})))
+        yield TuningMove("OpenMP's threads", _variable("OMP_NUM_THREADS", *sorted({job.cores, max(job.cores // 2, 1)})))
         is_gnu = job.runtime.openmp == "libgomp"
-        yield Move("OpenMP's spinning", _variable(*("OMP_WAIT_POLICY", "PASSIVE") if is_gnu else ("KMP_BLOCKTIME", 0)))
+        yield TuningMove(
+            "OpenMP's spinning", _variable(*("OMP_WAIT_POLICY", "PASSIVE") if is_gnu else ("KMP_BLOCKTIME", 0))
+        )
     if job.runtime.has_onednn_switch and not job.runtime.has_gpu:
-        yield Move("oneDNN", _variable("TF_ENABLE_ONEDNN_OPTS", 0, 1), Risk.NUMBERS)
+        yield TuningMove("oneDNN", _variable("TF_ENABLE_ONEDNN_OPTS", 0, 1), Risk.NUMBERS)
 
 
 def _rewrites(*changes: str) -> List[Settings]:
     return [Settings(rewrites={name: value}) for name, value in map(str.split, changes)]
 
 
-def _graph_moves(job: Job) -> Iterator[Move]:
+def _graph_moves(job: ProfiledJob) -> Iterator[TuningMove]:
     gpu = job.runtime.has_gpu
     if job.runtime.has_xla:
         flags = f"{os.environ.get('TF_XLA_FLAGS', '')} --tf_xla_cpu_global_jit".strip()
-        yield Move("XLA", [Settings(xla=True, environment={} if gpu else {"TF_XLA_FLAGS": flags})], Risk.NUMBERS)
+        yield TuningMove("XLA", [Settings(xla=True, environment={} if gpu else {"TF_XLA_FLAGS": flags})], Risk.NUMBERS)
     # These two only move ops and edges. They can matter only where scheduling or copying does.
     if job.share(PartKind.OVERHEAD, PartKind.TRANSFER) > 2 * _WORTH_TRYING:
-        yield Move(
+        yield TuningMove(
             "Grappler's scheduling", _rewrites("dependency_optimization OFF", *["pin_to_host_optimization ON"] * gpu)
         )
     if gpu:
-        yield Move("mixed precision", _rewrites("auto_mixed_precision ON"), Risk.NUMBERS)
+        yield TuningMove("mixed precision", _rewrites("auto_mixed_precision ON"), Risk.NUMBERS)
     passes = ["remapping OFF", "arithmetic_optimization OFF", *["layout_optimizer OFF"] * gpu]
     for option in _rewrites(*passes):
-        yield Move("Grappler's fusing and arithmetic", [option], Risk.NUMBERS)
+        yield TuningMove("Grappler's fusing and arithmetic", [option], Risk.NUMBERS)

@@ -4,7 +4,7 @@ import re
 from typing import List, NamedTuple, Optional, Sequence
 
 from steptrace.errors import InputError
-from steptrace.tuning.moves import Move
+from steptrace.tuning.moves import TuningMove
 from steptrace.tuning.settings import Settings
 
 _NAMES_THE_BATCH = re.compile(r"(^|[-_./])(mini_?)?batch([-_]?size)?$", re.IGNORECASE)
@@ -25,12 +25,12 @@ class Varied(NamedTuple):
             raise InputError(f"--vary={text} is not like --vary=--batch_size=32,64 or --vary=train.batch_size=32,64.")
         return cls(name.strip(), list(dict.fromkeys(values)))
 
-    def move(self, program: Sequence[str]) -> Move:
+    def move(self, program: Sequence[str]) -> TuningMove:
         """Less the value that the command line has already."""
         values = [value for value in self.values if value != given_value(self.name, program)]
         if self.name.startswith("-"):
-            return Move(self.name, [Settings(flags={self.name: value}) for value in values])
-        return Move(self.name, [Settings(gin_params={self.name: value}) for value in values])
+            return TuningMove(self.name, [Settings(flags={self.name: value}) for value in values])
+        return TuningMove(self.name, [Settings(gin_params={self.name: value}) for value in values])
 
 
 def given_value(flag: str, program: Sequence[str]) -> Optional[str]:

@@ -15,14 +15,16 @@ from steptrace.model.trace import StepInfo
 from steptrace.text_enum import TextEnum
 from steptrace.tuning import confirmation, moves
 from steptrace.tuning.confirmation import Speedup
-from steptrace.tuning.moves import Move, Risk
+from steptrace.tuning.moves import Risk, TuningMove
 from steptrace.tuning.own_parameters import Varied, declared_batch
 from steptrace.tuning.settings import Settings
-from steptrace.tuning.trial import Outcome, Profile, Trainer, Trial
+from steptrace.tuning.trial import Outcome, Trainer, Trial, TrialProfile
 
 _PROMISING = 1.05
+_CLEAR = 1.15  # Asked of a gain that was seen once, or that only a more extreme setting gives.
 _OBVIOUS = 1.5  # A smaller gain could be noise, so both sides run again before it is believed.
-_RESERVED_PAIRS = 5
+_OVERWHELMING = 3
+_RESERVED_PAIRS = 5  # For confirming. An overwhelming gain needs only the least.
 _MOST_RESERVED = 0.6  # Of the budget.
 _HANG_FACTOR, _HANG_SECS = 4, 10  # A trial is given up once it takes so many times the first, and so much longer.
 _AS_IT_IS = Settings()
@@ -81,8 +83,10 @@ class Tuner:
     def run(self, budget_secs: float) -> Tuning:
         end = self._deadline = self._started + budget_secs
         planned = self._plan(budget_secs)
-        self._deadline = end - min(2 * _RESERVED_PAIRS * self._usual_secs, _MOST_RESERVED * budget_secs)
         for move in planned:
+            is_overwhelming = self._cost(_AS_IT_IS) > _OVERWHELMING * self._cost(self._best)
+            pairs = confirmation.LEAST_PAIRS + 0.5 if is_overwhelming else _RESERVED_PAIRS
+            self._deadline = end - min(2 * pairs * self._usual_secs, _MOST_RESERVED * budget_secs)
             try:
                 self._try(move)
             except _OutOfTimeError:
@@ -92,13 +96,13 @@ class Tuner:
         self.result.seconds = self._clock() - self._started
         return self.result
 
-    def _plan(self, budget_secs: float) -> List[Move]:
+    def _plan(self, budget_secs: float) -> List[TuningMove]:
         trial, profile = self._trainer.profile(_AS_IT_IS, budget_secs)
         if profile is None:
             raise InputError(_why_no_baseline(trial, budget_secs))
         steps, result = profile.recording.steps, self.result
         summary = summarize(profile.recording, steps)
-        job = moves.Job(summary.loop, steps[-1].info if steps else StepInfo(), profile.runtime)
+        job = moves.ProfiledJob(summary.loop, steps[-1].info if steps else StepInfo(), profile.runtime)
         result.session_share = moves.session_share(job) if summary.loop else None
         result.findings = advise_on(summary, steps).findings
         self._record(trial, profile)
@@ -111,22 +115,26 @@ class Tuner:
         result.held_back = {move.name: move.risk for move in found if move.risk and move.risk not in self._allowed}
         return [move for move in found if move.name not in result.held_back]
 
-    def _try(self, move: Move) -> None:
+    def _try(self, move: TuningMove) -> None:
         start = self._best
         for option in move.options:
             candidate = start.plus(option)
-            if self._beats_the_best(candidate):
+            if self._beats_the_best(candidate, is_extreme=move.is_ladder and self._best != start):
                 self._best, self.result.candidate = candidate, candidate.changes()
                 self.result.can_change += [move.risk] if move.risk and move.risk not in self.result.can_change else []
             elif move.is_ladder:
                 return
 
-    def _beats_the_best(self, candidate: Settings) -> bool:
+    def _beats_the_best(self, candidate: Settings, is_extreme: bool) -> bool:
         self._trial(candidate)
-        if _PROMISING < self._cost(self._best) / self._cost(candidate) < _OBVIOUS and self._has_time_for(2):
-            self._trial(self._best)
-            self._trial(candidate)
-        return self._cost(self._best) / self._cost(candidate) > _PROMISING
+        least = _CLEAR if is_extreme else _PROMISING
+        if least < self._cost(self._best) / self._cost(candidate) < _OBVIOUS:
+            if self._has_time_for(2):
+                self._trial(self._best)
+                self._trial(candidate)
+            else:
+                least = _CLEAR
+        return self._cost(self._best) / self._cost(candidate) > least
 
     def _confirm(self) -> Conclusion:
         result = self.result
@@ -163,7 +171,7 @@ class Tuner:
         self._record(trial, profile)
         return trial
 
-    def _record(self, trial: Trial, profile: Optional[Profile]) -> None:
+    def _record(self, trial: Trial, profile: Optional[TrialProfile]) -> None:
         result, key = self.result, _own_parameters(trial.settings)
         if self._varied and profile:
             self._examples[key] = self._examples_of(trial.settings, profile)
@@ -177,7 +185,7 @@ class Tuner:
         result.seconds = self._clock() - self._started
         self._on_trial(result)
 
-    def _examples_of(self, settings: Settings, profile: Profile) -> Optional[int]:
+    def _examples_of(self, settings: Settings, profile: TrialProfile) -> Optional[int]:
         """Every trial must count alike, so the parameter is believed only if the baseline's is known too."""
         if declared_batch(_AS_IT_IS, self._varied, self._program):
             return declared_batch(settings, self._varied, self._program)

@@ -85,7 +85,7 @@ class Settings:
                 words += [
                     f"{key}={each}" for key, each in (value if isinstance(value, dict) else {name: value}).items()
                 ]
-        return ", ".join(words) or "as it is"
+        return ", ".join(words) or "the script as it is"
 
 
 def _is_count(value: object) -> bool:

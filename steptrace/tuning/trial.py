@@ -46,7 +46,7 @@ class Trial:
 
 
 @dataclass
-class Profile:
+class TrialProfile:
     recording: Recording
     runtime: Runtime = field(default_factory=Runtime)
 
@@ -59,5 +59,5 @@ class Trainer(abc.ABC):
         """With no tracing."""
 
     @abc.abstractmethod
-    def profile(self, settings: Settings, limit_secs: float) -> Tuple[Trial, Optional[Profile]]:
+    def profile(self, settings: Settings, limit_secs: float) -> Tuple[Trial, Optional[TrialProfile]]:
         """With a few traced steps."""

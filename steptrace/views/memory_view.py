@@ -3,7 +3,7 @@
 import bisect
 from typing import List, Optional
 
-from steptrace.analysis.footprint.account import DeviceMemory, MemoryAccount, Owner
+from steptrace.analysis.footprint.account import DeviceMemory, MemoryAccount, MemoryOwner
 from steptrace.analysis.footprint.block import MemoryKind
 from steptrace.analysis.footprint.exhaustion import Exhaustion
 from steptrace.analysis.footprint.process import Resident
@@ -67,7 +67,7 @@ def resident_lines(resident: Optional[Resident], predicted_bytes: Optional[int] 
     return [*page, Line(trend, Style.NOTE)]
 
 
-def _owner_table(heading: str, owners: List[Owner], top: Optional[int]) -> Page:
+def _owner_table(heading: str, owners: List[MemoryOwner], top: Optional[int]) -> Page:
     rows = [(each.name, each.bytes, *map(each.by_kind.get, _KINDS)) for each in owners[:top]]
     return table((heading, ">At the peak", *_KIND_HEADINGS), rows, (str, *[size] * (1 + len(_KINDS))))
 

@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from steptrace.units import size
 from tests.core.test_loop_clock import Loop, often
 from tests.support import CPU, FIXTURES, cli_json, write_timeline
 
@@ -57,6 +58,13 @@ def test_it_opens_on_the_loops_account_or_says_why_it_has_none(show, tmp_path):
     page = show(folder)
     assert page.inner_text("h1").startswith("A step takes 10 ms: your Python 9 ms (90%)")
     assert page.locator("#loop tbody tr").first.inner_text().split()[2:6] == ["often", "9", "ms", "90%"]
+
+
+def test_memory_is_drawn_by_kind_up_to_the_commands_peak(show):
+    page, account = show(FIXTURES / "run_v1"), cli_json("memory", FIXTURES / "run_v1")
+    assert f"with a peak of {size(account['peak_bytes'])}" in page.inner_text("#memory")
+    drawn = {area.get_attribute("data-kind") for area in page.locator("#memory polyline").all()}
+    assert drawn >= {part["kind"] for part in account["parts"] if part["bytes"]}
 
 
 def test_a_hostile_name_stays_text(show, tmp_path):

@@ -14,7 +14,7 @@ from steptrace.tuning.moves import Risk
 from steptrace.tuning.own_parameters import Varied
 from steptrace.tuning.search import Tuner
 from steptrace.tuning.settings import Settings
-from steptrace.tuning.trial import Outcome, Profile, Runtime, Trainer, Trial
+from steptrace.tuning.trial import Outcome, Runtime, Trainer, Trial, TrialProfile
 from steptrace.views import tuning_view
 from tests.support import CPU, EPOCH, refusal
 
@@ -37,7 +37,7 @@ class Imagined(Trainer):
         trace = Trace(StepInfo(step=6, cores=4, inter_op_threads=1, intra_op_threads=1))
         trace.add(CPU, Op("product", "MatMul"), EPOCH, 100)
         trial = self.time(settings, limit_secs)
-        return trial, trial.step_us and Profile(Recording("", [Step.of_trace(trace)]), Runtime(has_xla=True))
+        return trial, trial.step_us and TrialProfile(Recording("", [Step.of_trace(trace)]), Runtime(has_xla=True))
 
     def tune(self, budget=120, program=(), vary=(), allow=()):
         tuner = Tuner(self, program, [Varied.parse(each) for each in vary], allow, lambda _: None, lambda: self.now)

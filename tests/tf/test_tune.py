@@ -89,7 +89,7 @@ def test_a_gin_parameter_that_the_script_never_uses_is_no_result(tmp_path):
 def test_a_map_that_draws_random_numbers_is_held_back(tmp_path):
     _, profile = ScriptTrainer([SLEEPY, "--noisy"], str(tmp_path)).profile(Settings(), 200)
     steps = profile.recording.steps
-    job = moves.Job(summarize(profile.recording, steps).loop, steps[-1].info, profile.runtime)
+    job = moves.ProfiledJob(summarize(profile.recording, steps).loop, steps[-1].info, profile.runtime)
     parallel = [move for move in moves.worth_trying(job) if move.options[0].parallel_calls]
     assert [(move.risk, list(move.options[0].parallel_calls)) for move in parallel] == [("numbers", [MAP_LINE])]
 

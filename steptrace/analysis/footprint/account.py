@@ -32,7 +32,7 @@ class MemoryPart:
 
 
 @dataclass
-class Owner:
+class MemoryOwner:
     """A layer or a source line."""
 
     name: str
@@ -56,8 +56,8 @@ class DeviceMemory:
     peak_bytes: int
     at_us: Optional[float]  # From the step's start. None for a graph, as is the curve.
     parts: List[MemoryPart]  # At the peak, like the three below. Largest first.
-    layers: List[Owner]
-    lines: List[Owner]
+    layers: List[MemoryOwner]
+    lines: List[MemoryOwner]
     tensors: List[HeldTensor]
     curve: Optional[Dict[str, List[float]]]  # "us", and each kind's bytes from then on.
 
@@ -202,12 +202,12 @@ def _device(name: str, levels: Levels, sizes: Column, tracebacks: Tracebacks, is
     )
 
 
-def _owners(held: List[Tuple[Block, int]], name_of: Callable[[str], str]) -> List[Owner]:
+def _owners(held: List[Tuple[Block, int]], name_of: Callable[[str], str]) -> List[MemoryOwner]:
     found: Dict[str, Dict[str, int]] = collections.defaultdict(dict)
     for block, size in held:
         by_kind = found[name_of(block.layer_op or block.op)]
         by_kind[block.kind.value] = by_kind.get(block.kind.value, 0) + size
-    owners = [Owner(name, sum(by_kind.values()), by_kind) for name, by_kind in found.items()]
+    owners = [MemoryOwner(name, sum(by_kind.values()), by_kind) for name, by_kind in found.items()]
     return sorted(owners, key=lambda owner: -owner.bytes)
 
 

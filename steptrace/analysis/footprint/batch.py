@@ -9,7 +9,7 @@ import re
 from typing import Dict, NamedTuple, Optional, Set
 
 from steptrace.analysis.footprint import flow as flows
-from steptrace.analysis.footprint.flow import Flow, Node, Tensor, TensorId
+from steptrace.analysis.footprint.flow import FlowNode, FlowTensor, StepFlow, TensorId
 from steptrace.analysis.input.stages import Pipelines
 from steptrace.model import names
 from steptrace.model.executions import Executions
@@ -28,7 +28,7 @@ class Batch(NamedTuple):
     origin: str  # How it is known.
 
 
-def weights(flow: Flow) -> Set[TensorId]:
+def weights(flow: StepFlow) -> Set[TensorId]:
     """Variables, and all that is computed from them without any example."""
     found: Set[TensorId] = set()
     for tensor_id, node, tensor in flow.tensors():
@@ -43,7 +43,7 @@ def weights(flow: Flow) -> Set[TensorId]:
     return found
 
 
-def _weight_gradients(flow: Flow, of_weights: Set[TensorId]) -> Set[TensorId]:
+def _weight_gradients(flow: StepFlow, of_weights: Set[TensorId]) -> Set[TensorId]:
     """Back from each update, as far as the op that summed over the batch."""
     found: Set[TensorId] = set()
     shapes = {flow.tensor(each).shape for each in of_weights}
@@ -58,7 +58,7 @@ def _weight_gradients(flow: Flow, of_weights: Set[TensorId]) -> Set[TensorId]:
     return found
 
 
-def powers(flow: Flow, batch: int) -> Dict[TensorId, int]:
+def powers(flow: StepFlow, batch: int) -> Dict[TensorId, int]:
     """The power of the batch size that each tensor's size follows, where it is not 0."""
     of_weights = weights(flow)
     fixed = of_weights | _weight_gradients(flow, of_weights)
@@ -83,20 +83,20 @@ def powers(flow: Flow, batch: int) -> Dict[TensorId, int]:
     return found
 
 
-def _has_batch(tensor: Tensor, batch: int) -> bool:
+def _has_batch(tensor: FlowTensor, batch: int) -> bool:
     """Sequences may put time first."""
     shape = tensor.shape or ()
     return batch in shape[: 2 if len(shape) > 2 else 1]
 
 
-def _is_made_for_the_batch(node: Node, tensor: Tensor, batch: int, fixed: Set[TensorId]) -> bool:
+def _is_made_for_the_batch(node: FlowNode, tensor: FlowTensor, batch: int, fixed: Set[TensorId]) -> bool:
     """Masks, zero states and what comes off a loop's stack depend on no example's tensor, and yet have their size."""
     is_from_a_constant = any(each in fixed for each in node.inputs) and not _MEETS_THE_DATA.search(node.op.type)
     is_multiple = (tensor.shape or (1,))[0] % batch == 0
     return _has_batch(tensor, batch) or (is_multiple and ("Random" in node.op.type or not is_from_a_constant))
 
 
-def find(flow: Flow, graph: Optional[Graph]) -> Optional[Batch]:
+def find(flow: StepFlow, graph: Optional[Graph]) -> Optional[Batch]:
     fed = [(node, tensor.shape) for _, node, tensor in flow.tensors() if node.is_input and tensor.shape]
     declared = declared_batch(graph, flow) if graph else None
     if declared and any(declared.size in shape for _, shape in fed):
@@ -107,11 +107,11 @@ def find(flow: Flow, graph: Optional[Graph]) -> Optional[Batch]:
         votes = collections.Counter(shape[0] for _, shape in fed for _ in range(2 + (len(shape) == 1)))
         size = votes.most_common(1)[0][0]
         name = next(node.op.name for node, shape in fed if shape[0] == size)
-        return Batch(size, f"the first dimension of {re.sub(r'^_arg_(.*)_[0-9]+_[0-9]+$', lambda m: m[1], name)}")
+        return Batch(size, f"the first dimension of {name}")
     return _where_data_meets_weights(flow)
 
 
-def declared_batch(graph: Graph, flow: Flow) -> Optional[Batch]:
+def declared_batch(graph: Graph, flow: StepFlow) -> Optional[Batch]:
     """That of the input pipeline's last batching stage."""
     for name in dict.fromkeys(node.op.name for node in flow if node.op.type.startswith("IteratorGetNext")):
         for stage in (stage for last in Pipelines(graph).behind(name) for stage in last.walk()):
@@ -120,7 +120,7 @@ def declared_batch(graph: Graph, flow: Flow) -> Optional[Batch]:
     return None
 
 
-def _where_data_meets_weights(flow: Flow) -> Optional[Batch]:
+def _where_data_meets_weights(flow: StepFlow) -> Optional[Batch]:
     of_weights = weights(flow)
     for node in flow:
         if _MEETS_THE_DATA.search(node.op.type) and any(each in of_weights for each in node.inputs):
@@ -128,7 +128,8 @@ def _where_data_meets_weights(flow: Flow) -> Optional[Batch]:
                 shape = flow.tensor((producer, slot)).shape
                 if shape and shape[0] > 0 and not names.GRADIENT_SCOPE.search(node.op.name):
                     return Batch(shape[0], f"the first dimension of {flow[producer].op.name}")
-    return None
+    made_up = (each for each in flow.tensors() if "Random" in each[1].op.type and len(each[2].shape or ()) > 1)
+    return next((Batch((t.shape or (0,))[0], f"the first dimension of {node.op.name}") for _, node, t in made_up), None)
 
 
 def traced_batch(step: Step) -> Optional[int]:

@@ -14,9 +14,10 @@ TensorId = Tuple[int, int]  # The node and its slot.
 VIEWS = re.compile(
     r"(Ref)?(Identity|Switch|Merge|Enter|Exit|NextIteration)|Reshape|Squeeze|ExpandDims|StopGradient|PreventGradient"
 )
+_FED = re.compile(r"_arg_(.+)_\d+_\d+")  # What the runtime puts in place of a tensor that is fed.
 
 
-class Tensor(NamedTuple):
+class FlowTensor(NamedTuple):
     shape: Shape
     bytes: int
 
@@ -26,53 +27,58 @@ class Tensor(NamedTuple):
 
 
 @dataclass
-class Node:
+class FlowNode:
     """One execution. Nodes are listed producers first."""
 
     op: Op
     device: str  # Its short name.
     inputs: List[TensorId]
-    outputs: Dict[int, Tensor]
+    outputs: Dict[int, FlowTensor]
     start: float
     end: float
 
     @property
     def is_input(self) -> bool:
-        is_fed = self.op.type in ("Placeholder", "PlaceholderV2") or self.op.name.startswith("_arg_")
-        return is_fed or names.op_kind(self.op.type) == names.OpKind.INPUT
+        return self.op.type in ("Placeholder", "PlaceholderV2") or names.op_kind(self.op.type) == names.OpKind.INPUT
 
 
-class Flow(List[Node]):
-    def tensor(self, tensor: TensorId) -> Tensor:
-        return self[tensor[0]].outputs.get(tensor[1]) or Tensor(None, 0)
+class StepFlow(List[FlowNode]):
+    def tensor(self, tensor: TensorId) -> FlowTensor:
+        return self[tensor[0]].outputs.get(tensor[1]) or FlowTensor(None, 0)
 
-    def tensors(self) -> Iterator[Tuple[TensorId, Node, Tensor]]:
+    def tensors(self) -> Iterator[Tuple[TensorId, FlowNode, FlowTensor]]:
         for index, node in enumerate(self):
             for slot, tensor in node.outputs.items():
                 yield (index, slot), node, tensor
 
 
-def of_trace(runs: Executions) -> Flow:
+def of_trace(runs: Executions) -> StepFlow:
     """Times count from the step's start."""
-    flow, origin = Flow(), runs.span()[0]
+    flow, origin = StepFlow(), runs.span()[0]
     devices = [names.short_device(name) for name in runs.devices]
     for index, inputs in enumerate(runs.dependencies()):
         outputs = {
             # A slice's record gives the size of the whole buffer, and a string's only that of its header.
-            each.slot: Tensor(each.shape, (elements(each.shape) or 0) * protos.dtype_bytes(each.dtype) or each.bytes)
+            each.slot: FlowTensor(
+                each.shape, (elements(each.shape) or 0) * protos.dtype_bytes(each.dtype) or each.bytes
+            )
             for each in runs.usage(index).outputs
         }
         start, end = float(runs.start[index] - origin), float(runs.end[index] - origin)
         data = [each for each in inputs if each[1] >= 0]
-        flow.append(Node(runs.ops[runs.op[index]], devices[runs.device[index]], data, outputs, start, end))
+        op = runs.ops[runs.op[index]]
+        fed = _FED.fullmatch(op.name)
+        flow.append(
+            FlowNode(Op(fed[1], "Placeholder") if fed else op, devices[runs.device[index]], data, outputs, start, end)
+        )
     return flow
 
 
-def of_graph(graph: Graph, default_device: str) -> Flow:
+def of_graph(graph: Graph, default_device: str) -> StepFlow:
     """Each op runs as soon as it can, and takes one unit of time."""
     roots, wanted = graph.collection("train_op"), graph.step_nodes()
     wanted &= graph.upstream(roots) if roots else wanted
-    flow = Flow()
+    flow = StepFlow()
     index: Dict[str, int] = {}
     for name in filter(wanted.__contains__, graph.in_order()):
         node, inputs = graph.nodes[name], [(index[p], slot) for p, slot in graph.inputs[name] if p in index]
@@ -81,9 +87,11 @@ def of_graph(graph: Graph, default_device: str) -> Flow:
         for slot, shape in enumerate(graph.output_shapes(name)):
             if elements(shape) is None:
                 shape = _likely_shape(graph, name, shape, [flow.tensor(each) for each in data])
-            outputs[slot] = Tensor(shape, (elements(shape) or 0) * graph.element_bytes(name, slot))
+            outputs[slot] = FlowTensor(shape, (elements(shape) or 0) * graph.element_bytes(name, slot))
         index[name] = len(flow)
-        flow.append(Node(Op(name, node.op), device_of(node.device, default_device), data, outputs, start, start + 1))
+        flow.append(
+            FlowNode(Op(name, node.op), device_of(node.device, default_device), data, outputs, start, start + 1)
+        )
     return flow
 
 
@@ -94,7 +102,7 @@ def device_of(requested: str, default: str) -> str:
     return f"{device.task_name} CPU:0" if device.task_name else default
 
 
-def _likely_shape(graph: Graph, name: str, partial: Shape, inputs: List[Tensor]) -> Shape:
+def _likely_shape(graph: Graph, name: str, partial: Shape, inputs: List[FlowTensor]) -> Shape:
     """TensorFlow leaves many gradients' shapes open. Each is that of something that its forward op or it took in."""
     known = [each.shape for each in inputs if each.elements]
     if VIEWS.fullmatch(graph.nodes[name].op):

@@ -11,12 +11,12 @@ from steptrace.analysis.footprint import flow as flows
 from steptrace.analysis.footprint import lasting_blocks, step_blocks
 from steptrace.analysis.footprint.batch import Batch
 from steptrace.analysis.footprint.block import Block
-from steptrace.analysis.footprint.flow import Flow
+from steptrace.analysis.footprint.flow import StepFlow
 from steptrace.errors import InputError
 from steptrace.formats.tensorflow_bridge import infer_shapes, leaves_batch_open
 from steptrace.model import names
 from steptrace.model.executions import Column, Executions
-from steptrace.model.graph import Graph
+from steptrace.model.graph import Graph, partitions_as_graph
 from steptrace.model.protos import Message
 from steptrace.model.recording import Step
 from steptrace.units import plural
@@ -65,14 +65,14 @@ class Footprint:
 
 
 def of_step(step: Step, runs: Executions, batch_size: Optional[int] = None) -> Footprint:
-    flow, meta = flows.of_trace(runs), step.context.graph
+    flow, meta = flows.of_trace(runs), step.context.graph or partitions_as_graph(step.metadata())
     graph = None if meta is None else Graph(meta)
     batch = Batch(batch_size, "as given") if batch_size else batches.find(flow, graph)
     blocks = step_blocks.recorded(runs, flow, batches.powers(flow, batch.size) if batch else {})
     devices = [node.device for node in flow if node.op.type in names.VARIABLE_TYPES] or ["CPU:0"]
     footprint = _whole(flow, graph, blocks, batch, step, max(set(devices), key=devices.count))
-    if graph is None:
-        footprint.warnings.append("There is no graph here, so unread variables and input buffers are not counted.")
+    if step.context.graph is None:
+        footprint.warnings.append("The whole graph is not here, so input buffers and some variables may be left out.")
     if not any(node.outputs for node in flow):
         footprint.why_incomplete = "this trace has no shapes. A step_stats or run_metadata file has them."
     return footprint
@@ -103,7 +103,7 @@ def of_graph(
     return footprint
 
 
-def _what_a_graph_hides(flow: Flow) -> str:
+def _what_a_graph_hides(flow: StepFlow) -> str:
     if any(node.op.type.startswith("StackPop") or node.op.type in names.CALL_TYPES for node in flow):
         return "the graph has loops or calls, and does not say how much they keep. Trace a step at a small batch."
     heavy = [node for node in flow if "MatMul" in node.op.type or "Conv" in node.op.type]
@@ -116,7 +116,12 @@ def _what_a_graph_hides(flow: Flow) -> str:
 
 
 def _whole(
-    flow: Flow, graph: Optional[Graph], blocks: List[Block], batch: Optional[Batch], step: Optional[Step], device: str
+    flow: StepFlow,
+    graph: Optional[Graph],
+    blocks: List[Block],
+    batch: Optional[Batch],
+    step: Optional[Step],
+    device: str,
 ) -> Footprint:
     blocks, warnings = blocks + lasting_blocks.variables(flow, graph, device), []
     if graph:

@@ -5,7 +5,7 @@ from typing import Dict, Iterator, List, Optional, Set
 
 from steptrace.analysis.flops.formulas import elements
 from steptrace.analysis.footprint.block import Block, MemoryKind
-from steptrace.analysis.footprint.flow import Flow, Node, device_of
+from steptrace.analysis.footprint.flow import FlowNode, StepFlow, device_of
 from steptrace.analysis.input.stages import Pipelines, Stage
 from steptrace.model import names, protos
 from steptrace.model.graph import Graph, attribute_of
@@ -16,7 +16,7 @@ _OPTIMIZERS_OWN = re.compile(r"(^|/)beta\d_power(_\d+)?$")
 _KEEPS_ELEMENTS = ("Prefetch", "Repeat", "Take", "Skip", "Shuffle", "ShuffleAndRepeat", "Cache")
 
 
-def variables(flow: Flow, graph: Optional[Graph], default_device: str) -> List[Block]:
+def variables(flow: StepFlow, graph: Optional[Graph], default_device: str) -> List[Block]:
     """Without a graph, only those that the step reads are known."""
     blocks: Dict[str, Block] = {}
     for _, node, tensor in flow.tensors():
@@ -33,7 +33,7 @@ def variables(flow: Flow, graph: Optional[Graph], default_device: str) -> List[B
     trainable: Set[str] = set()
     if graph:
         ran_on, trainable = {node.op.name: node.device for node in flow}, set(graph.collection("trainable_variables"))
-        blocks = {name: block for name, block in blocks.items() if name in graph.variables()} if blocks else {}
+        blocks = {name: blocks[name] for name in graph.variables() if name in blocks}
         for name in graph.variables():
             shape, device = (
                 graph.stored_shape(name),
@@ -57,7 +57,7 @@ class InputBuffers:
         self._graph, self._batch = graph, batch
         self.warnings: List[str] = []
 
-    def blocks(self, flow: Flow) -> List[Block]:
+    def blocks(self, flow: StepFlow) -> List[Block]:
         found: Dict[str, Block] = {}
         for node in {
             node.op.name: node for node in flow if node.is_input and node.op.name in self._graph.nodes
@@ -71,7 +71,7 @@ class InputBuffers:
                     found.update({block.op: block for block in self._stage(last, measured, host)})
         return list(found.values())
 
-    def _queue(self, dequeue: Node, device: str) -> Iterator[Block]:
+    def _queue(self, dequeue: FlowNode, device: str) -> Iterator[Block]:
         name = self._graph.inputs[dequeue.op.name][0][0]
         capacity = attribute_of(self._graph.nodes.get(name))("capacity")
         element = self._element_bytes(name, "shapes", "component_types", None)
@@ -104,7 +104,7 @@ class InputBuffers:
         """The arrays that a source was made from."""
         graph = self._graph
         given = [name for name, _ in graph.inputs[stage.op] if name in graph.nodes and graph.nodes[name].op == "Const"]
-        return {name: graph.stored_shape(name) for name in given if stage.type in ("Tensor", "TensorSlice")}
+        return {name: graph.stored_shape(name) for name in given if stage.type in ("FlowTensor", "TensorSlice")}
 
     def _shuffled(self, stage: Stage, element: Optional[int]) -> int:
         """People often ask for far more than there are examples."""

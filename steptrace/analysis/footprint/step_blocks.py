@@ -3,12 +3,12 @@
 import collections
 import math
 import re
-from typing import Dict, Iterator, List, Set, Tuple
+from typing import Dict, List, Set, Tuple
 
 from steptrace.analysis import op_totals
 from steptrace.analysis.footprint import batch
 from steptrace.analysis.footprint.block import Block, MemoryKind
-from steptrace.analysis.footprint.flow import VIEWS, Flow, Node, TensorId
+from steptrace.analysis.footprint.flow import VIEWS, FlowNode, StepFlow, TensorId
 from steptrace.model import names
 from steptrace.model.executions import Executions
 
@@ -21,13 +21,14 @@ _REUSES_AN_INPUT = re.compile(
     r"Add(V2|N)?|Sub|Mul|(Real)?Div|Neg|Square|R?[sS]qrt|Exp|Log|Pow|M(ax|in)imum|Select(V2)?|Floor|BiasAdd|Erf"
     r"|(Relu6?|Elu|Selu|LeakyRelu|Tanh|Sigmoid|Softplus)(Grad)?|(Log)?Softmax|(Sparse)?SoftmaxCrossEntropyWithLogits"
 )
+_REPLACES_A_VARIABLE = re.compile(r"Assign(VariableOp)?|Resource(Sparse)?(Apply|Scatter)\w+")
 _ROUNDING_BYTES = 256  # A GPU's allocator rounds up, and hands out a chunk whole if under half of it would be left.
 
 
 class _Step:
     """Gives each tensor its buffer, so that a buffer's kind and life follow from all who use it."""
 
-    def __init__(self, flow: Flow, powers: Dict[TensorId, int]) -> None:
+    def __init__(self, flow: StepFlow, powers: Dict[TensorId, int]) -> None:
         self.flow, self._powers = flow, powers
         self.blocks: List[Block] = []
         self.buffers: Dict[TensorId, Block] = {}
@@ -70,13 +71,15 @@ class _Step:
         flow, turn = self.flow, -math.inf  # The turn is when the forward pass has made all that the backward needs.
         kept: Set[int] = set()
         copies: Dict[Tuple[TensorId, str], Block] = {}
-        for node, phase in zip(flow, self._phases):
+        for index, (node, phase) in enumerate(zip(flow, self._phases)):
             for tensor in () if node.op.type in _READS_ONLY_SHAPES else node.inputs:
                 producer, block = flow[tensor[0]], self.buffers.get(tensor)
                 if _is_far(producer.device, node.device):
                     block = copies.get((tensor, node.device)) or self._copy(tensor, node)
                     copies[tensor, node.device] = block
                 if block and id(block) in self._open_ended:
+                    if VIEWS.fullmatch(node.op.type) and tensor == node.inputs[0]:
+                        self.buffers.setdefault((index, 0), block)
                     block.end = max(block.end, node.end)
                 if block and phase == "backward" and self._phases[tensor[0]] == "forward":
                     kept.add(id(block))
@@ -88,7 +91,7 @@ class _Step:
                 block.kind = MemoryKind.ACTIVATIONS
         return [block for block in self.blocks if block.bytes > 0]
 
-    def _copy(self, tensor: TensorId, user: Node) -> Block:
+    def _copy(self, tensor: TensorId, user: FlowNode) -> Block:
         """TensorFlow records no allocation for what a device receives."""
         producer, source, (shape, size) = self.flow[tensor[0]], self.buffers.get(tensor), self.flow.tensor(tensor)
         kind = MemoryKind.VARIABLES if tensor in self._weights else source.kind if source else MemoryKind.TEMPORARIES
@@ -96,17 +99,7 @@ class _Step:
         block = Block(user.device, kind, producer.op.name, size, shape, f"copy from {producer.device}", *times, power)
         self.blocks.append(block)
         self._open_ended.add(id(block))
-        for index in self._views_of(tensor, user.device):
-            self.buffers[index, 0] = block
         return block
-
-    def _views_of(self, tensor: TensorId, device: str) -> Iterator[int]:
-        views = {tensor}
-        for index in range(tensor[0] + 1, len(self.flow)) if self.flow.tensor(tensor).bytes > _ROUNDING_BYTES else ():
-            node = self.flow[index]
-            if node.device == device and node.inputs and node.inputs[0] in views and VIEWS.fullmatch(node.op.type):
-                views.add((index, 0))
-                yield index
 
 
 def _is_far(first: str, second: str) -> bool:
@@ -114,7 +107,7 @@ def _is_far(first: str, second: str) -> bool:
     return first != second and not ("CPU" in first and first.rpartition(":")[0] == second.rpartition(":")[0])
 
 
-def recorded(runs: Executions, flow: Flow, powers: Dict[TensorId, int]) -> List[Block]:
+def recorded(runs: Executions, flow: StepFlow, powers: Dict[TensorId, int]) -> List[Block]:
     """From the allocation records, and what they leave out: inputs, constants and copies between devices."""
     step, allocated = _Step(flow, powers), _allocated(runs, flow)
     constants: Set[str] = set()
@@ -132,29 +125,49 @@ def recorded(runs: Executions, flow: Flow, powers: Dict[TensorId, int]) -> List[
             else:
                 step.share_an_input(index, slot)
         growing = [flow.tensor(each) for each in (*node.inputs, *((index, s) for s in node.outputs)) if each in powers]
+        given = [step.buffers[each] for each in node.inputs if each in step.buffers]
+        for block in (*own, *given) if _REPLACES_A_VARIABLE.fullmatch(node.op.type) else ():
+            if block.end == math.inf and not block.role:  # It takes the place of a buffer whose end is not recorded.
+                block.end = node.end
         for block in own:
             # Scratch of a tensor's own size grows with it. A convolution's is sized for the cache instead.
             is_alike = any(block.bytes in [width * each.elements for width in (1, 2, 4, 8)] for each in growing)
             block.role, block.power = "scratch" * (block.end <= node.end), int(is_alike)
             step.add(index, block)
-    return step.finish() + allocated.get(-1, [])
+    return step.finish() + _without_owners(runs)
 
 
-def _allocated(runs: Executions, flow: Flow) -> Dict[int, List[Block]]:
-    """By the node that allocated them, or -1."""
+def _allocated(runs: Executions, flow: StepFlow) -> Dict[int, List[Block]]:
+    """By the node that allocated them."""
     origin, node_of = runs.span()[0], {event: index for index, event in enumerate(runs.event.tolist()) if event >= 0}
     found: Dict[int, List[Block]] = collections.defaultdict(list)
     unfreed: Dict[Tuple[int, str, int], List[Block]] = collections.defaultdict(list)
     for allocator, time, size, event in sorted(runs.trace.allocations, key=lambda record: record[1]):
         index = node_of.get(event, -1)
-        if size > 0:
-            name, device = (flow[index].op.name, flow[index].device) if index >= 0 else ("", "CPU:0")
-            block = Block(_device(allocator, device), MemoryKind.TEMPORARIES, name, size, start=time - origin)
+        if size > 0 and index >= 0:
+            device = _device(allocator, flow[index].device)
+            block = Block(device, MemoryKind.TEMPORARIES, flow[index].op.name, size, start=time - origin)
             found[index].append(block)
             unfreed[index, allocator, size].append(block)
         elif unfreed[index, allocator, -size]:
             unfreed[index, allocator, -size].pop().end = time - origin
     return found
+
+
+def _without_owners(runs: Executions) -> List[Block]:
+    """A timeline's counters give only each allocator's level."""
+    origin, blocks = runs.span()[0], []
+    latest: Dict[str, Block] = {}
+    for allocator, time, size, _ in sorted(
+        (each for each in runs.trace.allocations if each[3] < 0), key=lambda e: e[1]
+    ):
+        before = latest.get(allocator)
+        level, device = size + (before.bytes if before else 0), _device(allocator, "CPU:0")
+        latest[allocator] = Block(device, MemoryKind.TEMPORARIES, "", level, role="of no known op", start=time - origin)
+        blocks.append(latest[allocator])
+        if before:
+            before.end = time - origin
+    return [block for block in blocks if block.end > block.start]
 
 
 def _device(allocator: str, device_of_op: str) -> str:
@@ -165,7 +178,7 @@ def _device(allocator: str, device_of_op: str) -> str:
     return f"{task} GPU:{gpu[1]}".strip() if gpu and "GPU" not in device_of_op else device_of_op
 
 
-def estimated(flow: Flow, powers: Dict[TensorId, int]) -> List[Block]:
+def estimated(flow: StepFlow, powers: Dict[TensorId, int]) -> List[Block]:
     """From a graph alone. Each tensor lives until its last use, and an elementwise op reuses a spent input."""
     step, last_users = _Step(flow, powers), _last_users(flow)
     for (index, slot), node, tensor in flow.tensors():
@@ -184,7 +197,7 @@ def estimated(flow: Flow, powers: Dict[TensorId, int]) -> List[Block]:
     return step.finish()
 
 
-def _last_users(flow: Flow) -> Dict[TensorId, Set[int]]:
+def _last_users(flow: StepFlow) -> Dict[TensorId, Set[int]]:
     """Of each tensor's buffer, through all its views."""
     original: Dict[TensorId, TensorId] = {}
     users: Dict[TensorId, List[int]] = collections.defaultdict(list)

@@ -11,7 +11,7 @@ from steptrace.formats.op_log import LoggedOp
 from steptrace.formats.tensorflow_bridge import NoTensorFlowError, infer_shapes
 from steptrace.model import executions, names, protos
 from steptrace.model.executions import Executions
-from steptrace.model.graph import Graph
+from steptrace.model.graph import Graph, partitions_as_graph
 from steptrace.model.protos import Message
 from steptrace.model.recording import Recording, Step, without_warm_ups
 from steptrace.model.trace import Shape
@@ -83,7 +83,7 @@ def measure(
 ) -> Costs:
     """The mean over `steps`; or with none, what the graph says of one step."""
     context = steps[-1].context if steps else recording.context
-    meta = context.graph or _partitions_as_graph(steps[-1].metadata() if steps else None)
+    meta = context.graph or partitions_as_graph(steps[-1].metadata() if steps else None)
     graph = Graph(meta) if meta is not None else None
     if graph is None and not steps:
         raise recording.nothing_traced()
@@ -104,15 +104,6 @@ def steps_to_average(recording: Recording, step: Optional[int]) -> List[Step]:
     """One step, or for None or -1 all but the warm-ups."""
     steps = recording.choose(None if step is None or step < 0 else step)
     return without_warm_ups(steps, lambda each: each.info.first_run)
-
-
-def _partitions_as_graph(metadata: Optional[Message]) -> Optional[Message]:
-    if metadata is None or not metadata.partition_graphs:
-        return None
-    meta = protos.MetaGraphDef()
-    for partition in metadata.partition_graphs:
-        meta.graph_def.node.extend(partition.node)
-    return meta
 
 
 def _add_graph(
