@@ -43,6 +43,9 @@ def run_command(line):
         print(python(*arguments, *SHORTER.get(arguments[1], ())).out)
     elif arguments[0] == "run":
         print(*python("-m", program, *arguments)[1:])
+    elif arguments[0] == "tune":  # With time for its profile and little else.
+        flags = [each for each in arguments[1:] if not each.startswith("--budget")]
+        print(*python("-m", program, "tune", "--budget=20", *flags)[1:])
     else:
         assert main(arguments) == 0, line
 
