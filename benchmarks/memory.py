@@ -25,7 +25,7 @@ def _traced(scratch: str, model: str, batch: int) -> str:
         "-m",
         "steptrace",
         "run",
-        "--steps=6,12,17",
+        "--steps=6-15",
         f"--output_dir={folder}",
         SCRIPT,
         model,

@@ -66,7 +66,9 @@ def run(main: Callable[[Any], Any]) -> None:
 def _apply(tuned: Settings, given: Any) -> None:
     if any(os.environ.get(name) != value for name, value in tuned.environment.items()):
         # TensorFlow read its variables as it loaded, so the trainer starts over.
-        os.execve(sys.executable, [sys.executable, *sys.argv], {**os.environ, **tuned.environment})
+        module = getattr(sys.modules["__main__"].__spec__, "name", None)
+        program = ["-m", module, *sys.argv[1:]] if module else sys.argv
+        os.execve(sys.executable, [sys.executable, *program], {**os.environ, **tuned.environment})
     if tuned.changes():
         print(f"steptrace: running with {tuned}.", file=sys.stderr)
         TunedTensorFlow(tuned)

@@ -105,8 +105,8 @@ class Summarizer:
         task = summary.focus.task if summary.focus else min(self._loops, default="")
         summary.loop = self._loops[task].result() if task in self._loops else None
         summary.why_no_loop = None if summary.loop else _why_no_loop(recording, task)
-        if recording.failures and recording.failures[-1].error == "ResourceExhaustedError":
-            summary.out_of_memory = explain(recording, recording.failures[-1])
+        if recording.latest_failure and recording.latest_failure.error == "ResourceExhaustedError":
+            summary.out_of_memory = explain(recording, recording.latest_failure)
         return summary
 
 

@@ -85,6 +85,7 @@ class Recording:
     step_times: Dict[str, StepTimes] = field(default_factory=dict)  # By task; "" outside a cluster.
     loops: Dict[str, LoopTimes] = field(default_factory=dict)  # By task.
     typical_steps: Dict[str, Callable[[], Trace]] = field(default_factory=dict)  # By task, from the flight recorder.
+    latest_failure: Optional[Failure] = None  # Unless another job has used the folder since.
 
     @property
     def tasks(self) -> List[str]:

@@ -145,6 +145,8 @@ def _add_run_folder(recording: Recording, folder: str, task: str = "") -> None:
         recording.typical_steps[task] = lambda: table.open_file(typical, one_run=True).steps[0].trace()
     recording.missed += [dataclasses.replace(missed, task=task) for missed in manifest.missed]
     recording.failures += [dataclasses.replace(failure, task=task) for failure in manifest.failures]
+    if manifest.failures and manifest.failures[-1].time >= manifest.started:
+        recording.latest_failure = recording.failures[-1]
     for problem in manifest.problems[-1:]:
         recording.warn(f"While tracing: {problem.problem}.")
     if manifest.synthetic_data:

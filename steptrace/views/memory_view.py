@@ -6,6 +6,7 @@ from typing import List, Optional
 from steptrace.analysis.footprint.account import DeviceMemory, MemoryAccount, MemoryOwner
 from steptrace.analysis.footprint.block import MemoryKind
 from steptrace.analysis.footprint.exhaustion import Exhaustion
+from steptrace.analysis.footprint.footprint import ANY_DEVICE
 from steptrace.analysis.footprint.process import Resident
 from steptrace.units import duration, share, size
 from steptrace.views.page import Line, Page, Style, table, warnings
@@ -23,8 +24,9 @@ def _parts(device: DeviceMemory) -> str:
 def headline(account: MemoryAccount) -> str:
     device, is_traced = account.devices[0], account.step is not None and account.batch == account.traced_batch
     subject = f"Step {account.step} holds" if is_traced else "A step would hold"
+    where = "" if device.name == ANY_DEVICE else f" on {device.name}"
     batch = f" at a batch of {account.batch:,}" if account.batch else ""
-    return f"{subject} {size(device.peak_bytes)} on {device.name}{batch}: {_parts(device)}."
+    return f"{subject} {size(device.peak_bytes)}{where}{batch}: {_parts(device)}."
 
 
 def _fit(account: MemoryAccount) -> Page:

@@ -113,6 +113,7 @@ def test_a_pipelines_batch_and_buffers_count(tmp_path):
     account, row = cli_json("memory", tmp_path), 4096
     assert (account["batch"], parts(account)["input"]) == (8192, (3 * 8192 + 2 * 100) * row)
     assert parts(cli_json("memory", tmp_path, "--batch_size=1"))["input"] == (3 + 2 * 100) * row
+    assert parts(cli_json("memory", tmp_path / "graph.meta"))["input"] == parts(account)["input"]
 
 
 @reference_only
@@ -189,5 +190,6 @@ def test_after_running_out_of_memory_the_advised_batch_fits(tmp_path):
     said, found = cli("summary", tmp_path).out, cli_json("summary", tmp_path)["out_of_memory"]
     assert f"A batch of {found['largest_batch']:,} should fit" in said
     assert (found["account"]["batch"], found["account"]["parts"][0]["kind"]) == (10_000, "activations")
-    python(tmp_path / "job.py", found["largest_batch"])
+    python("-m", "steptrace", "run", f"--output_dir={tmp_path}", tmp_path / "job.py", found["largest_batch"])
+    assert cli_json("summary", tmp_path)["out_of_memory"] is None  # That failure is an earlier job's now.
     assert "ResourceExhausted" in python(tmp_path / "job.py", 2 * found["largest_batch"], code=1).err

@@ -19,7 +19,7 @@ from steptrace.model.recording import Recording, Step, without_warm_ups
 from steptrace.model.trace import Shape
 from steptrace.model.tracebacks import Tracebacks
 
-_STEPS_COMPARED = 3
+_STEPS_COMPARED = 10
 _ROWS = 50
 _CURVE_POINTS = 200
 _MOST_BATCH = 1 << 40
@@ -86,19 +86,21 @@ def measure(
     limit_bytes: Optional[int] = None,
     traced_batch: Optional[int] = None,
 ) -> MemoryAccount:
-    footprint = fullest_step(recording, steps, traced_batch)
-    if footprint is None:
+    candidates = latest_steps(recording, steps, traced_batch)
+    if not candidates:
         if recording.context.graph is None:
             raise InputError(
                 f"{recording.path}: has no allocation records and no graph. A step_stats or run_metadata file has them."
             )
-        failed_at = next((failure.batch_size for failure in reversed(recording.failures) if failure.batch_size), None)
-        footprint = footprints.of_graph(recording.context.graph, batch_size or failed_at, traced_batch)
+        failed_at = recording.latest_failure.batch_size if recording.latest_failure else None
+        candidates = [footprints.of_graph(recording.context.graph, batch_size or failed_at, traced_batch)]
+    footprint = fullest(candidates, batch_size)
     if footprint.is_batch_assumed and not limit_bytes:
         raise InputError(f"{recording.path}: the graph leaves its batch size open. Give --batch_size or --fit.")
     measured = resident_of(recording, footprint)
     capacity = Capacity(footprint, measured)
-    largest = capacity.largest_batch(limit_bytes) if limit_bytes else None
+    fitting = [Capacity(each, measured).largest_batch(limit_bytes) for each in candidates] if limit_bytes else []
+    largest = min((each for each in fitting if each is not None), default=None)
     if batch_size and footprint.step and footprint.why_incomplete:
         raise InputError(f"cannot predict another batch size: {footprint.why_incomplete}")
     account = account_of(footprint, recording, max(largest or 0, 1) if footprint.is_batch_assumed else batch_size)
@@ -112,22 +114,24 @@ def measure(
     return account
 
 
-def fullest_step(recording: Recording, steps: List[Step], batch: Optional[int] = None) -> Optional[Footprint]:
-    """Of the latest few. Ops that run side by side make the peak differ from one step to the next."""
+def latest_steps(recording: Recording, steps: List[Step], batch: Optional[int] = None) -> List[Footprint]:
+    """Ops that run side by side make the peak differ from one step to the next, so several are compared."""
     latest = without_warm_ups(steps, lambda step: step.info.first_run)[-_STEPS_COMPARED:]
     read = recording.read(latest) if latest else ()
-    found = [footprints.of_step(step, Executions(trace), batch) for step, trace in read if len(trace.allocations)]
-    return max(found, key=_highest_peak) if found else None
+    return [footprints.of_step(step, Executions(trace), batch) for step, trace in read if len(trace.allocations)]
 
 
-def _highest_peak(footprint: Footprint) -> float:
-    return max(own.peak(own.sizes(1)) for own in footprint.devices.values())
+def fullest(candidates: List[Footprint], batch_size: Optional[int]) -> Footprint:
+    def highest_peak(footprint: Footprint) -> float:
+        return max(own.peak(own.sizes(footprint.factor(batch_size))) for own in footprint.devices.values())
+
+    return max(candidates, key=highest_peak)
 
 
 def resident_of(recording: Recording, footprint: Footprint) -> Optional[Resident]:
     loop = recording.loops.get(footprint.step.info.task if footprint.step else "")
     in_a_step = max(own.peak(own.sizes(1) * (own.starts > -math.inf)) for own in footprint.devices.values())
-    return process.resident(loop.resident, in_a_step) if loop else None
+    return process.resident(loop, in_a_step) if loop else None
 
 
 class Capacity:

@@ -36,11 +36,11 @@ def explain(recording: Recording, failure: Failure) -> Exhaustion:
         measured = accounts.resident_of(recording, footprint) if footprint.step else None
         if measured is None and failure.resident_bytes:
             held = failure.resident_bytes
-            measured = Resident(held, held, held, None, False, [])
+            measured = Resident(held, held, held, held, None, False, [])
         capacity = Capacity(footprint, measured, has_run=False)
         result.largest_batch = capacity.largest_batch((1 - _SPARE) * failure.limit_bytes)
         if result.largest_batch is None or result.largest_batch >= batch:
-            result.account = result.largest_batch = None
+            result.largest_batch = None
             raise InputError("the batch does not explain it. Something else grew, or holds the memory.")
     except InputError as error:
         result.why_no_batch = str(error)
@@ -48,9 +48,13 @@ def explain(recording: Recording, failure: Failure) -> Exhaustion:
 
 
 def _footprint(recording: Recording, failure: Failure) -> Footprint:
-    traced = accounts.fullest_step(recording, [step for step in recording.steps if step.info.task == failure.task])
+    """Steps that an earlier job left are of another graph, perhaps with another batch size."""
+    own = [step for step in recording.steps if step.info.task == failure.task]
+    traced = accounts.latest_steps(
+        recording, [step for step in own if failure.task or step.context is recording.context]
+    )
     if traced:
-        return traced
+        return accounts.fullest(traced, failure.batch_size)
     if recording.context.graph is None:
         raise InputError("no graph was stored.")
     device = names.short_device(failure.device) if failure.device else "CPU:0"

@@ -21,7 +21,7 @@ from steptrace.model.protos import Message
 from steptrace.model.recording import Step
 from steptrace.units import plural
 
-ANY_DEVICE = "the device"
+ANY_DEVICE = "unplaced"
 _STAND_IN_BATCH = 37  # No layer's width is a multiple of it.
 _INSTANT = 1e-3
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import List, Optional, Tuple
 
 from steptrace.analysis.footprint.footprint import Levels
-from steptrace.model.loop_times import ResidentSize
+from steptrace.model.loop_times import Disturbance, LoopTimes
 
 _MAPPED_BYTES = 32 << 20  # glibc gives a buffer of this size back to the system as soon as it is freed.
 _HEAP_FACTOR = 1.6  # Smaller ones stay in a heap for each thread. benchmarks/memory.py checks this.
@@ -20,14 +20,16 @@ _LEAST_LEAK_BYTES = 16 << 20
 class Resident:
     before_bytes: int  # Before the first step, with the variables made.
     peak_bytes: int
+    untraced_peak_bytes: int  # Up to the first trace, whose records leave holes in the heaps.
     last_bytes: int
     growth_bytes_per_step: Optional[float]  # Over the last three quarters of the steps. None: too few.
     is_leaking: bool
     samples: List[Tuple[int, int]]  # The steps that had run, and the size.
 
 
-def resident(samples: List[ResidentSize], step_bytes: float) -> Optional[Resident]:
+def resident(loop: LoopTimes, step_bytes: float) -> Optional[Resident]:
     """Heaps take some tens of steps to settle, so growth is a leak only if it is steady, and more than a step holds."""
+    samples = loop.resident
     if not samples:
         return None
     late = [each for each in samples if each.steps >= samples[-1].steps / 4]
@@ -41,9 +43,17 @@ def resident(samples: List[ResidentSize], step_bytes: float) -> Optional[Residen
         growth = _slope(first, last)
         is_steady = min(_slope(first, middle), _slope(middle, last)) > growth / 3
         is_leaking = is_steady and last[1] - first[1] > max(step_bytes, _LEAST_LEAK_BYTES)
+    first_traced = next((span.first for span in loop.spans if span.disturbance == Disturbance.TRACED), math.inf)
     peak = max(each.peak_bytes for each in samples)
+    untraced_peak = max((each.peak_bytes for each in samples if each.steps < first_traced), default=peak)
     return Resident(
-        samples[0].bytes, peak, samples[-1].bytes, growth, is_leaking, [(s.steps, s.bytes) for s in samples]
+        samples[0].bytes,
+        peak,
+        untraced_peak,
+        samples[-1].bytes,
+        growth,
+        is_leaking,
+        [(s.steps, s.bytes) for s in samples],
     )
 
 
@@ -55,12 +65,13 @@ class ProcessModel:
     """`levels` are the host's, and `measured` is from a run at their batch size."""
 
     def __init__(self, levels: Levels, measured: Resident, has_run: bool) -> None:
-        self._levels, self._least_bytes = levels, measured.peak_bytes if has_run else 0
+        self._levels, self._least_bytes = levels, measured.untraced_peak_bytes if has_run else 0
         # The rest were there before the first step, and so are in what was measured then.
         self._comes_later = (levels.starts > -math.inf) | [bool(block.role.endswith("full")) for block in levels.blocks]
         small, large = self._heap_and_mapped(1)
         # More than the heaps can explain was loaded by the first steps, such as a cache.
-        loaded = measured.last_bytes - _MOST_HEAP_FACTOR * small - large if has_run else 0
+        late = [size for steps, size in measured.samples if 2 * steps >= measured.samples[-1][0]]
+        loaded = statistics.median_low(late) - _MOST_HEAP_FACTOR * small - large if has_run else 0
         self._fixed_bytes = max(measured.before_bytes + _FIRST_RUN_BYTES, loaded)
 
     def bytes(self, factor: float) -> float:

@@ -188,7 +188,10 @@ def estimated(flow: StepFlow, powers: Dict[TensorId, int]) -> List[Block]:
             if each in step.buffers and last_users[each] == {index} and flow.tensor(each).bytes == tensor.bytes
         ]
         reusable = [block for block in finished if not block.role and block.kind != MemoryKind.INPUT]
-        if _ALLOCATES_NOTHING.fullmatch(node.op.type):
+        stays_as_it_is = (
+            "Tensordot/transpose" in node.op.name and flow.tensor(node.inputs[0]) == tensor if node.inputs else False
+        )
+        if _ALLOCATES_NOTHING.fullmatch(node.op.type) or stays_as_it_is:
             step.share_an_input(index, slot)
         elif reusable and _REUSES_AN_INPUT.fullmatch(node.op.type):
             step.buffers[index, slot] = reusable[0]
