@@ -26,7 +26,7 @@ _BY_FIELD = {
     "metainfodef": protos.MetaGraphDef,
     "graphdef": protos.MetaGraphDef,
 }
-NOT_A_TRACE = "not a timeline, step stats, run metadata, cost graph, graph or event file"
+NOT_A_TRACE = "not a timeline, step stats, run metadata, cost graph, graph, profile or event file"
 NO_OPS = "has no ops. The run was probably made without options=RunOptions(trace_level=FULL_TRACE) and run_metadata."
 _BINARY_EXTENSIONS, _TEXT_EXTENSIONS = (".pb", ".bin", ".meta"), (".pbtxt", ".txt", ".prototxt")
 EXTENSIONS = _BINARY_EXTENSIONS + _TEXT_EXTENSIONS
@@ -121,7 +121,7 @@ def _from_binary(data: bytes) -> Message:
                 return message
         except (protobuf.DecodeError, UnicodeDecodeError, TypeError, RecursionError):
             continue
-    if _ends_early(data):
+    if ends_early(data):
         raise file_content.cut_off(len(data))
     raise InputError(f"this binary file is {NOT_A_TRACE}.")
 
@@ -160,7 +160,7 @@ def _is_run_metadata(metadata: Message) -> bool:
     return _is_cost_graph(metadata.cost_graph) or any(_is_graph(graph) for graph in metadata.partition_graphs)
 
 
-def _ends_early(data: bytes) -> bool:
+def ends_early(data: bytes) -> bool:
     """Whether the data is a row of length-prefixed fields, as all these messages are, that stops inside one."""
     position = 0
     while position < len(data) and data[position] in b"\x0a\x12\x1a\x22":

@@ -6,7 +6,7 @@ from typing import List
 
 from steptrace import garbage
 from steptrace.errors import InputError, naming_input, unknown
-from steptrace.formats import cost_graph, csv_table, event_file, json_text, run_metadata, step_stats, timeline
+from steptrace.formats import cost_graph, csv_table, event_file, json_text, run_metadata, step_stats, timeline, xplane
 from steptrace.formats.content import Content
 from steptrace.formats.file_content import FileContent
 from steptrace.formats.format import Format, ReadSteps
@@ -16,6 +16,7 @@ from steptrace.model.recording import Recording
 FORMATS: List[Format] = [
     csv_table.FORMAT,
     event_file.FORMAT,
+    xplane.FORMAT,
     timeline.FORMAT,
     step_stats.FORMAT,
     run_metadata.FORMAT,

@@ -191,6 +191,8 @@ def _add_other_traces(recording: Recording, folder: str) -> None:
     errors = []
     patterns = [pattern for each in table.FORMATS for pattern in each.patterns]
     paths = {path for pattern in patterns for path in glob.glob(os.path.join(glob.escape(folder), pattern))}
+    # The profiler makes its trace.json from the file beside it.
+    paths -= {path.replace(".xplane.pb", ".trace.json.gz") for path in paths if path.endswith(".xplane.pb")}
     for path in sorted(filter(os.path.isfile, paths), key=lambda path: (len(path), path)):
         try:
             opened = table.open_file(path)

@@ -78,3 +78,35 @@ def test_attach_can_be_undone(tmp_path, caplog):
         len(manifest(tmp_path / "during")["earlier"]),
     ) == ([2], [], 0)
     assert "nothing was traced: the program ran no tf.Session" in caplog.text
+
+
+PROFILED = """
+import sys, time, tensorflow as tf
+weights = tf.Variable(tf.ones([64, 64]))
+def wait(row):
+    time.sleep(0.05)
+    return row
+options = tf.data.Options()
+options.experimental_optimization.inject_prefetch = False
+rows = tf.data.Dataset.from_tensors(tf.ones([8, 64])).repeat().with_options(options)
+rows = rows.map(lambda row: tf.numpy_function(wait, [row], "float32"))
+def step(row):
+    weights.assign_sub(tf.transpose(row) @ row)
+for name, run in (("eager", step), ("function", tf.function(step))):
+    batches = iter(rows)
+    run(next(batches))
+    with tf.profiler.experimental.Profile(f"{sys.argv[1]}/{name}"):
+        for _ in range(4):
+            run(next(batches))
+"""
+
+
+@pytest.mark.skipif(IS_TF1, reason="TF 1 has no such profiler")
+def test_this_tensorflows_own_profile_of_an_unmarked_loop_is_split_into_its_steps(tmp_path):
+    (tmp_path / "job.py").write_text(PROFILED)
+    python(tmp_path / "job.py", tmp_path)
+    for name in ("eager", "function"):
+        steps = cli_json("summary", tmp_path / name)["steps"]
+        assert [each["count"] for step in steps for each in step["op_types"] if each["type"] == "MatMul"] == [1] * 4
+        assert all(step["breakdown"]["input_us"] >= 50_000 for step in steps)
+        assert not any("PyFunc" in each["type"] for step in steps for each in step["op_types"])

@@ -12,16 +12,21 @@ _PROFILER_OP = re.compile(r"([\w.][\w.\-/>]*):([A-Z_]\w*)")
 _INPUT_WAIT = Op("IteratorGetNextOp::DoCompute", "IteratorGetNext")  # The op's own event only hands the work on.
 
 
+def named_op(title: str) -> Optional[Op]:
+    """From "name:Type"."""
+    match = _PROFILER_OP.fullmatch(title.partition("#")[0])
+    return Op(match[1], match[2]) if match else None
+
+
 def op_of(event: JsonObject, arguments: JsonObject) -> Optional[Op]:
     title = str(event.get("name", ""))
     if title == _INPUT_WAIT.name:
         return _INPUT_WAIT
-    annotation = arguments.get("tf_op") or arguments.get("long_name") or title
-    match = _PROFILER_OP.fullmatch(str(annotation).partition("#")[0])
+    op = named_op(str(arguments.get("tf_op") or arguments.get("long_name") or title))
     if "memcpy_details" in arguments or title.lower().startswith("memcpy"):
-        return Op(match[1] if match else title, title, (), str(arguments.get("memcpy_details", "")))
-    if match:
-        return Op(match[1], match[2], (), title if "tf_op" in arguments else "")
+        return Op(op.name if op else title, title, (), str(arguments.get("memcpy_details", "")))
+    if op:
+        return op._replace(detail=title if "tf_op" in arguments else "")
     return Op("unknown", "unknown", (), title) if "kernel_details" in arguments else None
 
 

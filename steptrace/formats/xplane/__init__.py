@@ -1,0 +1,37 @@
+"""The `.xplane.pb` files of TensorFlow 2's profiler."""
+
+import re
+
+from google.protobuf.message import DecodeError
+
+from steptrace.errors import InputError
+from steptrace.formats import file_content, messages, splitting
+from steptrace.formats.file_content import FileContent
+from steptrace.formats.format import Format
+from steptrace.formats.xplane import schema
+from steptrace.formats.xplane.activities import Activities
+from steptrace.formats.xplane.steps import traces_of
+from steptrace.model.recording import Recording
+
+# The first plane, perhaps its id, and its name.
+_START = re.compile(rb"\x0a[\x80-\xff]{0,4}.(\x08[\x80-\xff]{0,9}.)?\x12.(/host:|/device:|Task Environment)", re.DOTALL)
+
+
+def _read(content: FileContent, one_run: bool) -> Recording:
+    try:
+        activities = Activities(schema.space_class().FromString(content.data))
+    except (DecodeError, UnicodeDecodeError):
+        if messages.ends_early(content.data):
+            raise file_content.cut_off(len(content.data)) from None
+        raise InputError("is damaged: it starts as the TensorFlow 2 profiler's file, but is not a whole one.") from None
+    if not activities.ops:
+        raise InputError("the profiler recorded no ops. None ran while it was on, or host_tracer_level was 0.")
+    return Recording(content.path, splitting.steps_of(traces_of(activities), one_run=True))
+
+
+FORMAT = Format(
+    "xplane",
+    lambda content: bool(_START.match(content.head)),
+    _read,
+    patterns=("plugins/profile/*/*.xplane.pb", "*/plugins/profile/*/*.xplane.pb"),
+)
