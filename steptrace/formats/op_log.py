@@ -1,6 +1,6 @@
 """tfprof's `OpLogProto`: user-defined op types and FLOPs, and tracebacks."""
 
-from typing import Iterable, List, NamedTuple, Optional
+from typing import Dict, Iterable, List, NamedTuple, Optional
 
 from google.protobuf import json_format, text_format
 from google.protobuf.message import DecodeError
@@ -14,6 +14,7 @@ from steptrace.model.protos import Message, MessageClass
 from steptrace.model.tracebacks import Frame, Stack
 
 OpLogProto: MessageClass = tfprof_log_pb2.OpLogProto
+ProfileProto: MessageClass = tfprof_log_pb2.ProfileProto
 
 
 class LoggedOp(NamedTuple):
@@ -28,6 +29,13 @@ def read(source: Message) -> List[LoggedOp]:
     log = protos.convert(source, OpLogProto) if hasattr(source, "SerializeToString") else _read_file(str(source))
     strings = dict(log.id_to_string)
 
+    return [
+        LoggedOp(entry.name, list(entry.types), entry.float_ops or None, stack_of(entry.code_def, strings))
+        for entry in log.log_entries
+    ]
+
+
+def stack_of(code: Message, strings: Dict[int, str]) -> Stack:
     def frame(trace: Message) -> Frame:
         # Old logs hold the strings themselves, in fields that new versions of the message have dropped.
         file, function, text = (
@@ -36,10 +44,7 @@ def read(source: Message) -> List[LoggedOp]:
         )
         return Frame(file, trace.lineno, function, text)
 
-    return [
-        LoggedOp(entry.name, list(entry.types), entry.float_ops or None, tuple(map(frame, entry.code_def.traces)))
-        for entry in log.log_entries
-    ]
+    return tuple(map(frame, code.traces))
 
 
 def _read_file(path: str) -> Message:

@@ -6,7 +6,17 @@ from typing import List
 
 from steptrace import garbage
 from steptrace.errors import InputError, naming_input, unknown
-from steptrace.formats import cost_graph, csv_table, event_file, json_text, run_metadata, step_stats, timeline, xplane
+from steptrace.formats import (
+    cost_graph,
+    csv_table,
+    event_file,
+    json_text,
+    run_metadata,
+    step_stats,
+    tfprof_profile,
+    timeline,
+    xplane,
+)
 from steptrace.formats.content import Content
 from steptrace.formats.file_content import FileContent
 from steptrace.formats.format import Format, ReadSteps
@@ -17,6 +27,7 @@ FORMATS: List[Format] = [
     csv_table.FORMAT,
     event_file.FORMAT,
     xplane.FORMAT,
+    tfprof_profile.FORMAT,
     timeline.FORMAT,
     step_stats.FORMAT,
     run_metadata.FORMAT,

@@ -6,6 +6,7 @@ import functools
 import glob
 import json
 import os
+import re
 from typing import Callable, Dict, List, Optional, TypeVar
 
 from google.protobuf.message import DecodeError
@@ -193,6 +194,9 @@ def _add_other_traces(recording: Recording, folder: str) -> None:
     paths = {path for pattern in patterns for path in glob.glob(os.path.join(glob.escape(folder), pattern))}
     # The profiler makes its trace.json from the file beside it.
     paths -= {path.replace(".xplane.pb", ".trace.json.gz") for path in paths if path.endswith(".xplane.pb")}
+    # Each of tfprof's dumps holds all the steps of those before it.
+    dumps = sorted((path for path in paths if re.search(r"profile_\d+$", path)), key=lambda path: (len(path), path))
+    paths -= set(dumps[:-1])
     for path in sorted(filter(os.path.isfile, paths), key=lambda path: (len(path), path)):
         try:
             opened = table.open_file(path)

@@ -6,7 +6,8 @@ import pytest
 
 import steptrace
 from steptrace.hooks.runtime.compat import tf
-from tests.tf.graphs import global_step, regression, small_cnn
+from tests.support import cli_json, python
+from tests.tf.graphs import global_step, reference_only, regression, small_cnn
 
 BASE = {**tf.profiler.ProfileOptionBuilder().with_empty_output().build(), "select": ["params"]}
 VARIABLES = ["VariableV2", "VarHandleOp"]
@@ -109,3 +110,32 @@ def test_presets_match_tfprofs(graph):
             for builder in (tf.profiler.ProfileOptionBuilder, steptrace.ProfileOptionBuilder)
         ]
         assert results[0] == results[1] != []
+
+
+DUMPING = """
+import sys, tensorflow as tf
+from tensorflow.python.profiler.profile_context import ProfileContext
+hidden = tf.layers.dense(tf.random.normal([256, 512]), 128, use_bias=False)
+train_op = tf.train.GradientDescentOptimizer(0.01).minimize(tf.nn.l2_loss(hidden))
+with ProfileContext(sys.argv[1], trace_steps=[2, 3], dump_steps=[2, 4]) as context, tf.Session() as session:
+    session.run(tf.global_variables_initializer())
+    for _ in range(5):
+        session.run(train_op)
+    options = {**tf.profiler.ProfileOptionBuilder.time_and_memory(), "step": 3, "output": "none"}
+    node = context.profiler.profile_operations(options)
+while node.name != "MatMul":
+    node = node.children[0]
+print(node.exec_micros)
+"""
+
+
+@reference_only
+def test_the_dumps_of_a_profile_context_open(tmp_path):
+    (tmp_path / "job.py").write_text(DUMPING)
+    theirs = int(python(tmp_path / "job.py", tmp_path / "dumps").out.split()[-1])
+    steps = cli_json("summary", tmp_path / "dumps")["steps"]
+    (products,) = [each for each in steps[1]["op_types"] if each["type"] == "MatMul"]
+    assert ([step["step"] for step in steps], products["count"], products["total_us"]) == ([2, 3], 2, theirs)
+    assert next(op["source"] for op in steps[1]["ops"] if op["name"] == "dense/MatMul") == "job.py:4"
+    root = cli_json("profile", tmp_path / "dumps" / "profile_4")["root"]
+    assert (root["params"], root["float_ops"]) == (512 * 128, pytest.approx(4 * 256 * 512 * 128, rel=0.01))

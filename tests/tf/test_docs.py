@@ -45,7 +45,7 @@ def run_command(line):
         print(*python("-m", program, *arguments)[1:])
     elif arguments[0] == "tune":  # With time for its profile and little else.
         flags = [each for each in arguments[1:] if not each.startswith("--budget")]
-        print(*python("-m", program, "tune", "--budget=20", *flags)[1:])
+        print(*python("-m", program, "tune", "--budget=25", *flags)[1:])
     else:
         assert main(arguments) == 0, line
 
