@@ -38,8 +38,7 @@ def join(session: Any, hook: "StepHook") -> None:
         # A recovery, an evaluation or another `train` call: the job is under way, and must go on.
         logging.getLogger("steptrace").warning("steptrace: %s Training goes on untraced.", error)
     state.has_started = True
-    adapter.traced.role_of("")  # It finds the global step.
-    adapter.traced.tracer.mark_start()
+    adapter.traced.mark_start()
 
 
 def finish(session: Any, hook: "StepHook") -> None:

@@ -201,6 +201,11 @@ class TracedSession:
         self.tracer.after(opened, started, ended)
         return results
 
+    def mark_start(self) -> None:
+        with self._surviving():
+            self.roles.look_at_graph()
+        self.tracer.mark_start()
+
     def role_of(self, fetches: Any) -> RunRole:
         with self._surviving():
             return self.roles.of(fetches)

@@ -53,6 +53,10 @@ class RunRoles:
                 mask = self._mask(fetches)
             return self._roles.get(mask) or self._combine(mask)
 
+    def look_at_graph(self) -> None:
+        """Finds the global step before any run has been seen."""
+        self.of("")
+
     def ops_of(self, fetches: Any) -> List[Any]:
         return [op for op in map(self._op_of, leaves(fetches)) if op is not None]
 

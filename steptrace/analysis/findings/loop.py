@@ -1,14 +1,17 @@
 """Time that the loop spends around its train op."""
 
 import math
+import re
 from typing import Callable, Dict, Iterator, NamedTuple
 
 from steptrace.analysis.findings.evidence import Finding
-from steptrace.analysis.loop.account import LoopAccount
+from steptrace.analysis.loop.account import CONVERTED, LoopAccount
 from steptrace.analysis.loop.parts import Part, PartKind
+from steptrace.model.loop_times import Feed
 from steptrace.units import duration, share, size
 
 _FAIR_SHARE = 0.01  # Of the loop, for work that can simply be done less often.
+_CACHE_BYTES = 32 << 20
 
 
 class _Advice(NamedTuple):
@@ -101,7 +104,16 @@ def _feed(part: Part, loop: LoopAccount) -> _Advice:
         return _Advice("feed_copy", f"{part.name} is copied in on every step", "", fix)
     detail = f"{feed.name} is given a {feed.given}, and needs a contiguous {feed.wanted} array."
     fix = f"Feed an array that is already contiguous {feed.wanted}: convert the data once, before the loop."
-    return _Advice("feed", "A feed is converted on every step", detail, fix)
+    return _Advice("feed", "A feed is converted on every step", detail, fix, _colder_copy_us(feed, part, loop))
+
+
+def _colder_copy_us(feed: Feed, conversion: Part, loop: LoopAccount) -> float:
+    """TensorFlow copies a converted array from the cache. One that needs no conversion must come from memory."""
+    bits = [int(each) for each in re.findall(r"\d+", f"{feed.given} {feed.wanted}")]
+    copy_us = sum(part.us for part in loop.parts if part.name == f"{CONVERTED} {feed.name}")
+    if not copy_us or feed.bytes < _CACHE_BYTES or len(bits) != 2 or bits[0] < bits[1]:
+        return 0
+    return max(conversion.us * 2 * bits[1] / sum(bits) - copy_us, 0)  # Both go by the bytes read and written.
 
 
 def _fetch(part: Part, loop: LoopAccount) -> _Advice:

@@ -128,8 +128,10 @@ def _where_data_meets_weights(flow: StepFlow) -> Optional[Batch]:
                 shape = flow.tensor((producer, slot)).shape
                 if shape and shape[0] > 0 and not names.GRADIENT_SCOPE.search(node.op.name):
                     return Batch(shape[0], f"the first dimension of {flow[producer].op.name}")
-    made_up = (each for each in flow.tensors() if "Random" in each[1].op.type and len(each[2].shape or ()) > 1)
-    return next((Batch((t.shape or (0,))[0], f"the first dimension of {node.op.name}") for _, node, t in made_up), None)
+    for _, node, (shape, _) in flow.tensors():  # The optimizers may have pruned the forward pass.
+        if "Random" in node.op.type and shape and len(shape) > 1:
+            return Batch(shape[0], f"the first dimension of {node.op.name}")
+    return None
 
 
 def traced_batch(step: Step) -> Optional[int]:

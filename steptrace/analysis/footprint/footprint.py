@@ -7,8 +7,8 @@ from typing import Dict, List, Optional
 import numpy as np
 
 from steptrace.analysis.footprint import batch as batches
+from steptrace.analysis.footprint import estimated, lasting_blocks, recorded
 from steptrace.analysis.footprint import flow as flows
-from steptrace.analysis.footprint import lasting_blocks, step_blocks
 from steptrace.analysis.footprint.batch import Batch
 from steptrace.analysis.footprint.block import Block
 from steptrace.analysis.footprint.flow import StepFlow
@@ -68,7 +68,7 @@ def of_step(step: Step, runs: Executions, batch_size: Optional[int] = None) -> F
     flow, meta = flows.of_trace(runs), step.context.graph or partitions_as_graph(step.metadata())
     graph = None if meta is None else Graph(meta)
     batch = Batch(batch_size, "as given") if batch_size else batches.find(flow, graph)
-    blocks = step_blocks.recorded(runs, flow, batches.powers(flow, batch.size) if batch else {})
+    blocks = recorded.blocks(runs, flow, batches.powers(flow, batch.size) if batch else {})
     devices = [node.device for node in flow if node.op.type in names.VARIABLE_TYPES] or ["CPU:0"]
     footprint = _whole(flow, graph, blocks, batch, step, max(set(devices), key=devices.count))
     if step.context.graph is None:
@@ -95,7 +95,7 @@ def of_graph(
         batch = Batch(
             assumed if is_open else fixed_batch or 1, "as given" if batch_size or not declared else declared.origin
         )
-    blocks = step_blocks.estimated(flow, batches.powers(flow, batch.size) if batch else {})
+    blocks = estimated.blocks(flow, batches.powers(flow, batch.size) if batch else {})
     footprint = _whole(flow, graph, blocks, batch, None, device)
     footprint.is_batch_assumed = is_open and not (batch_size or fixed_batch or declared)
     footprint.warnings.insert(0, "This is estimated from the graph alone, and leaves out the ops' scratch space.")

@@ -15,6 +15,7 @@ from steptrace.model.loop_times import Feed, LoopTimes, RunKind
 from steptrace.model.recording import Context, without_warm_ups
 from steptrace.units import share
 
+CONVERTED = "the converted"  # Before a feed's name, it names the copy that follows the conversion.
 _GROWTH_RUNS = 3  # Fewer first runs from one line are just its first uses.
 _BARE_CALL_US = 150  # What `Session.run` spends in Python before and after the runtime, with no arrays to handle.
 _COPY_BYTES_PER_US = 500  # Slower than any copy into fresh memory, so it bounds the time that one can explain.
@@ -224,7 +225,7 @@ class _Bookkeeper:
         if fed:
             largest = max(kind.feeds, key=lambda feed: feed.bytes)
             # The copy stays when a conversion is done away with, so it is no part of that saving.
-            name = f"the converted {largest.name}" if largest.is_converted else largest.name
+            name = f"{CONVERTED} {largest.name}" if largest.is_converted else largest.name
             self._parts.add(Label(PartKind.FEED, name, place), micros * fed / (fed + fetched) * rate)
         if fetched:
             label = Label(PartKind.FETCH, next(iter(kind.fetched_bytes)), place)
