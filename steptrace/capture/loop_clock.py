@@ -133,6 +133,7 @@ class LoopClock:
             gap -= end - start
             if each is None:
                 times.steptrace_us += (end - start) * 1e6
+                span.steptrace_us += (end - start) * 1e6
                 continue
             tally = span.runs.get(each.key) or span.runs.setdefault(each.key, Tally())
             tally.count += 1

@@ -1,12 +1,16 @@
 """The process's own memory, as Linux counts it. Elsewhere nothing is measured."""
 
+import functools
+import os
 import re
+import sys
 from typing import Dict, List, Optional
 
 from steptrace.model.loop_times import ResidentSize
 
 _SPACING = 8  # The next sample comes after an eighth as many steps again.
 _MOST_SAMPLES = 256
+_STATUS_BYTES = 1 << 14
 _ENTRY = re.compile(rb"^(\w+):\s+(\d+) kB", re.MULTILINE)
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
@@ -19,9 +23,24 @@ def _read(path: str) -> bytes:
         return b""
 
 
-def _sizes(path: str) -> Dict[str, int]:
-    """psutil lacks the peak, and `getrusage` gives that of the process which started this one."""
-    return {name.decode(): int(size) << 10 for name, size in _ENTRY.findall(_read(path))}
+def _sizes(text: bytes) -> Dict[str, int]:
+    return {name.decode(): int(size) << 10 for name, size in _ENTRY.findall(text)}
+
+
+@functools.lru_cache(1)
+def _status_file(pid: int) -> int:
+    return os.open("/proc/self/status", os.O_RDONLY)
+
+
+def _status() -> Dict[str, int]:
+    """psutil lacks the peak, and `getrusage` gives that of the process which started this one.
+
+    The file stays open, as each system call can cost the loop 5 ms of waiting for a thread that is busy in Python.
+    """
+    try:
+        return _sizes(os.pread(_status_file(os.getpid()), _STATUS_BYTES, 0)) if sys.platform == "linux" else {}
+    except OSError:
+        return {}
 
 
 class ResidentSizes:
@@ -36,7 +55,7 @@ class ResidentSizes:
     def note(self, steps: int, regardless: bool = False) -> None:
         samples = self._samples
         if steps >= self._due or (regardless and samples and steps > samples[-1].steps):
-            self._due, status = steps + 1 + steps // _SPACING, _sizes("/proc/self/status")
+            self._due, status = steps + 1 + steps // _SPACING, _status()
             if "VmRSS" in status:
                 samples.append(ResidentSize(steps, status["VmRSS"], status.get("VmHWM", status["VmRSS"])))
             if len(samples) > _MOST_SAMPLES:
@@ -44,12 +63,12 @@ class ResidentSizes:
 
 
 def resident_bytes() -> Optional[int]:
-    return _sizes("/proc/self/status").get("VmRSS")
+    return _status().get("VmRSS")
 
 
 def resident_limit() -> Optional[int]:
     """The size to which the process could grow, under its own limits, its container's and the machine's."""
-    status, machine = _sizes("/proc/self/status"), _sizes("/proc/meminfo")
+    status, machine = _status(), _sizes(_read("/proc/meminfo"))
     if not ("VmRSS" in status and "MemAvailable" in machine):
         return None
     import resource  # Windows has none.

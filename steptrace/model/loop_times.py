@@ -55,6 +55,7 @@ class LoopSpan:
     steps: int = 0
     gap_us: float = 0  # Outside every run, and outside steptrace.
     runs: Dict[str, Tally] = field(default_factory=dict)  # By kind of run.
+    steptrace_us: float = 0  # It is not in `us`.
 
     @property
     def us(self) -> float:
@@ -63,6 +64,7 @@ class LoopSpan:
     def absorb(self, other: "LoopSpan") -> None:
         self.steps += other.steps
         self.gap_us += other.gap_us
+        self.steptrace_us += other.steptrace_us
         for kind, tally in other.runs.items():
             self.runs.setdefault(kind, Tally()).add(tally.count, tally.us)
 

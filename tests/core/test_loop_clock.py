@@ -14,7 +14,7 @@ from steptrace.capture.role import RunRole
 from steptrace.capture.stacks import stack_at
 from steptrace.formats import typed_json
 from steptrace.model.loop_times import Disturbance, Purpose, RunKind
-from tests.support import FIXTURES, cli, cli_json
+from tests.support import CPU, FIXTURES, cli, cli_json, write_timeline
 
 
 class Loop:
@@ -83,6 +83,18 @@ def test_steps_that_are_quick_because_the_warm_up_is_over_do_count():
         loop.step(0.03 if step < 6 else 0.007, Disturbance.TRACED if step in (6, 17, 30) else Disturbance.NONE)
     measured = MeasuredSteps(loop.clock.times)
     assert (measured.untraced_count, measured.mean_us("0")) == (56, pytest.approx(7000))
+
+
+def test_steptraces_own_time_counts_as_waiting_only_where_buffered_input_sets_the_pace(tmp_path):
+    for op_type, expected_us in (("MatMul", 10_000), ("QueueDequeueV2", 15_000)):
+        loop = Loop()
+        for _ in range(30):
+            loop.clock.events.append((None, loop.now, loop.now + 0.005, 1))
+            loop.pause(0.005)
+            loop.step(0.01)
+        folder = loop.save(tmp_path / op_type)
+        write_timeline(folder / "timeline-9.json", [(CPU, "first", op_type, 0, 9000), (CPU, "last", "Relu", 9000, 500)])
+        assert cli_json("summary", folder)["loop"]["step_us"] == pytest.approx(expected_us)
 
 
 def often():

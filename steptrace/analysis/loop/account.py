@@ -244,6 +244,14 @@ class _Bookkeeper:
             is_busy=(self._times.busy_cores or 0) > _BUSY_CORES,
         )
         divided = run_shape.divide(shape, micros, signs)
+        if signs.is_buffered and divided[PartKind.INPUT] > micros / 2:
+            # The input is being made while steptrace works too, so the loop would otherwise wait that much more.
+            lent_us = (
+                self._measured.steptrace_us
+                * self._scale
+                / sum(each for key, each in self._rates.items() if self._times.kinds[key].trains)
+            )
+            divided[PartKind.INPUT], micros = divided[PartKind.INPUT] + lent_us, micros + lent_us
         names = {
             PartKind.COMPUTE: f"ops of {kind.train_op or kind.name}",
             PartKind.OVERHEAD: "dispatch and tiny ops",

@@ -37,6 +37,11 @@ class MeasuredSteps:
     def gap_us(self) -> float:
         return sum(span.gap_us for span in self.spans) / self.count
 
+    @property
+    def steptrace_us(self) -> float:
+        """For each untraced step."""
+        return sum(span.steptrace_us for span in self._untraced) / self.untraced_count
+
     def per_step(self, kind: str) -> float:
         """How often a kind of run happens."""
         return _tally(self.spans, kind).count / self.count
