@@ -20,6 +20,7 @@ from steptrace.model.trace import Shape
 from steptrace.model.tracebacks import Tracebacks
 
 _STEPS_COMPARED = 10
+_MUCH_LARGER, _AS_FULL = 2, 0.99
 _ROWS = 50
 _CURVE_POINTS = 200
 _MOST_BATCH = 1 << 40
@@ -99,8 +100,9 @@ def measure(
         raise InputError(f"{recording.path}: the graph leaves its batch size open. Give --batch_size or --fit.")
     measured = resident_of(recording, footprint)
     capacity = Capacity(footprint, measured)
-    fitting = [Capacity(each, measured).largest_batch(limit_bytes) for each in candidates] if limit_bytes else []
-    largest = min((each for each in fitting if each is not None), default=None)
+    largest = capacity.largest_batch(limit_bytes) if limit_bytes else None
+    if limit_bytes and largest:  # Another step may be the one to go by at that size.
+        largest = Capacity(fullest(candidates, largest), measured).largest_batch(limit_bytes)
     if batch_size and footprint.step and footprint.why_incomplete:
         raise InputError(f"cannot predict another batch size: {footprint.why_incomplete}")
     account = account_of(footprint, recording, max(largest or 0, 1) if footprint.is_batch_assumed else batch_size)
@@ -122,10 +124,16 @@ def latest_steps(recording: Recording, steps: List[Step], batch: Optional[int] =
 
 
 def fullest(candidates: List[Footprint], batch_size: Optional[int]) -> Footprint:
-    def highest_peak(footprint: Footprint) -> float:
-        return max(own.peak(own.sizes(footprint.factor(batch_size))) for own in footprint.devices.values())
+    """At a larger batch the ops that grow take longer, so a buffer that met theirs in only some steps stops."""
 
-    return max(candidates, key=highest_peak)
+    def peak(footprint: Footprint, only_growing: bool = False) -> float:
+        factor = footprint.factor(batch_size)
+        return max(own.peak(own.sizes(factor) * (own.grows | (not only_growing))) for own in footprint.devices.values())
+
+    if candidates[0].factor(batch_size) < _MUCH_LARGER:
+        return max(candidates, key=peak)
+    most = max(peak(each, only_growing=True) for each in candidates)
+    return min((each for each in candidates if peak(each, only_growing=True) >= _AS_FULL * most), key=peak)
 
 
 def resident_of(recording: Recording, footprint: Footprint) -> Optional[Resident]:

@@ -35,6 +35,7 @@ class Levels:
         self.ends = np.maximum([block.end for block in blocks], self.starts + _INSTANT)
         self._bytes = np.array([block.bytes for block in blocks], dtype=float)
         self._powers = np.array([block.power for block in blocks], dtype=int)
+        self.grows = self._powers > 0
         times = np.concatenate([self.ends, self.starts])  # So that what ends at a moment goes before what starts.
         self._order = np.argsort(times, kind="stable")[: np.count_nonzero(times < math.inf)]
         self.times = times[self._order]
