@@ -1,13 +1,14 @@
 """The fields of `XSpace` that steptrace reads. Only TensorFlow itself ships the class, so it is declared here."""
 
 import functools
+from typing import Dict, List, Tuple, Union
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
 from steptrace.model.protos import MessageClass
 
 # By field number. A type is a scalar's name, or a message's; in a list, it repeats.
-_MESSAGES = {
+_MESSAGES: Dict[str, Dict[int, Tuple[str, Union[str, List[str]]]]] = {
     "Space": {1: ("planes", ["Plane"])},
     "Plane": {2: ("name", "string"), 3: ("lines", ["Line"]), 4: ("titles", ["Entry"]), 5: ("keys", ["KeyEntry"])},
     "Line": {1: ("id", "int64"), 2: ("name", "string"), 3: ("start_ns", "int64"), 4: ("events", ["Event"])},
