@@ -180,7 +180,7 @@ def tuned_settings() -> Settings:
     """What a file from `steptrace tune` has bound."""
     settings = Settings(**gin.get_bindings(f"steptrace.hooks.{GIN_NAME}"))
     settings.check()
-    configured(None, settings)  # Only TensorFlow knows the names of its passes.
+    configured(tf.ConfigProto(), settings)  # Only TensorFlow knows the names of its passes.
     return settings
 
 

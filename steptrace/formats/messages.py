@@ -62,6 +62,17 @@ def serialize(message: Message, path: str, binary: bool = False) -> Content:
     return proto_json.dumps(message)
 
 
+@contextlib.contextmanager
+def decoding(data: bytes, starts_as: str) -> Iterator[None]:
+    """For a binary file whose kind is known from its first bytes."""
+    try:
+        yield
+    except (protobuf.DecodeError, UnicodeDecodeError):
+        if _ends_early(data):
+            raise file_content.cut_off(len(data)) from None
+        raise InputError(f"is damaged: it starts as {starts_as}, but is not a whole one.") from None
+
+
 def as_run_metadata(message: Message) -> Message:
     field = {"StepStats": "step_stats", "CostGraphDef": "cost_graph"}.get(message.DESCRIPTOR.name)
     return protos.RunMetadata(**{field: message}) if field else message
@@ -121,7 +132,7 @@ def _from_binary(data: bytes) -> Message:
                 return message
         except (protobuf.DecodeError, UnicodeDecodeError, TypeError, RecursionError):
             continue
-    if ends_early(data):
+    if _ends_early(data):
         raise file_content.cut_off(len(data))
     raise InputError(f"this binary file is {NOT_A_TRACE}.")
 
@@ -160,7 +171,7 @@ def _is_run_metadata(metadata: Message) -> bool:
     return _is_cost_graph(metadata.cost_graph) or any(_is_graph(graph) for graph in metadata.partition_graphs)
 
 
-def ends_early(data: bytes) -> bool:
+def _ends_early(data: bytes) -> bool:
     """Whether the data is a row of length-prefixed fields, as all these messages are, that stops inside one."""
     position = 0
     while position < len(data) and data[position] in b"\x0a\x12\x1a\x22":

@@ -3,10 +3,7 @@
 import re
 from typing import Dict, Iterator, Tuple
 
-from google.protobuf.message import DecodeError
-
-from steptrace.errors import InputError
-from steptrace.formats import file_content, messages, op_log, splitting
+from steptrace.formats import messages, op_log, splitting
 from steptrace.formats.file_content import FileContent
 from steptrace.formats.format import Format
 from steptrace.model import names, protos
@@ -21,12 +18,8 @@ _NO_FUSED_TYPES = "tfprof keeps only the types in the graph, so a fused op's tim
 
 
 def _read(content: FileContent, one_run: bool) -> Recording:
-    try:
+    with messages.decoding(content.data, "tfprof's profile"):
         profile = op_log.ProfileProto.FromString(content.data)
-    except (DecodeError, UnicodeDecodeError):
-        if messages.ends_early(content.data):
-            raise file_content.cut_off(len(content.data)) from None
-        raise InputError("is damaged: it starts as tfprof's profile, but is not a whole one.") from None
     nodes = dict(sorted(profile.nodes.items()))
     ops = {number: Op(node.name, node.op or "unknown", tuple(_inputs(node, nodes))) for number, node in nodes.items()}
     traces = [_trace(step, nodes, ops) for step in sorted(profile.steps)]

@@ -99,8 +99,6 @@ class TrialProcess:
 
     def _finish(self, problem: str = "") -> None:
         """With no unwinding, since the script's `finally` blocks may save, export or upload."""
-        if self._is_profiled:
-            self._attachment.detach_at_exit()
         self._report(problem)
         os._exit(0)
 

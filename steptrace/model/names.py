@@ -52,6 +52,7 @@ CALL_TYPES = frozenset(
         "For",
     ]
 )
+READS_ONLY_SHAPES = ("Shape", "ShapeN", "Size", "Rank")
 VARIABLE_TYPES = frozenset(("Variable", "VariableV2", "VarHandleOp", "AutoReloadVariable"))
 OPTIMIZER_TYPES = re.compile(r"(Resource)?(Sparse)?Apply[A-Z]\w+")
 UPDATE_SCOPE = re.compile(

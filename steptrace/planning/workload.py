@@ -16,7 +16,6 @@ PASS_THROUGH = re.compile(
     r"(Ref)?(Identity|Switch|Merge|Enter|Exit|NextIteration)N?|Reshape|Squeeze|ExpandDims|StopGradient|PreventGradient"
     r"|NoOp|Const|Variable(V2)?|VarHandleOp|ReadVariableOp|Placeholder\w*|_Arg|_Retval|LoopCond"
 )
-_READS_ONLY_SHAPES = ("Shape", "ShapeN", "Size", "Rank")
 IN_PLACE = re.compile(r"Assign\w*|(Resource)?(Sparse)?Apply[A-Z]\w+|(Resource)?Scatter(Add|Sub|Update)")
 
 
@@ -53,7 +52,7 @@ class Workload:
 def touched_bytes(op_type: str, inputs: Sequence[int], outputs: Sequence[int]) -> int:
     if PASS_THROUGH.fullmatch(op_type):
         return 0
-    return sum(outputs) + (0 if op_type in _READS_ONLY_SHAPES else sum(inputs))
+    return sum(outputs) + (0 if op_type in names.READS_ONLY_SHAPES else sum(inputs))
 
 
 def of_graph(graph: Graph) -> Workload:

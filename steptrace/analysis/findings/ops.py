@@ -16,9 +16,7 @@ from steptrace.units import duration, plural, share
 
 _MANY_TINY_OPS = 500
 _DOMINANT_US = 5000
-_FUSED_SHARE = (
-    0.55  # Of its time, about this much is left once a batch norm is fused, as measured on TF 2's CPU kernel.
-)
+_FUSED_SHARE = 0.55  # Of its time, about this much is left once a batch norm is fused on TF 2's CPU.
 _NORMALIZES = re.compile(r"(?:^|/)(?:batchnorm|moments)(?:_\d+)?/")
 _OTHER_NORMS = re.compile(r"(layer|instance|group)_?norm|(^|/)ln", re.IGNORECASE)
 
@@ -87,9 +85,9 @@ def operations(evidence: Evidence) -> Iterator[Finding]:
 
 def _unfused_batch_norms(evidence: Evidence) -> Column:
     """Layer, instance and group norms use the same ops. Only a batch norm's mean is over the batch of images."""
-    candidates = evidence.where(_NORMALIZES.search) & _has_quick_fused_kernel(evidence)
-    if not candidates.any():
-        return candidates
+    candidates = evidence.where(_NORMALIZES.search)
+    if not (candidates.any() and _has_quick_fused_kernel(evidence)):
+        return np.zeros_like(candidates)
     runs, scopes = evidence.runs, set()
     for index in np.flatnonzero(candidates).tolist():
         op = runs.ops[runs.op[index]]

@@ -6,7 +6,7 @@ from typing import Dict, List, Set
 
 from steptrace.analysis.footprint.block import Block, MemoryKind
 from steptrace.analysis.footprint.flow import VIEWS, StepFlow, TensorId
-from steptrace.analysis.footprint.step_blocks import READS_ONLY_SHAPES, StepBlocks
+from steptrace.analysis.footprint.step_blocks import StepBlocks
 from steptrace.model import names
 
 _ALLOCATES_NOTHING = re.compile(
@@ -47,7 +47,7 @@ def _last_users(flow: StepFlow) -> Dict[TensorId, Set[int]]:
         sources = [original.get(each, each) for each in node.inputs]
         if sources and VIEWS.fullmatch(node.op.type):
             original[index, 0] = sources[0]
-        elif node.op.type not in READS_ONLY_SHAPES:
+        elif node.op.type not in names.READS_ONLY_SHAPES:
             for source in sources:
                 users[source].append(index)
     found = {}

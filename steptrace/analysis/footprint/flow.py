@@ -95,6 +95,11 @@ def of_graph(graph: Graph, default_device: str) -> StepFlow:
     return flow
 
 
+def host_of(device: str) -> str:
+    """The CPU of the task that a device belongs to."""
+    return f"{device.rpartition(' ')[0]} CPU:0".strip()
+
+
 def device_of(requested: str, default: str) -> str:
     device = names.parse_device(requested)
     if device.type:

@@ -5,7 +5,7 @@ from typing import Dict, Iterator, List, Optional, Set
 
 from steptrace.analysis.flops.formulas import elements
 from steptrace.analysis.footprint.block import Block, MemoryKind
-from steptrace.analysis.footprint.flow import FlowNode, StepFlow, device_of
+from steptrace.analysis.footprint.flow import FlowNode, StepFlow, device_of, host_of
 from steptrace.analysis.input.stages import Pipelines, Stage
 from steptrace.model import names, protos
 from steptrace.model.graph import Graph, attribute_of
@@ -62,7 +62,7 @@ class InputBuffers:
         for node in {
             node.op.name: node for node in flow if node.is_input and node.op.name in self._graph.nodes
         }.values():
-            host = f"{node.device.rpartition(' ')[0]} CPU:0".strip()
+            host = host_of(node.device)
             if "QueueDequeue" in node.op.type:
                 found.update({block.op: block for block in self._queue(node, host)})
             elif "Iterator" in node.op.type:

@@ -6,7 +6,7 @@ import re
 from typing import Dict, List, Set, Tuple
 
 from steptrace.analysis.footprint.block import Block, MemoryKind
-from steptrace.analysis.footprint.flow import StepFlow, TensorId
+from steptrace.analysis.footprint.flow import StepFlow, TensorId, host_of
 from steptrace.analysis.footprint.step_blocks import StepBlocks
 from steptrace.model.executions import Executions
 
@@ -80,5 +80,5 @@ def _device(allocator: str, device_of_op: str) -> str:
     """A GPU's op may allocate on its host."""
     task, gpu = device_of_op.rpartition(" ")[0], re.match(r"GPU_(\d+)", allocator)
     if "host" in allocator or "cpu" in allocator:
-        return f"{task} CPU:0".strip()
+        return host_of(device_of_op)
     return f"{task} GPU:{gpu[1]}".strip() if gpu and "GPU" not in device_of_op else device_of_op

@@ -7,8 +7,7 @@ from steptrace.analysis import op_totals
 from steptrace.analysis.footprint import batch
 from steptrace.analysis.footprint.block import Block, MemoryKind
 from steptrace.analysis.footprint.flow import VIEWS, FlowNode, StepFlow, TensorId
-
-READS_ONLY_SHAPES = ("Shape", "ShapeN", "Size", "Rank")
+from steptrace.model import names
 
 
 class StepBlocks:
@@ -58,7 +57,7 @@ class StepBlocks:
         kept: Set[int] = set()
         copies: Dict[Tuple[TensorId, str], Block] = {}
         for index, (node, phase) in enumerate(zip(flow, self._phases)):
-            for tensor in () if node.op.type in READS_ONLY_SHAPES else node.inputs:
+            for tensor in () if node.op.type in names.READS_ONLY_SHAPES else node.inputs:
                 producer, block = flow[tensor[0]], self.buffers.get(tensor)
                 if _is_far(producer.device, node.device):
                     block = copies.get((tensor, node.device)) or self._copy(tensor, node)

@@ -2,10 +2,8 @@
 
 import re
 
-from google.protobuf.message import DecodeError
-
 from steptrace.errors import InputError
-from steptrace.formats import file_content, messages, splitting
+from steptrace.formats import messages, splitting
 from steptrace.formats.file_content import FileContent
 from steptrace.formats.format import Format
 from steptrace.formats.xplane import schema
@@ -18,12 +16,8 @@ _START = re.compile(rb"\x0a[\x80-\xff]{0,4}.(\x08[\x80-\xff]{0,9}.)?\x12.(/host:
 
 
 def _read(content: FileContent, one_run: bool) -> Recording:
-    try:
+    with messages.decoding(content.data, "the TensorFlow 2 profiler's file"):
         activities = Activities(schema.space_class().FromString(content.data))
-    except (DecodeError, UnicodeDecodeError):
-        if messages.ends_early(content.data):
-            raise file_content.cut_off(len(content.data)) from None
-        raise InputError("is damaged: it starts as the TensorFlow 2 profiler's file, but is not a whole one.") from None
     if not activities.ops:
         raise InputError("the profiler recorded no ops. None ran while it was on, or host_tracer_level was 0.")
     return Recording(content.path, splitting.steps_of(traces_of(activities), one_run=True))
