@@ -1,4 +1,4 @@
-"""Profiles graph-mode TensorFlow training. Importing this package loads neither TensorFlow nor numpy."""
+"""Profiles TensorFlow training. Importing this package loads neither TensorFlow nor numpy."""
 
 import importlib
 from typing import Any, List
@@ -16,6 +16,7 @@ _HOMES = {
     "load": "run",
     "place_graph": "api",
     "profile": "api",
+    "step": "capture.marks",
 }
 __all__ = ["FolderError", "InputError", "SteptraceError", "__version__"]
 __all__ += list(_HOMES)
@@ -23,6 +24,8 @@ moved.install()
 
 
 def __getattr__(name: str) -> Any:
+    if name == "keras":
+        return importlib.import_module("steptrace.keras")
     if name not in _HOMES:
         raise AttributeError(f"module 'steptrace' has no attribute {name!r}")
     return getattr(importlib.import_module(f"steptrace.{_HOMES[name]}"), name)

@@ -1,4 +1,4 @@
-"""Attaches hooks to every session that a program makes, with no change to its loop."""
+"""Attaches hooks to every session, Keras model and TensorFlow 2 loop of a program, with no change to its loop."""
 
 import atexit
 import logging
@@ -20,7 +20,7 @@ from steptrace.hooks.adapters.session import MADE_AT, is_own_read
 from steptrace.hooks.base import StepHook
 from steptrace.hooks.graph import destination
 from steptrace.hooks.runtime import tracer
-from steptrace.hooks.runtime.compat import tf
+from steptrace.hooks.runtime.compat import HAS_EAGER_ADAPTERS, tf
 from steptrace.hooks.runtime.gfile_storage import storage_for
 from steptrace.hooks.runtime.hook_state import state_of
 from steptrace.hooks.trace import TraceHook
@@ -67,6 +67,14 @@ class Attachment:
             Interception(BaseSession, "_make_callable_from_options", self._make_callable_from_options),
             Interception(BaseSession, "close", self._close),
         ]
+        self._watcher: Any = None
+        if HAS_EAGER_ADAPTERS:
+            from steptrace.hooks.adapters.keras import KerasAdapter
+            from steptrace.hooks.adapters.tf_function import EagerWatcher
+
+            self._watcher = EagerWatcher(hooks)
+            self._keras = KerasAdapter(self._watcher)
+            self._keras.join_every_model()
         for state in self._states:
             state.hold()
         _active.append(self)
@@ -87,8 +95,7 @@ class Attachment:
         for interception in self._interceptions:
             interception.undo()
         try:
-            for adapter in self._adapters:
-                adapter.finish(JobState.FINISHED)
+            self._finish_loops()
         finally:
             for state in self._states:
                 state.release()
@@ -101,11 +108,17 @@ class Attachment:
         """Also ends the monitored sessions that were never closed, so that their steps count."""
         if os.getpid() == self._pid:
             try:
-                for adapter in self._adapters:
-                    adapter.finish(JobState.FINISHED)
+                self._finish_loops()
             finally:
                 tracer.finish_all()
                 self.detach()
+
+    def _finish_loops(self) -> None:
+        if self._watcher:
+            self._keras.finish(JobState.FINISHED)
+            self._watcher.finish(JobState.FINISHED)
+        for adapter in self._adapters:
+            adapter.finish(JobState.FINISHED)
 
     def _why_nothing(self) -> str:
         steps = max(state.steps_run for state in self._states)
@@ -118,7 +131,9 @@ class Attachment:
                 "no run of a session was a step. A step runs the op that "
                 "increments the global step, or else the train op."
             )
-        return "the program ran no tf.Session. Eager code and tf.function need TensorFlow's own profiler."
+        if self._watcher:
+            return "the program ran no tf.Session and applied no optimizer. Mark its steps with steptrace.step()."
+        return "the program ran no tf.Session. Eager code and tf.function can be traced on TensorFlow 2.15 and later."
 
     def _monitored_init(
         self, init: Any, session: Any, session_creator: Any, hooks: Any, *args: Any, **kwargs: Any
@@ -247,7 +262,7 @@ class Attachment:
 def attach(
     output_dir: Optional[str] = None, steps: Optional[Steps] = None, hooks: Optional[Hooks] = None
 ) -> Attachment:
-    """Traces every session from now on: Estimator, monitored sessions, plain loops and graph-mode Keras.
+    """Traces every loop from now on: Estimator, sessions, Keras, and custom loops with tf.function or eager.
 
     Args:
         output_dir: the run folder of a `TraceHook`. None: use only `hooks`.

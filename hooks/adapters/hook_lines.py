@@ -2,21 +2,28 @@
 
 import linecache
 import re
-from typing import Dict, Iterable, List
+from typing import Dict, Iterable
 
-from steptrace.model.loop_times import EVALUATION, CodeLine
+from steptrace.capture.stacks import RawStack
+from steptrace.model.loop_times import EAGERLY, EVALUATION, CodeLine
+from steptrace.model.tracebacks import is_framework, is_installed
 
-# `MonitoredTrainingSession` and `Estimator` make these hooks themselves, from these arguments.
+# `MonitoredTrainingSession`, `Estimator` and Keras make these hooks themselves, from these arguments.
 _SETTINGS = {
     "CheckpointSaverHook": r"save_checkpoints?_(steps|secs)",
     "SummarySaverHook": r"save_summar(ies|y)_(steps|secs)",
     "StepCounterHook": r"log_step_count_steps",
     "LoggingTensorHook": r"log_step_count_steps",
+    "ProgbarLogger": r"verbose",
+    EVALUATION: r"validation_(data|split)",
 }
+_EAGERLY = re.compile(r"\brun_eagerly\s*=(?!\s*False)|run_functions_eagerly\((?!False)")
 
 
-def find(hooks: Iterable[str], files: List[str]) -> Dict[str, CodeLine]:
-    """A hook is made before steptrace is told of it, so this reads the text of the files that made the session."""
+def find(hooks: Iterable[str], stack: RawStack) -> Dict[str, CodeLine]:
+    """A hook is made before steptrace is told of it, so this reads the text of the files that began the loop."""
+    files = [code.co_filename for code, _ in stack]
+    files = [file for file in dict.fromkeys(files) if not (is_framework(file) or is_installed(file))]
     lines = [
         CodeLine(file, number, "", text.strip())
         for file in files
@@ -29,4 +36,5 @@ def find(hooks: Iterable[str], files: List[str]) -> Dict[str, CodeLine]:
         line = next((line for pattern in patterns for line in lines if re.search(pattern, line.text)), None)
         if line:
             found[hook] = line
-    return found
+    eagerly = next((line for line in lines if _EAGERLY.search(line.text)), None)
+    return {**found, EAGERLY: eagerly} if eagerly else found

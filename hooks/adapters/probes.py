@@ -1,4 +1,4 @@
-"""The closer timing of a session's runs and of `py_func`s, which is in place only during a window."""
+"""The closer timing of `py_func`s and of a session's runs, which is in place only during a window."""
 
 import threading
 import time
@@ -21,13 +21,26 @@ class _LatestCall(threading.local):
     started = ended = extending_secs = 0.0
 
 
+def time_python_ops(timer: PythonOpTimer) -> Interception:
+    def call_python(call: Any, registry: Any, token: Any, *args: Any, **kwargs: Any) -> Any:
+        name = token.decode() if isinstance(token, bytes) else token
+        timer.enter_python_op(name)
+        wall, cpu = perf_counter(), _thread_time()
+        try:
+            return call(registry, token, *args, **kwargs)
+        finally:
+            timer.leave_python_op(name, perf_counter() - wall, _thread_time() - cpu)
+
+    return Interception(script_ops.FuncRegistry, "__call__", call_python)
+
+
 class SessionProbes:
     def __init__(self, session: Any, timer: PythonOpTimer) -> None:
-        self._timer, self._graph, self._latest = timer, session.graph, _LatestCall()
+        self._graph, self._latest = session.graph, _LatestCall()
         self._interceptions = [
             Interception(session, "_do_call", self._call_runtime),
             Interception(session, "_extend_graph", self._extend_graph),
-            Interception(script_ops.FuncRegistry, "__call__", self._call_python),
+            time_python_ops(timer),
         ]
 
     def remove(self) -> None:
@@ -58,15 +71,6 @@ class SessionProbes:
         started = perf_counter()
         extend()
         self._latest.extending_secs = perf_counter() - started
-
-    def _call_python(self, call: Any, registry: Any, token: Any, *args: Any, **kwargs: Any) -> Any:
-        name = token.decode() if isinstance(token, bytes) else token
-        self._timer.enter_python_op(name)
-        wall, cpu = perf_counter(), _thread_time()
-        try:
-            return call(registry, token, *args, **kwargs)
-        finally:
-            self._timer.leave_python_op(name, perf_counter() - wall, _thread_time() - cpu)
 
     def _feeds(self, feed_dict: Any) -> List[Feed]:
         """Those that had to be converted come first, and among them the largest."""

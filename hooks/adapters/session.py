@@ -1,7 +1,6 @@
 """What the adapters for graph-mode loops share: a `tf.Session` as a `Loop`, and a tracer around its runs."""
 
 import contextlib
-import os
 import sys
 import weakref
 from threading import get_ident
@@ -19,12 +18,11 @@ from steptrace.hooks.graph.live_graph import LiveGraphSource
 from steptrace.hooks.graph.run_kinds import CALLER, RunKinds, is_hooked
 from steptrace.hooks.graph.run_roles import RunRoles
 from steptrace.hooks.runtime.compat import VERSION, tf
-from steptrace.hooks.runtime.loop import Loop, PythonOpTimer, StepUnreadableError
+from steptrace.hooks.runtime.loop import Loop, PythonOpTimer, StepUnreadableError, step_info
 from steptrace.hooks.runtime.subscriber import Subscriber
 from steptrace.hooks.runtime.tracer import Tracer
 from steptrace.model.loop_times import CodeLine, LoopTimes
 from steptrace.model.trace import StepInfo
-from steptrace.model.tracebacks import is_framework, is_installed
 from steptrace.store import run_folder
 from steptrace.store.layout import Destination
 from steptrace.store.manifest import JobState
@@ -64,15 +62,8 @@ class SessionLoop(Loop):
             raise StepUnreadableError from error
 
     def describe(self) -> StepInfo:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
         config = self._config or tf.ConfigProto()
-        inter, intra = config.inter_op_parallelism_threads, config.intra_op_parallelism_threads
-        return StepInfo(
-            task=self._task,
-            cores=cores,
-            inter_op_threads=max(inter, 1) if inter else cores,
-            intra_op_threads=intra or cores,
-        )
+        return step_info(self._task, config.inter_op_parallelism_threads, config.intra_op_parallelism_threads)
 
     def set_probes(self, timer: Optional[PythonOpTimer]) -> None:
         if self.probes:
@@ -82,9 +73,7 @@ class SessionLoop(Loop):
 
     def annotate(self, times: LoopTimes, stacks: StackTable) -> None:
         if self._hook_lines is None:
-            files = [code.co_filename for code, _ in self._made_at]
-            own = [file for file in dict.fromkeys(files) if not (is_framework(file) or is_installed(file))]
-            self._hook_lines = hook_lines.find(sorted(self.hook_names), own)
+            self._hook_lines = hook_lines.find(sorted(self.hook_names), self._made_at)
         times.session_stack, times.hook_lines = stacks.number(self._made_at), self._hook_lines
         times.queue_threads = {}
         for runner in self.graph.graph.get_collection(tf.GraphKeys.QUEUE_RUNNERS):

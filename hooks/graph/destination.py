@@ -16,6 +16,10 @@ def find(graph: Any) -> Destination:
     return Destination(_safe(_task_from_environment() or _task_from_devices(graph)), _safe(_stage(graph)))
 
 
+def of_eager_loop(stage: str) -> Destination:
+    return Destination(_safe(_task_from_environment()), stage)
+
+
 def _safe(name: str) -> str:
     return re.sub(r"[^\w-]", "_", name)
 

@@ -14,3 +14,4 @@ except ModuleNotFoundError as error:
 
 tf: Any = tensorflow.compat.v1
 VERSION: str = tensorflow.__version__
+HAS_EAGER_ADAPTERS = tuple(map(int, VERSION.split(".")[:2])) >= (2, 15)  # They rest on its inner workings.

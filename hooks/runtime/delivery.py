@@ -27,8 +27,8 @@ class Courier:
         jobs: Dict[WorkQueue, _Deliveries] = {}
         for subscriber, award in winners:
             subscriber.state.steps_traced[subscriber.stage] += 1
-            if not capture.has_op_times:
-                subscriber.missed(step, "TensorFlow returned no step stats for it")
+            if capture.why_empty:
+                subscriber.missed(step, capture.why_empty)
             elif not subscriber.state.queue.has_room(capture.bytes_held):
                 subscriber.drop(step)
             else:

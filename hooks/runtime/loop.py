@@ -1,6 +1,7 @@
 """What an adapter tells a `Tracer` about the loop that it has joined."""
 
 import abc
+import os
 from typing import NamedTuple, Optional
 
 from steptrace.capture.stacks import StackTable
@@ -53,3 +54,10 @@ class Loop(abc.ABC):
     @abc.abstractmethod
     def annotate(self, times: LoopTimes, stacks: StackTable) -> None:
         """Adds what only this kind of loop knows, such as its hooks and queues. Called on the writer's thread."""
+
+
+def step_info(task: str, inter_op_threads: int, intra_op_threads: int) -> StepInfo:
+    """From TensorFlow's settings, where 0 stands for all the cores."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    inter = max(inter_op_threads, 1) if inter_op_threads else cores
+    return StepInfo(task=task, cores=cores, inter_op_threads=inter, intra_op_threads=intra_op_threads or cores)

@@ -111,6 +111,10 @@ class LoopMeter(PythonOpTimer):
             return 0
         return self.resident.steps_to_next(self.clock.times.steps) - 1 if self._has_started else math.inf
 
+    def pause(self) -> None:
+        self._set_probing(False)
+        self._cpu_mark = (0, 0.0, 0.0)
+
     def stop(self) -> None:
         self._set_probing(False)
         self._sampler.stop()

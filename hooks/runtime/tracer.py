@@ -54,6 +54,13 @@ class OpenRun(Generic[AnyRecorder]):
     known: KnownRun
     planned: Optional[PlannedStep]  # None: not a step.
     recorder: Optional[AnyRecorder]  # None: not traced.
+    earlier: List["TimedRun"] = dataclasses.field(default_factory=list)  # Other runs that its recorder took in.
+
+
+class TimedRun(NamedTuple):
+    known: KnownRun
+    started: float
+    ended: float
 
 
 class _FinishedRun(NamedTuple):
@@ -142,18 +149,35 @@ class Tracer(Generic[AnyRecorder]):
 
     def failed(self, run: Optional[OpenRun[AnyRecorder]], is_step: bool, interruption: Interruption) -> None:
         """`run` is None for one on the fast path."""
-        if run and run.recorder:
-            run.recorder.stop()
+        self.abandon(run, is_step)
         if not is_step:
             return
-        with self._lock:
-            self._catch_up()
-            self._scheduler.abandon(run.planned if run else None)
         self._interruption = interruption
         if interruption.failure and not self.finished:
             failure = dataclasses.replace(interruption.failure, step=self._scheduler.step + 1)
             for folder in self._folders():
                 folder.add_failure(failure, self._loop.graph)
+
+    def abandon(self, run: Optional[OpenRun[AnyRecorder]], is_step: bool = True) -> None:
+        """What `before` was asked about did not take place."""
+        if run and run.recorder:
+            run.recorder.stop()
+        if is_step:
+            with self._lock:
+                self._catch_up()
+                self._scheduler.abandon(run.planned if run else None)
+
+    def pause(self) -> None:
+        """Until `resume`, the thread does something that is no part of this loop."""
+        with self._lock:
+            self._catch_up()
+            self.meter.pause()
+            self._save_times()
+
+    def resume(self) -> None:
+        with self._lock:
+            self._step_clock.leave_out(perf_counter() - self.meter.clock.last_step_end)
+            self.meter.clock.resume(perf_counter())
 
     def finish(self, state: JobState, wait: bool = True) -> None:
         """Reports what was missed and flushes. Safe to call again, and does nothing in a forked child."""
@@ -233,7 +257,7 @@ class Tracer(Generic[AnyRecorder]):
         if recorder and (finished.awards or self._steps_per_iteration > 1):
             runs = [*self._companions, _FinishedRun(run.known, recorder.capture(), started, ended)]
         if finished.awards:
-            self._deliver(runs, finished, is_first)
+            self._deliver(runs, run.earlier, finished, is_first)
         self._steps_per_iteration = lead = self.meter.clock.steps_per_iteration
         self._companions = [each for each in runs if each.known.role.is_step][1 - lead :] if lead > 1 else []
         self.meter.after_step(scheduler.steps_to_target - lead + 1, traced=bool(recorder), kept=bool(finished.awards))
@@ -253,8 +277,11 @@ class Tracer(Generic[AnyRecorder]):
             if subscriber.typical_step is None or self._scheduler.steps_run % 100 == 11:
                 subscriber.typical_step = recorder.capture()
 
-    def _deliver(self, runs: List[_FinishedRun], finished: FinishedStep, is_first: bool) -> None:
-        capture = Capture.joined([each.capture for each in runs])
+    def _deliver(
+        self, captured: List[_FinishedRun], earlier: List[TimedRun], finished: FinishedStep, is_first: bool
+    ) -> None:
+        capture = Capture.joined([each.capture for each in captured])
+        runs = [*earlier, *(TimedRun(each.known, each.started, each.ended) for each in captured)]
         capture.python = self.meter.python_before(finished.step, self._steps_per_iteration)
         info = dataclasses.replace(
             self._loop.describe(),
@@ -304,10 +331,14 @@ class Tracer(Generic[AnyRecorder]):
                 folder.add_loop(self.meter.clock.times.steps, self.meter.render)
 
 
-def _describe_runs(info: StepInfo, runs: List[_FinishedRun]) -> None:
+def _describe_runs(info: StepInfo, runs: List[TimedRun]) -> None:
     offset = time.time() - perf_counter()
     info.runs = [
-        TracedRun(each.known.kind.train_op, round((each.started + offset) * 1e6), round((each.ended + offset) * 1e6))
+        TracedRun(
+            each.known.kind.train_op or each.known.kind.name,
+            round((each.started + offset) * 1e6),
+            round((each.ended + offset) * 1e6),
+        )
         for each in runs
     ]
     usual = [each.known.recent_secs for each in runs]

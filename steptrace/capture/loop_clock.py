@@ -96,6 +96,11 @@ class LoopClock:
             self._open, self.last_step_end = [], self._open[-1][2]
         return events
 
+    def resume(self, now: float) -> None:
+        """The time since the latest step was none of this loop's."""
+        self._open, self.last_step_end = [], now
+        self.samples.clear()
+
     @property
     def steps_per_iteration(self) -> int:
         """The length of the cycle in which different train ops have lately taken turns, or 1."""

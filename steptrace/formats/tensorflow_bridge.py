@@ -44,6 +44,11 @@ def export_graph(graph: Any) -> bytes:
     return bytes(meta.SerializeToString(deterministic=True))
 
 
+def export_function(function: Any) -> bytes:
+    meta = protos.MetaGraphDef(graph_def=protos.convert(function.graph.as_graph_def(add_shapes=True), protos.GraphDef))
+    return bytes(meta.SerializeToString(deterministic=True))
+
+
 def _input_shapes(node: Message) -> List[Message]:
     attribute = attribute_of(node)(_BATCHED_SOURCES[node.op])
     return [] if not attribute else list(attribute.list.shape) if attribute.HasField("list") else [attribute.shape]

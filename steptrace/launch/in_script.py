@@ -1,18 +1,18 @@
 """The part of `steptrace run` that lives in the script's process.
 
 It loads nothing until the script has imported TensorFlow, which reads environment variables that the script may set
-first, and attaches only at the first session.
+first, and attaches only at the first session or eager op.
 """
 
 import atexit
 import contextlib
 import os
 import sys
-from typing import Any, Callable, Dict, Iterator, List, Optional
+from typing import Any, Callable, Iterator, List, Optional
 
 import wrapt
 
-from steptrace.capture import startup
+from steptrace.capture import marks, startup
 from steptrace.capture.schedule import Schedule
 from steptrace.interception import Interception
 from steptrace.launch.hook_building import configure, private_gin
@@ -29,7 +29,7 @@ def arm(settings: LaunchSettings) -> None:
 
     def explain() -> None:
         if "tensorflow" in sys.modules:
-            why = "the program made no tf.Session. Eager code and tf.function need TensorFlow's own profiler."
+            why = "the program made no tf.Session, and ran no eager op on TensorFlow 2."
         else:
             why = "the program never imported TensorFlow. A child process is not traced: start it with `steptrace run`."
         if os.getpid() == pid:
@@ -37,7 +37,6 @@ def arm(settings: LaunchSettings) -> None:
 
     def attach() -> None:
         atexit.unregister(explain)
-        startup.mark_end(startup.GRAPH)
         try:
             with private_gin():
                 _attach(settings, steps)
@@ -55,7 +54,7 @@ def arm(settings: LaunchSettings) -> None:
         if settings.trial_dir:
             _arm_trial(settings.trial_dir, settings.output_dir, unused_parameters)
         else:
-            _before_first_session(attach)
+            _before_first_work(attach)
         if hidden:
             os.unsetenv(_GPU_TRACER)
 
@@ -108,7 +107,7 @@ def _arm_trial(folder: str, trace_dir: Optional[str], unused_parameters: Callabl
         from steptrace.launch import sandbox
 
         sandbox.install(os.path.join(folder, "files"))
-        _before_first_session(start)
+        _before_first_work(start)
 
 
 @contextlib.contextmanager
@@ -132,25 +131,30 @@ def _hide_missing_gpu_tracer() -> bool:
     return True
 
 
-def _before_first_session(action: Callable[[], None]) -> None:
+def _before_first_work(action: Callable[[], None]) -> None:
     from tensorflow.python.client.session import BaseSession
+    from tensorflow.python.eager.context import Context
     from tensorflow.python.training.monitored_session import _MonitoredSession
 
     interceptions: List[Interception] = []
-    wrappers: Dict[type, object] = {}
 
-    def intercept(owner: Any) -> Interception:
-        def first_init(init: Any, *args: Any, **kwargs: Any) -> None:
-            on_top = vars(owner)["__init__"] is wrappers[owner]
+    def intercept(owner: Any, name: str) -> None:
+        def first_call(original: Any, *args: Any, **kwargs: Any) -> Any:
+            on_top = vars(owner)[name] is wrapper
             if interceptions:
                 while interceptions:
                     interceptions.pop().undo()
+                if name == "__init__":
+                    startup.mark_end(startup.GRAPH)
                 action()
             # `action` may have wrapped it. If the script has too, its wrapper must not be called twice.
-            (owner.__init__ if on_top else init)(*args, **kwargs)
+            return (getattr(owner, name) if on_top else original)(*args, **kwargs)
 
-        interception = Interception(owner, "__init__", first_init)
-        wrappers[owner] = vars(owner)["__init__"]
-        return interception
+        interceptions.append(Interception(owner, name, first_call))
+        wrapper = vars(owner)[name]
 
-    interceptions += map(intercept, (BaseSession, _MonitoredSession))
+    intercept(BaseSession, "__init__")
+    intercept(_MonitoredSession, "__init__")
+    if not sys.modules["tensorflow"].__version__.startswith("1."):
+        intercept(Context, "ensure_initialized")
+        intercept(marks, "current_listeners")

@@ -7,6 +7,16 @@ from steptrace.model.tracebacks import Frame, Stack
 from steptrace.text_enum import TextEnum
 
 EVALUATION = "EvalSpec"  # Among the hooks' lines, the one that sets how often `train_and_evaluate` evaluates.
+EAGERLY = "run_eagerly"  # And the one that keeps tf.function from doing its work.
+MADE_ANEW = "A new tf.function is made each time."  # One cause of tracing.
+
+
+class LoopStyle(TextEnum):
+    """How the program trains, which decides the words that advice can use."""
+
+    SESSION = "session"
+    KERAS = "keras"
+    CUSTOM = "custom"  # The program's own loop on TensorFlow 2, with tf.function or eager.
 
 
 class Disturbance(TextEnum):
@@ -26,6 +36,9 @@ class Purpose(TextEnum):
     CHECKPOINT = "checkpoint"
     SUMMARY = "summary"
     ENQUEUE = "enqueue"
+    INPUT = "input"  # An eager iterator was asked for a batch.
+    TRACING = "tracing"  # A tf.function was building a graph.
+    EVALUATION = "evaluation"
     OTHER = "other"
 
 
@@ -98,6 +111,10 @@ class RunKind:
     feeds: List[Feed] = field(default_factory=list)
     fetched_bytes: Dict[str, int] = field(default_factory=dict)  # The largest results.
     threads: int = 0  # How many threads other than the loop's ran it.
+    is_eager: bool = False
+    is_compiled: bool = False  # By XLA.
+    leads_to_steps: bool = False  # It has come before consecutive steps, as their input does.
+    cause: str = ""  # Of tracing: what differed from the time before.
 
     @property
     def trains(self) -> bool:
@@ -148,6 +165,20 @@ class ResidentSize:
 
 
 @dataclass
+class EagerStage:
+    """A stage of a tf.data pipeline that is in no graph."""
+
+    type: str
+    inputs: List[int]  # Earlier places in the list of stages.
+    stack: int = 0
+    parallelism: int = 1
+    batch_size: int = 1
+    buffer_size: int = 0
+    python_tokens: List[str] = field(default_factory=list)
+    function_ops: List[str] = field(default_factory=list)
+
+
+@dataclass
 class LoopTimes:
     session: str = ""
     steps: int = 0
@@ -172,6 +203,9 @@ class LoopTimes:
     lines: List[CodeLine] = field(default_factory=list)
     stacks: List[List[int]] = field(default_factory=list)  # Numbers into `lines`, outermost first.
     resident: List[ResidentSize] = field(default_factory=list)
+    style: LoopStyle = LoopStyle.SESSION
+    stages: List[EagerStage] = field(default_factory=list)  # The last one feeds the steps.
+    steps_per_execution: int = 1  # Keras's setting. Each "step" here is then that many of the optimizer's.
 
     def stack(self, number: int) -> Stack:
         return tuple(Frame(**vars(self.lines[line])) for line in self.stacks[number])
@@ -187,8 +221,10 @@ class LoopTimes:
             return False
         stacks = [self.session_stack, *map(int, keys), *(kind.stack for kind in self.kinds.values())]
         stacks += [stretch.stack for stretches in self.stretches.values() for stretch in stretches]
+        stacks += [stage.stack for stage in self.stages]
         return (
-            all(0 <= stack < len(self.stacks) for stack in stacks)
+            all(0 <= each < place for place, stage in enumerate(self.stages) for each in stage.inputs)
+            and all(0 <= stack < len(self.stacks) for stack in stacks)
             and all(0 <= line < len(self.lines) for stack in self.stacks for line in stack)
             and all(span.steps > 0 and set(span.runs) <= set(self.kinds) for span in self.spans)
             and self.steps_per_iteration > 0

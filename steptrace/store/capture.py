@@ -11,6 +11,7 @@ from steptrace.model import protos, python_row
 from steptrace.model.protos import Message
 from steptrace.model.trace import StepInfo, Trace
 from steptrace.model.tracebacks import Stack, Tracebacks
+from steptrace.store import layout
 from steptrace.store.manifest import StepEntry
 
 
@@ -48,9 +49,11 @@ class SavedStep:
 class Capture:
     """It keeps the message itself, as even serializing it would cost the training thread milliseconds."""
 
+    xspace = b""  # The TensorFlow 2 profiler's own file, if it took the trace.
+
     def __init__(self, runs: List[Message], bytes_held: int, trace_level: str) -> None:
         """`runs` has one `RunMetadata`, or one for each of the train ops that took turns."""
-        self.runs, self.bytes_held, self.trace_level = runs, bytes_held, trace_level
+        self._runs, self.bytes_held, self.trace_level = runs, bytes_held, trace_level
         self.python: Callable[[], List[Tuple[float, float, Stack]]] = list  # The stretches that led up to the step.
         self.saved: Dict[str, SavedStep] = {}  # By folder.
         self._merged: Optional[Message] = None
@@ -59,12 +62,19 @@ class Capture:
 
     @classmethod
     def joined(cls, captures: List["Capture"]) -> "Capture":
+        if len(captures) == 1:
+            return captures[0]
         runs = [run for capture in captures for run in capture.runs]
         return cls(runs, sum(capture.bytes_held for capture in captures), captures[-1].trace_level)
 
     @property
-    def has_op_times(self) -> bool:
-        return bool(self.runs[-1].step_stats.dev_stats)
+    def runs(self) -> List[Message]:
+        return self._runs
+
+    @property
+    def why_empty(self) -> Optional[str]:
+        """None if it has ops. It is asked on the training thread."""
+        return None if self.runs[-1].step_stats.dev_stats else "TensorFlow returned no step stats for it"
 
     @property
     def metadata(self) -> Message:
@@ -92,6 +102,8 @@ class Capture:
         return kind != "native_cost_graph" or bool(self.metadata.cost_graph.node)
 
     def render(self, kind: str, saved: SavedStep) -> Content:
+        if kind == layout.XPLANE:
+            return self.xspace
         if kind == "run_metadata":
             return self.serialized
         if kind == "timeline":

@@ -18,14 +18,16 @@ class Inventory:
         self._unlisted: Dict[int, List[str]] = {}
 
     def write(self, name: str, content: Content) -> int:
+        self._make_folder_of(name)
         return self._storage.write(self._full(name), content)
 
     def remove(self, name: str) -> None:
         if self._exists(name):
             self._storage.remove(self._full(name))
-        if "/" in name:
-            with contextlib.suppress(OSError):  # It still holds other files.
-                self._storage.remove_folder(self._full(name.partition("/")[0]))
+        with contextlib.suppress(OSError):  # It still holds other files.
+            while "/" in name:
+                name = name.rpartition("/")[0]
+                self._storage.remove_folder(self._full(name))
 
     def match_manifest_to_files(self) -> List[int]:
         """Returns the steps whose files have gone."""
@@ -86,6 +88,10 @@ class Inventory:
     def _full(self, name: str) -> str:
         return os.path.join(self._path, name)
 
+    def _make_folder_of(self, name: str) -> None:
+        if "/" in name:
+            self._storage.make_folder(self._full(name.rpartition("/")[0]))
+
     def _exists(self, name: str) -> bool:
         return self._storage.exists(self._full(name))
 
@@ -109,5 +115,7 @@ class Inventory:
                 break
         self._storage.make_folder(self._full(folder))
         for name in names:
+            self._make_folder_of(f"{folder}/{name}")
             self._storage.move(self._full(name), self._full(f"{folder}/{name}"))
+            self.remove(name)  # For the folders that it leaves empty.
         return folder

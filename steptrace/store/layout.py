@@ -24,6 +24,8 @@ EXTENSIONS = {
     "native_cost_graph": ".json",
 }
 _STEP_FILE = re.compile(r"(%s)-(\d+)(\.\w+)(?:\.gz)?" % "|".join(EXTENSIONS))
+XPLANE = "xplane"
+_XPLANE_FILE = re.compile(r"(earlier-\d+/)?plugins/profile/step-\d+/steptrace\.xplane\.pb")
 TASK_FOLDER = re.compile(r"(?!earlier-|job-)[A-Za-z_]\w*-\d+")
 TRAIN = "train"
 
@@ -42,6 +44,11 @@ def step_file(kind: str, step: int, gzip: bool = False) -> str:
     return f"{kind}-{step}{EXTENSIONS[kind]}{'.gz' if gzip else ''}"
 
 
+def xplane_file(step: int) -> str:
+    """Where TensorBoard's profiler looks."""
+    return f"plugins/profile/step-{step}/steptrace.xplane.pb"
+
+
 def parse_step_file(name: str) -> Optional[Tuple[str, int]]:
     """The kind and step of a per-step file, or None for any other name."""
     match = _STEP_FILE.fullmatch(name)
@@ -51,6 +58,8 @@ def parse_step_file(name: str) -> Optional[Tuple[str, int]]:
 def is_step_path(path: str) -> bool:
     """Whether a manifest's relative path names a per-step file, at the top or among earlier steps."""
     folder, _, name = path.rpartition("/")
+    if _XPLANE_FILE.fullmatch(path):
+        return True
     return parse_step_file(name) is not None and (not folder or is_earlier(folder))
 
 

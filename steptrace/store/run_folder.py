@@ -224,6 +224,8 @@ class RunFolder:
         # The richest format comes first, so a job killed half-way leaves the most.
         kinds = [kind for kind in layout.EXTENSIONS if kind in files.formats and capture.can_become(kind)]
         names = {layout.step_file(kind, step, files.gzip): kind for kind in kinds}
+        if capture.xspace and (files.tensorboard or "run_metadata" in kinds):
+            names[layout.xplane_file(step)] = layout.XPLANE
         drawn = saved.dataflow, saved.memory
         if "timeline" in kinds:
             saved.dataflow, saved.memory = saved.dataflow or files.show_dataflow, saved.memory or files.show_memory
@@ -286,7 +288,7 @@ class RunFolder:
     def _store_graph(self, graph: GraphSource) -> None:
         """Once; and again when a graph first grows or has doubled, so that the new ops' lines are known."""
         grown = self._stored_graph == graph
-        if not grown or graph.op_count >= self._store_again_at:
+        if graph.op_count and (not grown or graph.op_count >= self._store_again_at):
             self._stored_graph, self._store_again_at = graph, 2 * graph.op_count if grown else graph.op_count + 1
             self._inventory.store_graph(graph.export(), lambda: graph.tracebacks().dumps(), grown)
 

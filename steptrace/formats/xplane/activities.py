@@ -9,6 +9,7 @@ from steptrace.model.protos import Message
 from steptrace.model.trace import Op
 
 CPU_ROW, HOST_ROW = "/device:CPU:0", "/host:CPU"
+WALL_CLOCK = "wall_clock_us"  # An argument of the markers that steptrace adds: when they began.
 _WAITS_FOR_INPUT = re.compile(r"(IteratorGetNext\w*)Op::DoCompute")
 _EAGER = "EagerLocalExecute: "
 Stats = Dict[str, Union[int, str]]
@@ -48,6 +49,7 @@ class Activities:
         self.waits: List[Landmark] = []  # For input, outside any call.
         self.launch_times: Dict[int, float] = {}
         self.has_compiled_calls = False
+        self.wall_clock_offset_us = 0.0
         host = [line for plane in space.planes if plane.name == HOST_ROW for line in _lines(plane)]
         self._pipeline_runs = {
             event.stats.get("id")
@@ -109,6 +111,8 @@ class Activities:
         stats, number = event.stats, event.stats.get("step_num")
         if isinstance(stats.get("correlation_id"), int):
             self.launch_times[int(stats["correlation_id"])] = event.start_us
+        if isinstance(stats.get(WALL_CLOCK), int):
+            self.wall_clock_offset_us = int(stats[WALL_CLOCK]) - event.start_us
         if isinstance(number, int):
             self.markers.append(Landmark(*event[:3], number))
         is_wait = _WAITS_FOR_INPUT.fullmatch(event.title) and any(each.title.startswith(_EAGER) for each in enclosing)

@@ -1,0 +1,171 @@
+"""What the adapters for TensorFlow 2 share: a loop that has no session, and a tracer around its steps."""
+
+import sys
+import weakref
+from threading import get_ident
+from time import perf_counter
+from typing import Any, Callable, Dict, Hashable, Iterable, List, Optional, Set
+
+from steptrace.capture.loop_clock import KnownRun
+from steptrace.capture.role import RunRole
+from steptrace.capture.stacks import RawStack, StackTable, stack_at
+from steptrace.hooks.adapters import hook_lines
+from steptrace.hooks.adapters.failures import interruption_of
+from steptrace.hooks.adapters.probes import time_python_ops
+from steptrace.hooks.backends.tf2_profiler import ProfilerBackend, ProfilerRecorder
+from steptrace.hooks.base import StepHook, overrides
+from steptrace.hooks.graph import datasets, destination
+from steptrace.hooks.graph.functions import FunctionGraphSource
+from steptrace.hooks.runtime.compat import VERSION, tf
+from steptrace.hooks.runtime.hook_state import state_of
+from steptrace.hooks.runtime.loop import Loop, PythonOpTimer, StepUnreadableError, step_info
+from steptrace.hooks.runtime.subscriber import Subscriber
+from steptrace.hooks.runtime.tracer import OpenRun, TimedRun, Tracer
+from steptrace.interception import Interception
+from steptrace.model.loop_times import CodeLine, LoopStyle, LoopTimes, RunKind
+from steptrace.model.trace import StepInfo
+from steptrace.store.manifest import JobState
+from steptrace.store.run_folder import JobInfo
+
+NOT_A_STEP = RunRole(is_step=False)
+
+
+def counter_of(optimizer: Any) -> Any:
+    """The `tf.Variable` behind an optimizer's `iterations`, which is what a function's graph knows it by."""
+    optimizer = getattr(optimizer, "inner_optimizer", optimizer)
+    variable = optimizer.iterations if vars(optimizer).get("_iterations") is None else optimizer._iterations
+    variable = vars(variable).get("_value", variable)
+    return getattr(variable, "values", [variable])[0]
+
+
+class EagerLoop(Loop):
+    graph: FunctionGraphSource
+    shares_counter = False
+
+    def __init__(self, task: str, counter: Optional[Any]) -> None:
+        self.graph, self._task = FunctionGraphSource(), task
+        self.counter: Callable[[], Optional[Any]] = (lambda: None) if counter is None else weakref.ref(counter)
+        self.batches_per_step = 1  # With gradient accumulation, Keras's variable counts batches.
+        self.hook_names: Set[str] = set()
+        self._began_at = stack_at(sys._getframe())
+        self._probe: Optional[Interception] = None
+        self._hook_lines: Optional[Dict[str, CodeLine]] = None
+
+    def read_step(self) -> Optional[int]:
+        counter = self.counter()
+        try:
+            return None if counter is None else int(counter.numpy()) // self.batches_per_step
+        except tf.errors.OpError as error:
+            raise StepUnreadableError from error
+
+    def describe(self) -> StepInfo:
+        threads = tf.config.threading
+        inter, intra = threads.get_inter_op_parallelism_threads(), threads.get_intra_op_parallelism_threads()
+        return step_info(self._task, inter, intra)
+
+    def set_probes(self, timer: Optional[PythonOpTimer]) -> None:
+        if self._probe:
+            self._probe.undo()
+        self._probe = time_python_ops(timer) if timer else None
+
+    def annotate(self, times: LoopTimes, stacks: StackTable) -> None:
+        if self._hook_lines is None:
+            self._hook_lines = hook_lines.find(sorted(self.hook_names), self._began_at)
+        times.session_stack, times.hook_lines = stacks.number(self._began_at), self._hook_lines
+
+
+class TracedLoop:
+    """A step is opened before its first run, which may be well before the one that ends it.
+
+    Making one opens the hooks' folders, and so may raise a `FolderError`.
+    """
+
+    def __init__(self, hooks: List[StepHook], stage: str, counter: Optional[Any], style: LoopStyle) -> None:
+        where = destination.of_eager_loop(stage)
+        self.loop = EagerLoop(where.task, counter)
+        self.tracer = Tracer(self.loop, ProfilerBackend())
+        self.clock, self._fast_path = self.tracer.meter.clock, self.tracer.fast_path
+        self.clock.times.style = style
+        self.kinds: Dict[Hashable, KnownRun] = {}
+        self.latest_step: Optional[KnownRun] = None
+        self._open_as: Optional[RunRole] = None
+        self._opened: Optional[OpenRun[ProfilerRecorder]] = None
+        self._is_fast = False
+        try:
+            for hook in hooks:
+                self.tracer.subscribe(Subscriber(hook, JobInfo(VERSION, *where), self.loop))
+                if overrides(hook, "before_run") or overrides(hook, "after_run"):
+                    text = f"{type(hook).__name__}'s before_run and after_run are not called, as there is no session"
+                    state_of(hook).warn_once("no session", text)
+        except BaseException:
+            self.tracer.finish(JobState.STOPPED)
+            raise
+        self.name_hooks(hooks)
+
+    @property
+    def recorder(self) -> Optional[ProfilerRecorder]:
+        return self._opened.recorder if self._opened else None
+
+    def learn(self, identity: Hashable, kind: RunKind, role: RunRole, stack: Optional[RawStack] = None) -> KnownRun:
+        kind.stack = self.clock.stacks.number(stack or stack_at(sys._getframe()))
+        known = self.kinds[identity] = self.clock.known_run(identity, kind, role)
+        return known
+
+    def name_hooks(self, hooks: Iterable[Any]) -> None:
+        """So that time in the methods of hooks and callbacks is booked to their classes."""
+        for hook in hooks:
+            self.loop.hook_names.add(type(hook).__name__)
+            for owner in type(hook).__mro__:
+                is_base = owner.__name__ in ("Callback", "StepHook")  # Its methods are those of every subclass.
+                for name, method in () if is_base else vars(owner).items():
+                    if name.startswith("on_") and hasattr(method, "__code__"):
+                        self.clock.stacks.function_names[method.__code__] = f"{type(hook).__name__}.{name}"
+
+    def describe_input(self, iterator: Any) -> None:
+        dataset = getattr(iterator, "_dataset", None)
+        if dataset is not None and not self.clock.times.stages:
+            self.clock.times.stages = datasets.stages_of(dataset, self.clock.stacks)
+
+    def open(self, known: KnownRun) -> None:
+        """It does nothing if such a step is already open."""
+        if self._open_as == known.role:
+            return
+        if self._open_as:
+            self.abandon()
+        now, fast = perf_counter(), self._fast_path
+        self._is_fast = fast.runs_left > 0 and now < fast.until and known.role == fast.role
+        self._opened = None if self._is_fast else self.tracer.before(known, now)
+        self._open_as = known.role
+
+    def note(self, known: KnownRun, started: float, ended: float) -> None:
+        """For a run that does not end a step."""
+        self.clock.events.append((known, started, ended, get_ident()))
+        if self._opened and self._opened.recorder:
+            self._opened.earlier.append(TimedRun(known, started, ended))
+        elif len(self.clock.events) > 10_000:  # No step may ever come to book them.
+            self.tracer.lose_count()
+
+    def close(self, known: KnownRun, started: float, ended: float) -> None:
+        opened, self._opened, self._open_as, self.latest_step = self._opened, None, None, known
+        if self._is_fast:
+            self._is_fast = False
+            self._fast_path.runs_left -= 1
+            self.clock.events.append((known, started, ended, get_ident()))
+        elif opened:
+            opened.known = known
+            if opened.recorder and opened.planned:
+                opened.recorder.step = opened.planned.step_before + (known.role.stride or 1)
+            self.tracer.after(opened, started, ended)
+
+    def abandon(self, error: Optional[BaseException] = None) -> None:
+        """No step came, or it raised."""
+        opened, self._opened, self._open_as, self._is_fast = self._opened, None, None, False
+        if error is not None and not isinstance(error, StopIteration):
+            self.tracer.failed(opened, True, interruption_of(error, None, None))
+        elif opened:
+            self.tracer.abandon(opened)
+
+    def finish(self, state: JobState) -> None:
+        self.abandon()
+        self.tracer.finish(state)
+        self.loop.graph = FunctionGraphSource()  # The function would keep the model's variables alive.

@@ -1,0 +1,291 @@
+"""Finds the steps of one thread in what it asks of TensorFlow 2: batches, tapes, functions and updates."""
+
+import sys
+import threading
+from time import perf_counter
+from typing import Any, Callable, Hashable, List, NamedTuple, Optional, Set
+
+from steptrace.capture.loop_clock import KnownRun
+from steptrace.capture.role import RunRole
+from steptrace.capture.stacks import RawStack, stack_at
+from steptrace.hooks.adapters.eager_loop import NOT_A_STEP, TracedLoop
+from steptrace.hooks.backends import TRACE_LEVELS
+from steptrace.hooks.backends.tf2_profiler import ProfilerBackend, ProfilerRecorder
+from steptrace.hooks.base import StepHook
+from steptrace.hooks.graph.functions import FunctionTraits
+from steptrace.model.loop_times import LoopStyle, Purpose, RunKind
+from steptrace.store.layout import TRAIN
+from steptrace.store.manifest import JobState
+
+ONE_STEP = RunRole(is_step=True)
+_MOST_TURNS = 16  # Another optimizer that has this many updates in a row has taken over the loop.
+_MOST_SIGNS = 256  # With this many and still no step, the profiler is not left on to wait for one.
+_EAGER_STEP = "the eager step"
+
+
+class Work:
+    """The part of a step that is under way in a marked block, or since a tape began to record."""
+
+    def __init__(self, started: float, has_begun: bool, stack: Optional[RawStack] = None) -> None:
+        self.started, self.has_begun, self.stack = started, has_begun, stack
+        self.is_eager = self.is_new = self.is_compiled = False
+
+
+class Mark(NamedTuple):
+    """Steps whose limits are given, by Keras or by `steptrace.step`."""
+
+    loop: TracedLoop
+    name: str
+    role: RunRole
+    is_tight: bool  # Nothing but the step is inside it.
+
+
+class StepFinder:
+    """The methods that end a step may raise what a hook's `on_step` lets through, such as `SystemExit`."""
+
+    def __init__(self, hooks: List[StepHook], infers: bool) -> None:
+        self._hooks, self.infers = hooks, infers
+        self.thread = threading.current_thread()
+        self.training: Optional[TracedLoop] = None
+        self.mark: Optional[Mark] = None
+        self.is_busy = False  # Inside something that is timed as a whole.
+        self.latest_iterator: Callable[[], Any] = lambda: None
+        self._work: Optional[Work] = None
+        self._in_case: Optional[ProfilerRecorder] = None
+        self._signs = self._others_turns = 0
+        self._seen: Set[Hashable] = set()  # Since the latest step.
+        self._lead_ins: Set[Hashable] = set()  # What came before that step.
+
+    @property
+    def loop(self) -> Optional[TracedLoop]:
+        return self.mark.loop if self.mark else self.training
+
+    @property
+    def is_tracing(self) -> bool:
+        return bool(self.training or self._in_case)
+
+    def loop_of(self, counter: Optional[Any], style: LoopStyle = LoopStyle.CUSTOM) -> TracedLoop:
+        """A new optimizer begins a new loop."""
+        if self.training and (self.training.loop.counter() is not counter or self.training.tracer.finished):
+            self.training.finish(JobState.FINISHED)
+            self.training = None
+        if self.training is None:
+            self.training = TracedLoop(self._hooks, TRAIN, counter, style)
+        return self.training
+
+    def finish(self, state: JobState) -> None:
+        self._drop_recorder_in_case()
+        if self.training:
+            self.training.finish(state)
+        self.training = self.mark = self._work = None
+
+    def expect(self, identity: Hashable, trains: bool = False) -> None:
+        """Before a run that ends no step. If it led up to the latest step, the next one's trace begins with it."""
+        loop = self.training
+        if self.mark:
+            return
+        self._signs += 1
+        if self._signs > _MOST_SIGNS:
+            self._drop_recorder_in_case()
+        elif len(self._seen) < _MOST_SIGNS:
+            self._seen.add(identity)
+        if loop and loop.latest_step and self.infers:
+            if self._signs <= _MOST_SIGNS and (trains or identity in self._lead_ins):
+                loop.open(loop.latest_step)
+            elif self._work is None or self._signs > _MOST_SIGNS:
+                loop.abandon()
+
+    def set_apart(self, known: KnownRun, started: float, ended: float) -> None:
+        """Books a run that is not the step's own work, even if it came in the middle of that."""
+        loop, work = self.loop, self._work
+        assert loop
+        if work and work.has_begun:
+            name = f"the earlier part of {self.mark.name if self.mark else _EAGER_STEP}"
+            loop.note(self._kind_of(loop, work, name, NOT_A_STEP), work.started, started)
+        loop.note(known, started, ended)
+        if work:
+            work.started, work.has_begun = ended, False
+
+    def got_batch(self, iterator: Any, site: RawStack, started: float, ended: float) -> None:
+        loop = self.loop
+        if loop is None:
+            return
+        known = loop.kinds.get(id(site)) or loop.learn(
+            id(site), RunKind("the next batch", Purpose.INPUT, 0), NOT_A_STEP, site
+        )
+        if not known.kind.leads_to_steps and (self.mark or (id(site) in self._lead_ins and loop.clock.times.steps > 1)):
+            known.kind.leads_to_steps = True
+            loop.describe_input(iterator)
+        self.set_apart(known, started, ended)
+        if not self.mark:
+            self._work = None
+
+    def traced_function(self, name: str, cause: str, started: float, ended: float) -> None:
+        loop, identity = self.loop, (Purpose.TRACING, name)
+        if loop:
+            known = loop.kinds.get(identity) or loop.learn(identity, RunKind(name, Purpose.TRACING, 0), NOT_A_STEP)
+            known.kind.cause = cause
+            self.set_apart(known, started, ended)
+
+    def begin_tape(self) -> None:
+        work = self._work
+        if work is None:
+            if not self.infers:
+                return
+            if self.training is None and self._in_case is None and self._signs < _MOST_SIGNS:
+                # Which step this is will be known only when an optimizer ends it.
+                self._in_case = ProfilerBackend().start(TRACE_LEVELS["FULL_TRACE"], with_graphs=False)
+            self.expect(_EAGER_STEP, trains=True)
+            work = self._work = Work(perf_counter(), True)
+        else:
+            self.expect(_EAGER_STEP, trains=True)
+            self._begin(work)
+        if not work.is_eager:
+            work.is_eager, work.stack = True, stack_at(sys._getframe())
+
+    def begin_function(self, function: Any, traits: FunctionTraits, is_new: bool) -> Optional[KnownRun]:
+        """Returns None if the call is only part of the work that is under way."""
+        work = self._work
+        if work and (self.mark or not traits.updates_weights):
+            self._begin(work)
+            if self.mark and not work.is_eager:
+                work.is_new, work.is_compiled = work.is_new or is_new, work.is_compiled or traits.is_compiled
+                self._note_graph(self.mark.loop, function, traits)
+            return None
+        is_step = self.infers and traits.updates_weights and self._is_the_loops(traits.counter)
+        loop = self.loop_of(traits.counter) if is_step else self.training
+        trains = traits.updates_weights or traits.has_gradients
+        if not is_step:
+            self.expect(traits.name, trains)
+        if loop is None:
+            return None
+        identity = traits.name, is_new, is_step, traits.role
+        known = loop.kinds.get(identity)
+        if known is None:
+            kind = RunKind(traits.name, Purpose.TRAIN if trains else Purpose.OTHER, 0, is_step, is_new)
+            kind.train_op = self._train_op(loop, traits.name) if is_step else traits.name * trains
+            kind.is_compiled = traits.is_compiled
+            known = loop.learn(identity, kind, traits.role if is_step else NOT_A_STEP)
+        if is_step:
+            self._note_graph(loop, function, traits)
+            self._open(loop, known)
+        return known
+
+    def end_function(self, known: KnownRun, started: float, ended: float) -> None:
+        if self.training is None:
+            return
+        if not known.kind.is_step:
+            self.set_apart(known, started, ended)
+            return
+        if self._work and self._work.has_begun:
+            self.training.note(
+                self._kind_of(self.training, self._work, _EAGER_STEP, NOT_A_STEP), self._work.started, started
+            )
+        self._close(self.training, known, started, ended)
+
+    def begin_update(self, counter: Any, batches_per_step: int) -> Optional[KnownRun]:
+        """An optimizer is applied eagerly. Returns None unless that will end a step."""
+        if self.mark or not self.infers:
+            return None
+        work = self._work = self._work or Work(perf_counter(), True, stack_at(sys._getframe()))
+        work.is_eager = True
+        self._begin(work)
+        if not self._is_the_loops(counter):
+            return None
+        loop = self.loop_of(counter)
+        loop.loop.batches_per_step = batches_per_step
+        role = ONE_STEP if batches_per_step == 1 else RunRole(True, None, regular=False)
+        known = self._kind_of(loop, work, _EAGER_STEP, role)
+        self._open(loop, known)
+        return known
+
+    def end_update(self, known: KnownRun) -> None:
+        if self.training and self._work:
+            self._close(self.training, known, self._work.started, perf_counter())
+
+    def begin_mark(self, mark: Mark) -> None:
+        loop = mark.loop
+        if self.training and self.training is not loop:
+            self.training.abandon()
+        known = loop.latest_step
+        if known is None or known.role != mark.role:
+            known = self._kind_of(loop, Work(0, False), mark.name, mark.role)
+        self._open(loop, known)
+        self.mark, self._work = mark, Work(perf_counter(), False)
+
+    def end_mark(self, error: Optional[BaseException] = None) -> None:
+        ended, mark, work = perf_counter(), self.mark, self._work
+        self.mark = self._work = None
+        if mark and work and error is None:
+            self._close(mark.loop, self._kind_of(mark.loop, work, mark.name, mark.role), work.started, ended)
+        elif mark:
+            mark.loop.abandon(error)
+
+    def adopt_work(self, mark: Mark) -> None:
+        """The first step's start was not marked, so it is made of what has been seen of it."""
+        work = self._work
+        self.begin_mark(mark)
+        self._work = work or self._work
+
+    def fail(self, error: BaseException) -> None:
+        if self.training and not self.mark:
+            self._work = None
+            self.training.abandon(error)
+
+    def _begin(self, work: Work) -> None:
+        """What the program did before it gave TensorFlow work is left to the sampler, which can name its lines."""
+        if not work.has_begun:
+            work.has_begun = True
+            if not (self.mark and self.mark.is_tight):
+                work.started = perf_counter()
+
+    def _open(self, loop: TracedLoop, known: KnownRun) -> None:
+        loop.open(known)
+        if self._in_case and loop.recorder is self._in_case:
+            self._in_case = None
+        self._drop_recorder_in_case()
+
+    def _close(self, loop: TracedLoop, known: KnownRun, started: float, ended: float) -> None:
+        self._work, self._signs, self._others_turns = None, 0, 0
+        if self._seen or self._lead_ins:
+            self._lead_ins, self._seen = self._seen, set()
+        self.is_busy = True  # A hook may use TensorFlow too.
+        try:
+            loop.close(known, started, ended)
+        finally:
+            self.is_busy = False
+
+    def _is_the_loops(self, counter: Optional[Any]) -> bool:
+        """Where optimizers take turns, steps follow the first."""
+        followed = self.training.loop.counter() if self.training else None
+        if followed is None or followed is counter:
+            return True
+        self._others_turns += 1
+        return self._others_turns > _MOST_TURNS
+
+    def _kind_of(self, loop: TracedLoop, work: Work, name: str, role: RunRole) -> KnownRun:
+        identity = name, role, work.is_eager, work.is_new, work.is_compiled
+        known = loop.kinds.get(identity)
+        if known is None:
+            kind = RunKind(name, Purpose.TRAIN, 0, role.is_step, work.is_new)
+            kind.train_op = self._train_op(loop, name) if role.is_step else name
+            kind.is_eager, kind.is_compiled = work.is_eager, work.is_compiled
+            known = loop.learn(identity, kind, role, work.stack)
+        return known
+
+    @staticmethod
+    def _train_op(loop: TracedLoop, name: str) -> str:
+        """All that ends a step moves the one counter, and so goes by one name."""
+        return loop.latest_step.kind.train_op if loop.latest_step else name
+
+    def _note_graph(self, loop: TracedLoop, function: Any, traits: FunctionTraits) -> None:
+        """The first two steps may run graphs that also make variables."""
+        if loop.loop.graph.function is None or (loop.clock.times.steps < 2 and traits.updates_weights):
+            loop.loop.graph.function = function
+        if traits.reads_input:
+            loop.describe_input(self.latest_iterator())
+
+    def _drop_recorder_in_case(self) -> None:
+        if self._in_case:
+            self._in_case.stop()
+            self._in_case = None

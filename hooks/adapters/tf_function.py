@@ -1,0 +1,236 @@
+"""Joins a TensorFlow 2 program: it steps in front of functions, iterators, tapes and optimizers."""
+
+import logging
+import os
+import sys
+import threading
+import weakref
+from time import perf_counter
+from typing import Any, Callable, Dict, List, Optional
+
+import wrapt
+from tensorflow.python.data.ops import dataset_ops, iterator_ops, multi_device_iterator_ops
+from tensorflow.python.eager import backprop, context
+from tensorflow.python.eager.polymorphic_function import concrete_function, tracing_compilation
+
+from steptrace.capture import marks
+from steptrace.capture.stacks import RawStack, stack_at
+from steptrace.errors import SteptraceError, describe_exception
+from steptrace.hooks.adapters.eager_loop import counter_of
+from steptrace.hooks.adapters.step_finder import ONE_STEP, Mark, StepFinder
+from steptrace.hooks.base import StepHook
+from steptrace.hooks.graph import datasets
+from steptrace.hooks.graph.functions import FunctionTraits, traits_of
+from steptrace.hooks.graph.retracing import Retraces
+from steptrace.interception import Interception
+from steptrace.store.manifest import JobState
+
+_log = logging.getLogger("steptrace")
+_OPTIMIZERS = {
+    "keras.src.optimizers.base_optimizer": ("BaseOptimizer", "apply"),
+    "keras.src.optimizers.loss_scale_optimizer": ("LossScaleOptimizer", "apply"),
+    "keras.src.optimizers.optimizer": ("_BaseOptimizer", "apply_gradients"),
+    "keras.src.optimizers.legacy.optimizer_v2": ("OptimizerV2", "apply_gradients"),
+    "tf_keras.src.optimizers.optimizer": ("_BaseOptimizer", "apply_gradients"),
+    "tf_keras.src.optimizers.legacy.optimizer_v2": ("OptimizerV2", "apply_gradients"),
+}
+_TENSORFLOWS_THREADS = ("_DummyThread", "_MirroredReplicaThread")
+_SITE = "_steptrace_site"
+_MARKED = "the marked step"
+
+
+class EagerWatcher(marks.MarkListener):
+    """No fault of its own reaches training: after one, it says so and only passes calls on.
+
+    Args:
+        infers: False: only Keras and `steptrace.step` say what a step is.
+    """
+
+    def __init__(self, hooks: List[StepHook], infers: bool = True) -> None:
+        self.hooks, self._infers, self._pid = hooks, infers, os.getpid()
+        self._is_on = True
+        self._local = threading.local()
+        self._finders: List[StepFinder] = []
+        self._traits: "weakref.WeakKeyDictionary[Any, FunctionTraits]" = weakref.WeakKeyDictionary()
+        self._sites: Dict[RawStack, RawStack] = {}
+        self._retraces = Retraces()
+        one, many = iterator_ops.OwnedIterator, multi_device_iterator_ops.OwnedMultiDeviceIterator
+        self._interceptions = [
+            Interception(concrete_function.ConcreteFunction, "_call_flat", self._call_function),
+            Interception(tracing_compilation, "_create_concrete_function", self._trace_function),
+            Interception(backprop.GradientTape, "__enter__", self._enter_tape),
+            Interception(dataset_ops.DatasetV2, "__init__", self._make_dataset),
+            Interception(one, "_create_iterator", self._make_iterator),
+            Interception(one, "_next_internal", self._next_batch),
+            Interception(one, "get_next_as_optional", self._next_batch),
+            Interception(many, "get_next", self._next_batch),
+            Interception(many, "get_next_as_optional", self._next_batch),
+        ]
+        if infers:
+            marks.listeners.append(self)
+            for module, (owner, method) in _OPTIMIZERS.items():
+                self.intercept_when_imported(module, owner, {method: self._apply})
+
+    def intercept_when_imported(self, module: str, owner: str, replacements: Dict[str, Callable[..., Any]]) -> None:
+        """Importing Keras for a program that does without it would cost seconds."""
+
+        def intercept(imported: Any) -> None:
+            if self._is_on and owner in vars(imported):
+                self._interceptions += [Interception(vars(imported)[owner], *each) for each in replacements.items()]
+
+        wrapt.register_post_import_hook(intercept, module)
+
+    def finish(self, state: JobState) -> None:
+        self._is_on = False
+        if self in marks.listeners:
+            marks.listeners.remove(self)
+        while self._interceptions:
+            self._interceptions.pop().undo()
+        while self._finders:
+            self._finders.pop().finish(state)
+
+    def finder(self) -> Optional[StepFinder]:
+        """This thread's, unless it is building a graph or is inside something that is timed as a whole."""
+        try:
+            finder: Optional[StepFinder] = self._local.finder
+        except AttributeError:
+            is_programs = type(threading.current_thread()).__name__ not in _TENSORFLOWS_THREADS
+            finder = self._local.finder = StepFinder(self.hooks, self._infers) if is_programs else None
+            self._finders = [each for each in self._finders if each.thread.is_alive() or each.is_tracing]
+            self._finders += [finder] if finder else []
+        is_free = finder and self._is_on and not finder.is_busy
+        return finder if is_free and context.executing_eagerly() and os.getpid() == self._pid else None
+
+    def safely(self, action: Callable[..., Any], *args: Any) -> Any:
+        try:
+            return action(*args)
+        except Exception as error:
+            cause = str(error) if isinstance(error, SteptraceError) else describe_exception(error)
+            _log.warning("steptrace: cannot trace this loop (%s). Training goes on.", cause)
+            self.finish(JobState.STOPPED)
+            return None
+
+    def begin_marked_step(self) -> None:
+        finder = self.finder()
+        self._local.depth = getattr(self._local, "depth", 0) + 1
+        if finder and self._local.depth == 1 and not (finder.mark and finder.mark.is_tight):
+            self.safely(lambda: finder.begin_mark(_users_mark(finder)))
+
+    def end_marked_step(self, error: Optional[BaseException]) -> None:
+        finder = self.finder()
+        self._local.depth -= 1
+        if finder and not self._local.depth and finder.mark and not finder.mark.is_tight:
+            self.safely(finder.end_mark, error)
+
+    def mark_boundary(self) -> None:
+        finder = self.finder()
+        if finder and not (finder.mark and finder.mark.is_tight):
+            self.safely(_cross_boundary, finder)
+
+    def _call_function(self, call: Any, function: Any, *args: Any, **kwargs: Any) -> Any:
+        finder = self.finder()
+        if finder is None:
+            return call(function, *args, **kwargs)
+        known = self.safely(self._begin_function, finder, function)
+        finder.is_busy, started = True, perf_counter()
+        try:
+            results = call(function, *args, **kwargs)
+        except BaseException as error:
+            if known and known.kind.is_step:
+                self.safely(finder.fail, error)
+            raise
+        finally:
+            finder.is_busy = False
+        if known:
+            self.safely(finder.end_function, known, started, perf_counter())
+        return results
+
+    def _begin_function(self, finder: StepFinder, function: Any) -> Any:
+        traits = self._traits.get(function.graph)
+        is_new = traits is None
+        if traits is None:
+            traits = self._traits[function.graph] = traits_of(function)
+        return finder.begin_function(function, traits, is_new)
+
+    def _trace_function(self, trace: Any, signature: Any, types: Any, graph: Any, options: Any) -> Any:
+        finder = self.finder()
+        if finder is None:
+            return trace(signature, types, graph, options)
+        finder.is_busy, started = True, perf_counter()
+        try:
+            function = trace(signature, types, graph, options)
+        finally:
+            finder.is_busy = False
+        ended = perf_counter()
+        cause = self.safely(self._retraces.cause, signature, options)
+        self.safely(finder.traced_function, options.name, cause or "", started, ended)
+        return function
+
+    def _enter_tape(self, enter: Any, tape: Any) -> Any:
+        finder = self.finder()
+        if finder:
+            self.safely(finder.begin_tape)
+        return enter(tape)
+
+    def _apply(self, apply: Any, optimizer: Any, *args: Any, **kwargs: Any) -> Any:
+        finder = self.finder()
+        if finder is None:
+            return apply(optimizer, *args, **kwargs)
+        batches = getattr(optimizer, "gradient_accumulation_steps", None) or 1
+        known = self.safely(lambda: finder.begin_update(counter_of(optimizer), batches))
+        finder.is_busy = True
+        try:
+            result = apply(optimizer, *args, **kwargs)
+        except BaseException as error:
+            self.safely(finder.fail, error)
+            raise
+        finally:
+            finder.is_busy = False
+        if known:
+            self.safely(finder.end_update, known)
+        return result
+
+    def _make_dataset(self, init: Any, dataset: Any, *args: Any, **kwargs: Any) -> None:
+        init(dataset, *args, **kwargs)
+        vars(dataset)[datasets.MADE_AT] = stack_at(sys._getframe())
+
+    def _make_iterator(self, create: Any, iterator: Any, dataset: Any) -> None:
+        create(iterator, dataset)
+        finder = self.finder()
+        if finder:
+            finder.latest_iterator = weakref.ref(iterator)
+
+    def _next_batch(self, take: Any, iterator: Any, *args: Any, **kwargs: Any) -> Any:
+        finder = self.finder()
+        if finder is None:
+            return take(iterator, *args, **kwargs)
+        site = vars(iterator).get(_SITE)
+        if site is None:  # Each epoch has a new iterator, and they are all one kind of run.
+            site = stack_at(sys._getframe())
+            site = vars(iterator)[_SITE] = self._sites.setdefault(site, site)
+        self.safely(finder.expect, id(site))
+        finder.is_busy, started = True, perf_counter()
+        try:
+            batch = take(iterator, *args, **kwargs)
+        except BaseException:
+            self.safely(finder.fail, StopIteration())
+            raise
+        finally:
+            finder.is_busy = False
+        self.safely(finder.got_batch, iterator, site, started, perf_counter())
+        return batch
+
+
+def _users_mark(finder: StepFinder) -> Mark:
+    """From the first one on, steps are counted by the marks alone."""
+    loop = finder.training or finder.loop_of(None)
+    if finder.infers:
+        finder.infers, loop.loop.counter = False, lambda: None
+    return Mark(loop, _MARKED, ONE_STEP, is_tight=False)
+
+
+def _cross_boundary(finder: StepFinder) -> None:
+    if finder.mark is None and not (finder.infers and finder.training):  # Or else it has been counted.
+        finder.adopt_work(_users_mark(finder))
+    finder.end_mark()
+    finder.begin_mark(_users_mark(finder))

@@ -1,0 +1,80 @@
+"""What is learnt from a concrete function: whether it trains, and which counter it moves."""
+
+import re
+from typing import Any, List, NamedTuple, Optional
+
+from tensorflow.python.framework import auto_control_deps_utils
+
+from steptrace.capture.role import RunRole
+from steptrace.formats.tensorflow_bridge import export_function
+from steptrace.model import names
+from steptrace.model.tracebacks import Tracebacks
+from steptrace.store.capture import GraphSource
+
+_COUNTER = re.compile(r"(.*/)?(iteration|iterations|iter|global_step)(_\d+)?:0")
+_ASSIGNS = ("AssignVariableOp", "AssignAddVariableOp")
+
+
+class FunctionTraits(NamedTuple):
+    name: str
+    counter: Optional[Any]  # The variable of the first optimizer that it applies.
+    role: RunRole  # If it is taken for a step.
+    has_gradients: bool
+    updates_weights: bool
+    is_compiled: bool
+    reads_input: bool
+
+
+def traits_of(function: Any) -> FunctionTraits:
+    graph = function.graph
+    written = _written_variables(graph)
+    counter, handle = next(((variable, handle) for variable, handle in written if _is_counter(variable)), (None, None))
+    users = [] if handle is None else [op.type for op in handle.consumers() if op.type != "ReadVariableOp"]
+    is_plain = all(each in _ASSIGNS for each in users)  # Otherwise a loop, a branch or a call decides.
+    has_gradients = any(names.GRADIENT_SCOPE.search(op.name) for op in graph.get_operations())
+    return FunctionTraits(
+        graph.name,
+        counter,
+        RunRole(True, len(users) or 1) if is_plain else RunRole(True, None, regular=False),
+        has_gradients,
+        counter is not None or (has_gradients and any(variable.trainable for variable, _ in written)),
+        "_XlaMustCompile" in function._attrs and bool(function._attrs["_XlaMustCompile"].b),
+        any(op.type.startswith("IteratorGetNext") for op in graph.get_operations()),
+    )
+
+
+def _is_counter(variable: Any) -> bool:
+    return bool(variable.dtype.is_integer and variable.shape.rank == 0 and _COUNTER.fullmatch(variable.name))
+
+
+def _written_variables(graph: Any) -> List[Any]:
+    """Each with the graph's placeholder for its handle, in the order of their first use."""
+    read_only = set(auto_control_deps_utils.get_read_only_resource_input_indices_graph(graph))
+    written = {id(tensor) for index, tensor in enumerate(graph.inputs) if index not in read_only}
+    parts = [part for variable in graph.variables for part in getattr(variable, "values", [variable])]
+    by_handle = {id(part.handle): part for part in parts}
+    return [
+        (by_handle[id(outer)], inner)
+        for outer, inner in graph.captures
+        if id(outer) in by_handle and id(inner) in written
+    ]
+
+
+class FunctionGraphSource(GraphSource):
+    """The graph of a loop's training function. An eager loop has none."""
+
+    def __init__(self) -> None:
+        self.function: Optional[Any] = None
+
+    @property
+    def op_count(self) -> int:
+        return 0 if self.function is None else int(self.function.graph.version)
+
+    def export(self) -> bytes:
+        return b"" if self.function is None else export_function(self.function)
+
+    def tracebacks(self) -> Tracebacks:
+        return Tracebacks() if self.function is None else Tracebacks.of_graph(self.function.graph)
+
+    def add_to_tensorboard(self, folder: str, step: int, run_metadata: bytes) -> None:
+        """TensorBoard shows these steps in its profiler, from a file that each of them already has."""
