@@ -13,6 +13,8 @@ NAMES = (
     "traced",
     "default_profile",
     "diagnosis",
+    "diagnosis_tf2",
+    "untraced_keras",
     "tuning",
     "memory",
     "formats",

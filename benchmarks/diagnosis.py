@@ -44,8 +44,8 @@ def _cause(path: pathlib.Path, kind: Optional[str], text: str) -> Cause:
     return Cause(path, kind, f"{path.name}:{line}")
 
 
-def own_causes() -> Iterator[Cause]:
-    for path in sorted(set((HERE / "causes").glob("*.py")) - {HERE / "causes" / "harness.py"}):
+def own_causes(folder: str = "causes") -> Iterator[Cause]:
+    for path in sorted(set((HERE / folder).glob("*.py")) - {HERE / folder / "harness.py"}):
         mark = re.search(r"# planted: (\w+)", path.read_text())
         yield _cause(path, mark[1], mark[0]) if mark else Cause(path, None, "")
 
@@ -54,8 +54,7 @@ def _causes() -> List[Cause]:
     if not SHARED.exists():
         print(f"skipped the shared cases: there is no {SHARED}")
     shared = [_cause(SHARED / f"{name}.py", *mark) for name, mark in SHARED_CAUSES.items() if SHARED.exists()]
-    chosen = os.environ.get("STEPTRACE_CAUSES")
-    return [cause for cause in (*shared, *own_causes()) if not chosen or cause.path.stem in chosen.split(",")]
+    return [*shared, *own_causes()]
 
 
 def _clock_us(*arguments: Any) -> float:
@@ -110,7 +109,13 @@ def _score(cause: Cause, scratch: str) -> float:
 
 
 def run(scratch: str) -> None:
-    ratios = [math.log(_score(cause, scratch)) for cause in _causes()]
+    score_all(_causes(), scratch)
+
+
+def score_all(causes: List[Cause], scratch: str) -> None:
+    chosen = os.environ.get("STEPTRACE_CAUSES")
+    causes = [cause for cause in causes if not chosen or cause.path.stem in chosen.split(",")]
+    ratios = [math.log(_score(cause, scratch)) for cause in causes]
     mean, error = math.exp(statistics.mean(ratios)) - 1, statistics.pstdev(ratios) / len(ratios) ** 0.5
     measure.judge(
         "all steps, against runs without steptrace", f"{mean:+.1%} (standard error {error:.1%})", abs(mean) <= 0.1

@@ -8,6 +8,7 @@ from steptrace.errors import FolderError, InputError, SteptraceError
 from steptrace.version import __version__
 
 _HOMES = {
+    "ProfileContext": "profile_context",
     "ProfileOptionBuilder": "analysis.tfprof.options",
     "Profiler": "api",
     "Run": "run",

@@ -24,7 +24,8 @@ class Profiler:
     """tfprof's views over one set of inputs. It works on a copy, so a live graph is never changed.
 
     Args:
-        source: a live graph, a `GraphDef` or `MetaGraphDef`, a file of either, a run folder or a trace.
+        source: a live graph, Keras model or concrete function; a `GraphDef` or `MetaGraphDef`; a file of either, a
+            SavedModel or a `.keras` file; a run folder or a trace.
         run_meta: traced steps of that graph: anything that `load` opens. None: only those in `source`.
         op_log: an `OpLogProto` or its file. None: no more types or FLOPs.
         checkpoint: a path, for `tensor_value`. None: no values.

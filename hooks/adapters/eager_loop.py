@@ -115,11 +115,11 @@ class TracedLoop:
         """So that time in the methods of hooks and callbacks is booked to their classes."""
         for hook in hooks:
             self.loop.hook_names.add(type(hook).__name__)
-            for owner in type(hook).__mro__:
-                is_base = owner.__name__ in ("Callback", "StepHook")  # Its methods are those of every subclass.
-                for name, method in () if is_base else vars(owner).items():
-                    if name.startswith("on_") and hasattr(method, "__code__"):
-                        self.clock.stacks.function_names[method.__code__] = f"{type(hook).__name__}.{name}"
+            for name in (each for each in dir(type(hook)) if each.startswith("on_")):
+                method = getattr(hook, name)
+                is_inherited = getattr(method, "__qualname__", "").startswith(("Callback.", "StepHook."))
+                if hasattr(method, "__code__") and not is_inherited:
+                    self.clock.stacks.function_names[method.__code__] = f"{type(hook).__name__}.{name}"
 
     def describe_input(self, iterator: Any) -> None:
         dataset = getattr(iterator, "_dataset", None)

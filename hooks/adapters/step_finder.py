@@ -111,7 +111,7 @@ class StepFinder:
         if loop is None:
             return
         known = loop.kinds.get(id(site)) or loop.learn(
-            id(site), RunKind("the next batch", Purpose.INPUT, 0), NOT_A_STEP, site
+            id(site), RunKind("IteratorGetNext", Purpose.INPUT, 0), NOT_A_STEP, site
         )
         if not known.kind.leads_to_steps and (self.mark or (id(site) in self._lead_ins and loop.clock.times.steps > 1)):
             known.kind.leads_to_steps = True

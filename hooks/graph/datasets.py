@@ -3,17 +3,23 @@
 import re
 from typing import Any, Iterator, List
 
+from tensorflow.python.framework import op_def_registry
+
 from steptrace.capture.stacks import StackTable
 from steptrace.model.loop_times import EagerStage
 
 MADE_AT = "_steptrace_made_at"  # The attribute of a dataset that holds the stack which made it.
 _INVISIBLE = ("Options", "V1Adapter", "Restructured", "Normalized", "Name")
 _MOST_STAGES = 200
+_AUTOTUNE = -1
 
 
 def stages_of(dataset: Any, stacks: StackTable) -> List[EagerStage]:
     """Each stage comes after its inputs."""
     stages: List[EagerStage] = []
+    options = dataset.options()
+    is_tuned, rewrites = options.autotune.enabled is not False, options.experimental_optimization
+    is_tuned = is_tuned and rewrites.apply_default_optimizations is not False
 
     def add(each: Any) -> None:
         kind = re.sub(r"^_|Dataset(V\d)?", "", type(each).__name__)
@@ -30,14 +36,19 @@ def stages_of(dataset: Any, stacks: StackTable) -> List[EagerStage]:
         stage.batch_size, stage.buffer_size = _setting(each, "batch_size") or 1, _setting(each, "buffer_size")
         stage.python_tokens = sorted({node.attr["token"].s.decode() for node in nodes if "PyFunc" in node.op})
         stage.function_ops = sorted({node.op for node in nodes})
+        if kind == "Map" and is_tuned and rewrites.map_parallelization is not False and not any(map(_has_state, nodes)):
+            stage.type, stage.parallelism = "ParallelMap", _AUTOTUNE  # As TensorFlow rewrites it.
         stages.append(stage)
 
     add(dataset)
-    options = dataset.options()
-    is_added = options.autotune.enabled is not False and options.experimental_optimization.inject_prefetch is not False
-    if is_added and stages[-1].type != "Prefetch":  # TensorFlow adds one of its own.
-        stages.append(EagerStage("Prefetch", [len(stages) - 1], buffer_size=-1))
+    if is_tuned and rewrites.inject_prefetch is not False and stages[-1].type != "Prefetch":  # It adds this too.
+        stages.append(EagerStage("Prefetch", [len(stages) - 1], buffer_size=_AUTOTUNE))
     return stages
+
+
+def _has_state(node: Any) -> bool:
+    definition = op_def_registry.get(node.op)
+    return definition is None or (definition.is_stateful and node.op != "Assert")
 
 
 def _setting(dataset: Any, name: str) -> int:

@@ -6,7 +6,7 @@ from typing import Any, List, NamedTuple, Optional
 from tensorflow.python.framework import auto_control_deps_utils
 
 from steptrace.capture.role import RunRole
-from steptrace.formats.tensorflow_bridge import export_function
+from steptrace.formats.live_models import graph_of, variables_of
 from steptrace.model import names
 from steptrace.model.tracebacks import Tracebacks
 from steptrace.store.capture import GraphSource
@@ -51,8 +51,7 @@ def _written_variables(graph: Any) -> List[Any]:
     """Each with the graph's placeholder for its handle, in the order of their first use."""
     read_only = set(auto_control_deps_utils.get_read_only_resource_input_indices_graph(graph))
     written = {id(tensor) for index, tensor in enumerate(graph.inputs) if index not in read_only}
-    parts = [part for variable in graph.variables for part in getattr(variable, "values", [variable])]
-    by_handle = {id(part.handle): part for part in parts}
+    by_handle = variables_of(graph)
     return [
         (by_handle[id(outer)], inner)
         for outer, inner in graph.captures
@@ -71,7 +70,9 @@ class FunctionGraphSource(GraphSource):
         return 0 if self.function is None else int(self.function.graph.version)
 
     def export(self) -> bytes:
-        return b"" if self.function is None else export_function(self.function)
+        if self.function is None:
+            return b""
+        return bytes(graph_of(self.function, keeps_call_names=True).SerializeToString(deterministic=True))
 
     def tracebacks(self) -> Tracebacks:
         return Tracebacks() if self.function is None else Tracebacks.of_graph(self.function.graph)

@@ -144,7 +144,8 @@ class Subscriber(Listener):
         left = self.progress.stop_at(last_step, why)
         if left and state != JobState.RECOVERING:
             listed = ", ".join(map(str, left[:8])) + (", ..." if len(left) > 8 else "")
-            _log.warning("steptrace: scheduled steps never reached, as %s: %s", why, listed)
+            where = "" if self.stage == layout.TRAIN else f"in {self.stage}, "
+            _log.warning("steptrace: %sscheduled steps never reached, as %s: %s", where, why, listed)
         overhead = self.progress.recorder and self.progress.recorder.overhead()
         if overhead:
             _log.warning(

@@ -81,6 +81,8 @@ def _in_the_trace(evidence: Evidence) -> List[Finding]:
 
 def _worth_saying(findings: List[Finding], loop: LoopAccount) -> List[Finding]:
     """Behind input that is made ahead and still too slow, saving time anywhere else only lengthens the wait."""
+    if any(finding.checker in ("eager", "retracing") for finding in findings):  # They explain the idle time.
+        findings = [finding for finding in findings if finding.checker != "tiny_ops"]
     input_sets_the_pace = loop.input and loop.input.is_buffered and loop.us(PartKind.INPUT) > WORTH_IT * loop.step_us
     return [
         finding

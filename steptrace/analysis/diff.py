@@ -1,5 +1,6 @@
 """What got slower or faster between two runs, beyond their noise?"""
 
+import dataclasses
 import statistics
 from dataclasses import dataclass, field
 from typing import Dict, List, Optional, Sequence, Tuple
@@ -7,9 +8,10 @@ from typing import Dict, List, Optional, Sequence, Tuple
 from steptrace.analysis import op_totals
 from steptrace.analysis.loop.account import LoopAccount
 from steptrace.analysis.loop.measured_steps import MeasuredSteps
-from steptrace.analysis.loop.parts import PartKind
+from steptrace.analysis.loop.parts import Part, PartKind, totals_by_kind
 from steptrace.analysis.spread import MIN_SAMPLES, Spread, clearly_above, spread
 from steptrace.analysis.summary import Summarizer, steady
+from steptrace.model.loop_times import LoopStyle
 from steptrace.model.recording import Recording, Step
 from steptrace.text_enum import TextEnum
 
@@ -26,6 +28,10 @@ _DELIBERATE = (
     PartKind.OTHER_RUN,
     PartKind.GRAPH_CHANGE,
     PartKind.PYTHON,
+)
+_PORT = (
+    "One run used a session and the other did not, so parts are compared by kind and ops by family: "
+    "fused and library ops count as their main op, and all of the optimizer's as one."
 )
 
 
@@ -87,24 +93,34 @@ class Diff:
 
 
 class _Side:
+    """Its times are for one of the optimizer's steps, however many Keras ran in each execution."""
+
     def __init__(self, recording: Recording, steps: List[Step]) -> None:
-        summarizer, ops, scopes = Summarizer(recording), {}, {}
+        summarizer, ops, scopes, families = Summarizer(recording), {}, {}, {}
+        self.has_session = all(times.style == LoopStyle.SESSION for times in recording.loops.values())
+        self.is_known = bool(recording.loops)
+        per = max((times.steps_per_execution for times in recording.loops.values()), default=1)
         for step, trace in recording.read(steps) if steps or not (recording.step_times or recording.loops) else ():
             summary, runs, _ = summarizer.add(step, trace)
-            ops[id(summary)] = {t.name: (t.type, t.total_us) for t in op_totals.by_name(runs)}
-            scopes[id(summary)] = {t.name: t.total_us for t in op_totals.by_scope(runs)}
+            ops[id(summary)] = {t.name: (t.type, t.total_us / per) for t in op_totals.by_name(runs)}
+            scopes[id(summary)] = {t.name: t.total_us / per for t in op_totals.by_scope(runs)}
+            families[id(summary)] = {t.name: t.total_us / per for t in op_totals.totals(runs, op_totals.family_of)}
         whole = summarizer.result()
         kept, self.loop = steady(whole.steps), whole.loop
-        self.walls = [step.wall_us for step in kept if step.wall_us is not None]
-        self.types = [{total.type: total.total_us for total in step.op_types} for step in kept]
+        if self.loop and per > 1:
+            parts = [dataclasses.replace(part, us=part.us / per) for part in self.loop.parts]
+            self.loop = dataclasses.replace(self.loop, step_us=self.loop.step_us / per, parts=parts)
+        self.families = [families[id(step)] for step in kept]
+        self.walls = [step.wall_us / per for step in kept if step.wall_us is not None]
+        self.types = [{total.type: total.total_us / per for total in step.op_types} for step in kept]
         self.scopes = [scopes[id(step)] for step in kept]
         self.ops = [ops[id(step)] for step in kept]
         measured = [MeasuredSteps(times) for times in recording.loops.values() if not times.threads_share_steps]
         around = [each.outside_train_ops_us * each.times.steps_per_iteration for each in measured if each.count]
-        self.around_us = statistics.mean(around) if around else None
+        self.around_us = statistics.mean(around) / per if around else None
         spans = [span for times in recording.step_times.values() for span in times.spans]
         self.untraced = (
-            [micros for each in measured for micros in each.iterations_us()]
+            [micros / per for each in measured for micros in each.iterations_us()]
             if measured
             else [span.mean_us + span.between_runs_us for span in spans]
         )
@@ -160,6 +176,13 @@ def _step_times(old: _Side, new: _Side) -> Tuple[Basis, Tuple[List[float], List[
     return Basis.TRACED, ([wall + around[0] for wall in old.walls], [wall + around[1] for wall in new.walls])
 
 
+def _by_kind(loop: LoopAccount) -> LoopAccount:
+    """One part of each kind, at the line of the largest."""
+    sources = {part.kind: part.source for part in reversed(loop.parts)}
+    parts = [Part(kind, "all of it", micros, sources[kind]) for kind, micros in totals_by_kind(loop.parts).items()]
+    return dataclasses.replace(loop, parts=parts)
+
+
 def _part_changes(before: LoopAccount, after: LoopAccount) -> List[PartChange]:
     changes: Dict[Tuple[PartKind, str], PartChange] = {}
     for loop in (before, after):
@@ -199,6 +222,11 @@ def compare(
     step_time = _compare("step", *samples, threshold) if all(samples) else None
     conclusive = min(map(len, samples)) >= MIN_SAMPLES
     loops = (old.loop, new.loop) if old.loop and new.loop and basis == Basis.UNTRACED else None
+    is_port = old.is_known and new.is_known and old.has_session != new.has_session
+    if is_port:  # The two name nothing alike.
+        loops = (_by_kind(loops[0]), _by_kind(loops[1])) if loops else None
+        for side in (old, new):
+            side.types, side.scopes, side.ops = side.families, [], []
     parts = _part_changes(*loops) if loops else []
     if loops and step_time:
         conclusive = _judge_by_means(step_time, *loops, parts, threshold)
@@ -215,7 +243,7 @@ def compare(
         scopes=_changes(old.scopes, new.scopes, drift),
         added=new.only_here(old),
         removed=old.only_here(new),
-        warnings=before.warnings + after.warnings,
+        warnings=before.warnings + after.warnings + [_PORT] * is_port,
         before_step_us=loops[0].step_us if loops else None,
         after_step_us=loops[1].step_us if loops else None,
         parts=[part for part in parts if loops and abs(part.after_us - part.before_us) > _OP_SHARE * loops[0].step_us],

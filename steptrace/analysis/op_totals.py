@@ -14,6 +14,7 @@ from steptrace.model.trace import Numbering, Op
 
 SCOPE_DEPTH = 2
 _GRADIENT_SUFFIX = re.compile(r"_grad(_\d+)?/.*")
+_VARIANT = re.compile(r"^_(Mkl|OneDnn|Zen|ITEX)?(Native)?(Fused(?!BatchNorm))?|^Resource|(WithBias|Ex|V\d)$")
 
 
 @dataclass
@@ -48,6 +49,14 @@ def phase_of(op: Op) -> str:
     if names.GRADIENT_SCOPE.search(op.name):
         return "backward"
     return "update" if names.OPTIMIZER_TYPES.fullmatch(op.type) or names.UPDATE_SCOPE.search(op.name) else "forward"
+
+
+def family_of(op: Op) -> str:
+    """What an op's type comes to in any version of TensorFlow."""
+    phase = phase_of(op)
+    if phase in ("update", OpKind.INPUT):
+        return "the optimizer's update" if phase == "update" else "waiting for input"
+    return _VARIANT.sub("", op.type)
 
 
 def totals(runs: Executions, key: Callable[[Op], str], limit: Optional[int] = None) -> List[Total]:

@@ -17,6 +17,7 @@ from steptrace.analysis.step_summary import StepSummary, blame, summarize_step
 from steptrace.capture.triggers import FlightRecorder
 from steptrace.errors import InputError
 from steptrace.formats.json_text import JsonObject
+from steptrace.formats.xplane.steps import COMPILED
 from steptrace.model.executions import Executions
 from steptrace.model.recording import Recording, Step, without_warm_ups
 from steptrace.model.trace import Trace
@@ -102,6 +103,8 @@ class Summarizer:
             failures,
             recording.warnings,
         )
+        if any(kind.is_compiled for times in recording.loops.values() for kind in times.kinds.values()):
+            recording.warn(COMPILED)
         task = summary.focus.task if summary.focus else min(self._loops, default="")
         summary.loop = self._loops[task].result() if task in self._loops else None
         summary.why_no_loop = None if summary.loop else _why_no_loop(recording, task)

@@ -129,7 +129,9 @@ class LoopClock:
             is_new = self._previous is not Disturbance.TRACED
             self._head_start, self._drained = (0 if is_new else self._head_start) + ended - began, 0
         elif contended or self._previous is not Disturbance.NONE:
-            disturbance = self._disturbance(run, ended - events[-1][1], (began, ended), disturbance, contended)
+            waits = [event for event in events if event[0] and event[0].kind.leads_to_steps]
+            timed, start, end, _ = (waits or events)[-1]  # The one that a refilled buffer would shorten.
+            disturbance = self._disturbance(timed or run, end - start, (began, ended), disturbance, contended)
         span = self._latest.get(disturbance)
         if span is None or span.steps >= self._width:
             span = self._new_span(disturbance)

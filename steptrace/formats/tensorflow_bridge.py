@@ -18,7 +18,7 @@ class NoTensorFlowError(InputError):
     pass
 
 
-def _tensorflow(purpose: str) -> Any:
+def load_tensorflow(purpose: str) -> Any:
     first_import = "tensorflow" not in sys.modules
     if first_import:
         os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
@@ -33,7 +33,7 @@ def _tensorflow(purpose: str) -> Any:
 
 def export_graph(graph: Any) -> bytes:
     """A live graph as a `MetaGraphDef` with shapes, and with the collections that are sure to serialize."""
-    tf = _tensorflow("reading a live graph")
+    tf = load_tensorflow("reading a live graph")
     keys = tf.GraphKeys
     wanted = [keys.GLOBAL_VARIABLES, keys.TRAINABLE_VARIABLES, keys.LOCAL_VARIABLES, keys.GLOBAL_STEP]
     with graph.as_default():
@@ -41,11 +41,6 @@ def export_graph(graph: Any) -> bytes:
         meta = tf.train.export_meta_graph(
             graph=graph, collection_list=[keys.TRAIN_OP, *filter(graph.get_collection, wanted)]
         )
-    return bytes(meta.SerializeToString(deterministic=True))
-
-
-def export_function(function: Any) -> bytes:
-    meta = protos.MetaGraphDef(graph_def=protos.convert(function.graph.as_graph_def(add_shapes=True), protos.GraphDef))
     return bytes(meta.SerializeToString(deterministic=True))
 
 
@@ -77,7 +72,7 @@ def _with_inferred_shapes(
     graph_def: Message, batch_size: Optional[int], input_shapes: Dict[str, Sequence[int]]
 ) -> Message:
     """A copy with `_output_shapes` on every node, after giving the inputs their sizes."""
-    tf = _tensorflow("inferring a graph's shapes")
+    tf = load_tensorflow("inferring a graph's shapes")
     source = protos.convert(graph_def, tf.GraphDef)
     inputs = {node.name: node for node in source.node if node.op in _BATCHED_SOURCES}
     for name, sizes in input_shapes.items():
@@ -108,7 +103,7 @@ class Checkpoint:
     def __init__(self, path: str) -> None:
         if not os.path.isdir(os.path.dirname(path) or ".") and "://" not in path:
             raise InputError(f"{path}: no such file or folder.")
-        self._tf, self.path = _tensorflow("reading a checkpoint"), self._prefix(path)
+        self._tf, self.path = load_tensorflow("reading a checkpoint"), self._prefix(path)
         with self._errors_as_input_errors():
             self._reader = self._tf.train.load_checkpoint(self.path)
             self.shapes: Dict[str, Sequence[int]] = self._reader.get_variable_to_shape_map()

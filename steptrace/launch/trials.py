@@ -108,6 +108,6 @@ def _why_so_few(steps: int) -> str:
     if steps:
         return f"it ended after {plural(steps, 'training step')}, which is too few to time."
     return (
-        "it ran no training step in a tf.Session. "
+        "it ran no training step that steptrace could find. "
         "If its checkpoint is already at its last step, raise that limit or name another folder."
     )

@@ -57,6 +57,7 @@ VARIABLE_TYPES = frozenset(("Variable", "VariableV2", "VarHandleOp", "AutoReload
 OPTIMIZER_TYPES = re.compile(r"(Resource)?(Sparse)?Apply[A-Z]\w+")
 UPDATE_SCOPE = re.compile(
     r"(^|/)(Adam|AdamW|Adamax|Nadam|Adagrad|Adadelta|RMSProp|RMSprop|Momentum|GradientDescent|SGD|Ftrl"
+    r"|adamw?|adamax|nadam|adagrad|adadelta|adafactor|rmsprop|ftrl|lion|lamb|Adafactor|Lion"
     r"|ExponentialMovingAverage|sync_replicas)(_\d+)?(/|$)|/update_[^/]+/"
 )
 GRADIENT_SCOPE = re.compile(r"(?:^|/)(?:gradients(?:_\d+)?|gradient_tape)/")
@@ -119,6 +120,11 @@ def op_kind(op_type: str) -> OpKind:
     if _TRANSFER_TYPES.fullmatch(op_type):
         return OpKind.TRANSFER
     return OpKind.CALL if op_type in CALL_TYPES or op_type.startswith("__inference_") else OpKind.COMPUTE
+
+
+def is_compiled_call(op_type: str) -> bool:
+    """Whether it stands for all the ops that XLA compiled into it."""
+    return op_type.startswith(("__inference_", "__forward_", "XlaLaunch", "_XlaRun"))
 
 
 def split_tensor(name: str) -> Tuple[str, int]:

@@ -35,6 +35,8 @@ def open_path(location: PathLike) -> Recording:
         raise InputError(f"{path}: no such file or folder.")
     if not os.path.isdir(path):
         return _open_file(path)
+    if os.path.isfile(os.path.join(path, "saved_model.pb")) and layout.MANIFEST not in _names(path):
+        return _open_file(os.path.join(path, "saved_model.pb"))
     recording = Recording(path)
     _add_run_folder(recording, path)
     subfolders = [name for name in _names(path) if os.path.isfile(os.path.join(path, name, layout.MANIFEST))]

@@ -4,7 +4,7 @@ import os
 from typing import Any, Mapping
 
 from steptrace.errors import InputError, naming_input
-from steptrace.formats import run_metadata, tensorflow_bridge
+from steptrace.formats import live_models, run_metadata, tensorflow_bridge
 from steptrace.model import protos
 from steptrace.model.recording import Context, Recording
 from steptrace.model.tracebacks import Tracebacks
@@ -14,10 +14,13 @@ Source = Any  # A path, or one of TensorFlow's objects.
 
 
 def open_source(source: Source) -> Recording:
-    """A path, a live graph, one of TensorFlow's messages, or a dict from step to `RunMetadata`."""
+    """A path, a live graph, model or function, one of TensorFlow's messages, or a dict from step to `RunMetadata`."""
     if isinstance(source, (str, bytes, os.PathLike)):
         return open_path(source)
     recording = Recording(type(source).__name__)
+    if live_models.is_model(source):
+        recording.context = live_models.context_of(source)
+        return recording
     if hasattr(source, "get_operations"):
         meta = protos.MetaGraphDef.FromString(tensorflow_bridge.export_graph(source))
         recording.context = Context(lambda: meta, lambda: Tracebacks.of_graph(source))
@@ -26,7 +29,7 @@ def open_source(source: Source) -> Recording:
         kind = getattr(protos, getattr(getattr(message, "DESCRIPTOR", None), "name", ""), None)
         if kind is None:
             raise InputError(
-                f"{type(message).__name__} is not a path, a graph, RunMetadata, StepStats or CostGraphDef."
+                f"{type(message).__name__} is not a path, a graph, a model, RunMetadata, StepStats or CostGraphDef."
             )
         with naming_input(kind.__name__):
             opened = run_metadata.to_recording(protos.convert(message, kind), recording.path, one_run=True)

@@ -1,4 +1,4 @@
-"""Applies tuned settings to every session and pipeline that the process makes from now on.
+"""Applies tuned settings to every session, tf.function and pipeline that the process makes from now on.
 
 It loads the moment that TensorFlow has, which may be in the middle of importing `steptrace.hooks`, so it stands apart.
 """
@@ -56,6 +56,10 @@ class TunedTensorFlow:
                 Interception(dataset_ops.DatasetV1, "_make_initializable_iterator", self._make_iterator),
                 Interception(iterator_ops.Iterator, "make_initializer", self._make_initializer),
             ]
+        if not tf.__version__.startswith("1."):
+            self._interceptions.append(Interception(context.Context, "ensure_initialized", self._start_eagerly))
+            if settings.prefetch or settings.any_order:
+                self._interceptions.append(Interception(iterator_ops.OwnedIterator, "_create_iterator", self._iterate))
         atexit.register(self._warn_of_unmet_lines)
 
     def _warn_of_unmet_lines(self) -> None:
@@ -65,6 +69,21 @@ class TunedTensorFlow:
     def _make_session(self, init: Any, session: Any, target: Any = "", graph: Any = None, config: Any = None) -> None:
         is_a_mistake = config is not None and not isinstance(config, tf.ConfigProto)  # TensorFlow will say so.
         init(session, target, graph, config if is_a_mistake else configured(config, self._settings))
+
+    def _start_eagerly(self, start: Any, eager: Any) -> None:
+        """The script has had its say by now, and the runtime has not yet read it."""
+        settings = self._settings
+        if not eager._initialized:
+            eager.inter_op_parallelism_threads = settings.inter_op_threads or eager.inter_op_parallelism_threads
+            eager.intra_op_parallelism_threads = settings.intra_op_threads or eager.intra_op_parallelism_threads
+            if settings.xla is not None:
+                eager.optimizer_jit = settings.xla
+            toggles = {name: value == "ON" for name, value in settings.rewrites.items() if value in ("ON", "OFF")}
+            eager.set_optimizer_experimental_options(toggles)
+        start(eager)
+
+    def _iterate(self, create: Any, iterator: Any, dataset: Any) -> None:
+        create(iterator, self._finished(dataset))
 
     def _add_stage(self, add: Any, *args: Any, **kwargs: Any) -> Any:
         place = _innermost(self._settings.parallel_calls)

@@ -20,7 +20,7 @@ class Settings:
         inter_op_threads: how many ops run at once.
         intra_op_threads: how many threads one op may use.
         rewrites: Grappler's passes, by their names in `RewriterConfig`, as in {"remapping": "OFF"}.
-        xla: whether sessions compile their graphs with XLA.
+        xla: whether sessions and functions compile their graphs with XLA.
         parallel_calls: `num_parallel_calls` for the maps and interleaves on a line, as in {"train.py:12": 4}.
         prefetch: how many elements to make ahead, at the end of every pipeline.
         any_order: parallel stages may hand over whichever element is ready first.

@@ -36,6 +36,8 @@ def headline(loop: LoopAccount) -> str:
         named["the rest"] = loop.step_us - sum(named.values())
     split = ", ".join(f"{name} {duration(micros)} ({share(micros, loop.step_us)})" for name, micros in named.items())
     subject = "A step" if loop.steps_per_iteration == 1 else f"An iteration of {loop.steps_per_iteration} steps"
+    if loop.steps_per_execution > 1:
+        subject = f"An execution of up to {loop.steps_per_execution} steps"
     return f"{subject} takes {duration(loop.step_us)}: {split}."
 
 

@@ -7,6 +7,7 @@ from steptrace.analysis.input.report import InputReport, PythonWork, QueueTime, 
 from steptrace.analysis.input.stages import AUTOTUNE
 from steptrace.analysis.loop.account import LoopAccount
 from steptrace.analysis.loop.parts import PartKind
+from steptrace.model.loop_times import LoopStyle
 from steptrace.units import duration, plural, share
 
 _SMALL_ELEMENT_US = 200  # Below this, calling a stage's function costs more than what it does.
@@ -83,13 +84,15 @@ def _computes(python: Optional[PythonWork]) -> bool:
     return python is not None and python.cpu_share > _COMPUTING
 
 
-def _more_op_threads(
-    wanted: int, report: InputReport, busy_us: float, spare_us: float, source: Optional[str]
-) -> _Remedy:
-    fix = (
-        f"Each call holds one of the session's {report.op_threads} inter-op threads while it waits. "
-        f"Set inter_op_parallelism_threads={wanted} in its ConfigProto."
-    )
+def _more_op_threads(wanted: int, report: InputReport, busy_us: float, spare_us: float, loop: LoopAccount) -> _Remedy:
+    source, owner = loop.session_source, "the session's"
+    how = f"Set inter_op_parallelism_threads={wanted} in its ConfigProto."
+    if loop.style != LoopStyle.SESSION:
+        owner, how = (
+            "TensorFlow's",
+            f"First of all, call tf.config.threading.set_inter_op_parallelism_threads({wanted}).",
+        )
+    fix = f"Each call holds one of {owner} {report.op_threads} inter-op threads while it waits. {how}"
     return _Remedy(
         "Too few threads run the input's Python", fix, min(busy_us * (1 - report.op_threads / wanted), spare_us), source
     )
@@ -122,7 +125,7 @@ def _stage_remedies(report: InputReport, stage: StageTime, loop: LoopAccount, sp
             _Remedy(title, f"{call} num_parallel_calls={max(report.op_threads, 4)} or more.", saving_us, stage.source)
         )
     if stage.python and not _computes(stage.python) and stage.parallelism > report.op_threads:
-        remedies.append(_more_op_threads(stage.parallelism, report, stage_us, spare_us, loop.session_source))
+        remedies.append(_more_op_threads(stage.parallelism, report, stage_us, spare_us, loop))
     return remedies
 
 
@@ -131,9 +134,7 @@ def _queue_remedies(report: InputReport, queue: QueueTime, loop: LoopAccount, sp
     if _computes(queue.python):
         return []
     if threads >= report.op_threads and queue.python:
-        return [
-            _more_op_threads(max(threads, 2 * report.op_threads), report, loop.step_us, spare_us, loop.session_source)
-        ]
+        return [_more_op_threads(max(threads, 2 * report.op_threads), report, loop.step_us, spare_us, loop)]
     fix = f"Fill it from more threads, such as num_threads={max(4 * threads, report.op_threads)}."
     speedup = report.op_threads / threads if queue.python else 4
     return [_Remedy(title, fix, min(loop.step_us * (1 - 1 / speedup), spare_us), queue.source)]
@@ -144,7 +145,14 @@ def _rewrite(report: InputReport, stage: Optional[StageTime], wait_us: float) ->
     python = stage.python if stage else report.queue.python if report.queue else None
     saving_us = min(wait_us, stage.us or wait_us) if stage else wait_us
     if python and python.source:
-        if _computes(python):
+        if python.function == "__getitem__":  # A Keras Sequence or PyDataset.
+            where = "to its __init__ (in tf.keras 2, to fit)"
+            fix = (
+                f"Use whole-array operations there, or pass workers and use_multiprocessing=True {where}."
+                if _computes(python)
+                else f"It makes one batch at a time. Pass workers=8 {where}, so that it waits for several at once."
+            )
+        elif _computes(python):
             fix = "Use whole-array or TensorFlow ops there. More threads would only queue for the interpreter."
         elif stage and stage.type == "Generator":
             fix = "A generator has one thread. Yield only keys, and do this in a map with num_parallel_calls."

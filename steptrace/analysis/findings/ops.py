@@ -23,6 +23,7 @@ _OTHER_NORMS = re.compile(r"(layer|instance|group)_?norm|(^|/)ln", re.IGNORECASE
 
 def expensive_ops(evidence: Evidence) -> Iterator[Finding]:
     computes = [op for op in evidence.step.ops if op.kind == OpKind.COMPUTE and "Summary" not in op.type]
+    computes = [op for op in computes if not names.is_compiled_call(op.type)]
     total = sum(each.total_us for each in evidence.step.op_types if each.kind == OpKind.COMPUTE)
     if computes and computes[0].total_us >= max(0.6 * total, 0.5 * evidence.wall_us, _DOMINANT_US):
         op = computes[0]

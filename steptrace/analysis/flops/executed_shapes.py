@@ -1,5 +1,6 @@
 """The shapes that each execution really had, and the FLOPs that follow from them."""
 
+import re
 from typing import Dict, Iterator, List, NamedTuple, Optional, Tuple
 
 from steptrace.analysis.flops import formulas
@@ -7,7 +8,9 @@ from steptrace.model import names, protos
 from steptrace.model.executions import Executions
 from steptrace.model.graph import Graph, attribute_of
 from steptrace.model.protos import Message
-from steptrace.model.trace import Output, Shape
+from steptrace.model.trace import Op, Output, Shape
+
+_MOST_FUSED = 4
 
 
 class Work(NamedTuple):
@@ -58,6 +61,9 @@ def work_of(runs: Executions, metadata: Optional[Message], graph: Optional[Graph
 
     for index, op_id in enumerate(runs.op.tolist()):
         op, produced = runs.ops[op_id], runs.usage(index).outputs
+        if graph and op.name in graph.nodes and not (op.inputs or produced) and graph.inputs[op.name]:
+            yield _as_written(graph, op)
+            continue
         inputs = [tensor(*names.split_tensor(name)) for name in op.inputs if not name.startswith("^")]
         outputs = [output.shape for output in produced] or (graph.output_shapes(op.name) if graph else [])
         latest[op.name] = produced
@@ -67,6 +73,17 @@ def work_of(runs: Executions, metadata: Optional[Message], graph: Optional[Graph
         )
         on_integers = dtypes and formulas.has_formula(op.type) and not any(map(protos.is_float, dtypes))
         yield Work(inputs, outputs, 0 if on_integers else formulas.float_ops(op.type, call))
+
+
+def _as_written(graph: Graph, op: Op) -> Work:
+    """TensorFlow 2's profiler gives only a name and a type. A fused op has the name of the last of its parts."""
+    chain = [op.name]
+    while "Fused" in op.type and graph.nodes[chain[-1]].op not in op.type and len(chain) < _MOST_FUSED:
+        chain += [producer for producer, _ in graph.inputs[chain[-1]][:1] if producer in graph.nodes] or chain[-1:]
+    is_same = re.sub(r"V\d$", "", graph.nodes[chain[-1]].op) in op.type  # The optimizers may have made another of it.
+    counts = [static_float_ops(graph, name) if is_same else None for name in chain]
+    inputs = [None if shape is None else Output(0, 0, shape, 0) for shape in graph.input_shapes(chain[-1])]
+    return Work(inputs, graph.output_shapes(op.name), None if None in counts else sum(filter(None, counts)))
 
 
 def static_float_ops(graph: Graph, name: str) -> Optional[int]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Dict, Iterable, List, Optional, Set, Tuple
 
 from steptrace.analysis.input import stage_events
-from steptrace.analysis.input.stages import AUTOTUNE, Pipelines, Stage
+from steptrace.analysis.input.stages import AUTOTUNE, Pipelines, Stage, eager_pipeline
 from steptrace.analysis.loop.call_sites import function_of, place_of
 from steptrace.model.executions import Executions
 from steptrace.model.graph import Graph
@@ -126,6 +126,8 @@ class InputWatcher:
 
     def _pipeline(self, context: Context, op: str) -> Optional[Stage]:
         """Of several candidates, the one that was seen at work."""
+        if self._times.stages:
+            return eager_pipeline(self._times)
         if self._graph is None and context.graph is not None:
             self._graph = Graph(context.graph)
         if self._graph is None or op not in self._graph.nodes or "Iterator" not in self._graph.nodes[op].op:
@@ -142,7 +144,8 @@ class InputWatcher:
         events, found = stage_events.by_stage(last, self._events), []
 
         def visit(stage: Stage, elements: Optional[float], later: List[Stage]) -> None:
-            time = StageTime(stage.op, stage.type, context.tracebacks.place(stage.op), stage.parallelism, elements)
+            place = stage.source or context.tracebacks.place(stage.op)
+            time = StageTime(stage.op, stage.type, place, stage.parallelism, elements)
             time.is_batched_later = any("Batch" in each.type and each.type != "Unbatch" for each in later)
             time.is_prefetched = any(each.type == "Prefetch" for each in later)
             time.is_cached = any(each.type == "Cache" for each in later)
@@ -159,7 +162,7 @@ class InputWatcher:
                     ratio = theirs.count / own.count if own and own.count and theirs else None
                 visit(source, elements and ratio and elements * ratio, [*later, stage])
 
-        visit(last, self._times.steps_per_iteration, [])
+        visit(last, self._times.steps_per_iteration * self._times.steps_per_execution, [])
         return found[::-1]
 
     def _time_stage(self, time: StageTime, stage: Stage, events: Optional[Tally]) -> None:

@@ -1,10 +1,12 @@
-"""Reads the stages of a tf.data pipeline out of a graph."""
+"""Reads the stages of a tf.data pipeline out of a graph, or of the record of an eager loop."""
 
 import re
 from dataclasses import dataclass, field
 from typing import Iterator, List, Optional, Set
 
+from steptrace.analysis.loop.call_sites import place_of
 from steptrace.model.graph import Graph, attribute_of
+from steptrace.model.loop_times import LoopTimes
 from steptrace.model.protos import Message
 
 AUTOTUNE = -1
@@ -30,6 +32,7 @@ class Stage:
     buffer_size: int = 0  # Of a prefetch or shuffle; or AUTOTUNE.
     python_tokens: Set[str] = field(default_factory=set)
     function_ops: List[str] = field(default_factory=list)  # The types of the ops in its function.
+    source: Optional[str] = None  # Where no graph says.
 
     @property
     def runs_ahead(self) -> bool:
@@ -39,6 +42,17 @@ class Stage:
         yield self
         for each in self.inputs:
             yield from each.walk()
+
+
+def eager_pipeline(times: LoopTimes) -> Optional[Stage]:
+    """The last stage of a pipeline that was in no graph."""
+    stages: List[Stage] = []
+    for each in times.stages:
+        inputs = [stages[place] for place in each.inputs]
+        settings = each.parallelism, each.batch_size, each.buffer_size
+        name, source = f"{each.type}Dataset_{len(stages)}", place_of(times.stack(each.stack))
+        stages.append(Stage(name, each.type, inputs, *settings, set(each.python_tokens), each.function_ops, source))
+    return stages[-1] if stages else None
 
 
 def _is_dataset(node: Message) -> bool:

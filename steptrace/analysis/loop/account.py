@@ -11,14 +11,16 @@ from steptrace.analysis.loop.measured_steps import MeasuredSteps
 from steptrace.analysis.loop.parts import Label, Part, PartKind, PartList, totals_by_kind
 from steptrace.analysis.loop.run_shape import RunShape
 from steptrace.model.executions import Executions
-from steptrace.model.loop_times import Feed, LoopTimes, RunKind
+from steptrace.model.loop_times import EAGERLY, Feed, LoopStyle, LoopTimes, Purpose, RunKind
 from steptrace.model.recording import Context, without_warm_ups
 from steptrace.units import share
 
 CONVERTED = "the converted"  # Before a feed's name, it names the copy that follows the conversion.
+OP_BY_OP = "running op by op"
 _GROWTH_RUNS = 3  # Fewer first runs from one line are just its first uses.
 _BARE_CALL_US = 150  # What `Session.run` spends in Python before and after the runtime, with no arrays to handle.
 _COPY_BYTES_PER_US = 500  # Slower than any copy into fresh memory, so it bounds the time that one can explain.
+_BARE_BATCH_US = 300  # What an eager iterator may take to hand over a batch that is ready.
 _LARGE_BYTES = 1 << 18
 _BUSY_CORES = 0.8
 
@@ -41,6 +43,9 @@ class LoopAccount:
     session_source: Optional[str]
     input: Optional[InputReport] = None
     warnings: List[str] = field(default_factory=list)
+    style: LoopStyle = LoopStyle.SESSION
+    steps_per_execution: int = 1  # Above 1, every figure here is for one execution of up to that many steps.
+    retracing: Dict[str, str] = field(default_factory=dict)  # Why, by the name of the part.
 
     def us(self, kind: PartKind) -> float:
         return sum(part.us for part in self.parts if part.kind == kind)
@@ -134,6 +139,9 @@ class _Bookkeeper:
             fetched_bytes=sum(fetched.values()),
             session_source=self._sites.place(times.session_stack),
             warnings=self._warnings,
+            style=times.style,
+            steps_per_execution=times.steps_per_execution,
+            retracing={self._retracing(kind).name: kind.cause for kind in kinds if kind.purpose == Purpose.TRACING},
         )
         if self._waiting_op:
             account.input = self._input.report(
@@ -146,16 +154,37 @@ class _Bookkeeper:
 
     def _new_ops(self, kind: RunKind) -> Label:
         """At the line that made most of the ops that came late."""
+        if self._times.style != LoopStyle.SESSION:
+            return self._retracing(kind)
         tracebacks = self._context.tracebacks
         late = list(tracebacks.stacks)[self._times.graph_ops_at_start :]
         places = collections.Counter(place_of(tracebacks.stacks[name]) for name in late[:2000])
         place = places.most_common(1)[0][0] if len(late) >= _GROWTH_RUNS else None
         return Label(PartKind.GRAPH_CHANGE, NEW_OPS, place or self._sites.place(kind.stack))
 
+    def _retracing(self, kind: RunKind) -> Label:
+        """For the building of a graph, or for its first run. Keras calls its function from one of another name."""
+        kinds = self._times.kinds
+        tracing = [key for key in self._rates if kinds[key].purpose == Purpose.TRACING]
+        key = max(tracing, key=lambda each: (kinds[each].name == kind.name, self._rates[each]), default=None)
+        traced = kind if key is None else kinds[key]
+        return Label(PartKind.GRAPH_CHANGE, f"retracing {traced.name}", self._sites.place(traced.stack))
+
+    def _add_wait(self, kind: RunKind, micros: float, rate: float) -> None:
+        """An eager iterator is timed in every step, so nothing need be inferred."""
+        self._waiting_op, bare_us = kind.name, min(micros, _BARE_BATCH_US)
+        self._parts.add(Label(PartKind.OVERHEAD, "taking a batch that is ready"), bare_us * rate)
+        lent_us = self._measured.steptrace_us if micros * rate > self._times.window.mean_us / 2 else 0
+        label = Label(PartKind.INPUT, kind.name, self._sites.place(kind.stack))
+        self._parts.add(label, (micros - bare_us) * rate + lent_us)
+
     def _add_other_run(self, key: str) -> None:
         kind, rate, micros = self._times.kinds[key], self._rates[key], self._measured.mean_us(key)
+        if kind.purpose == Purpose.INPUT and kind.leads_to_steps:
+            self._add_wait(kind, micros, rate)
+            return
         label = self._sites.of_run(kind)
-        if self._grows(key):
+        if self._grows(key) or (kind.purpose == Purpose.TRACING and kind.cause):
             label = self._new_ops(kind)
         elif label.kind == PartKind.OTHER_RUN:
             micros = self._take_python_around(kind, micros, rate, bare_label=label)
@@ -263,6 +292,8 @@ class _Bookkeeper:
         for part, each in divided.items():
             op = shape.costliest.get(part)
             label = Label(part, names[part], place(op) if op else None)
+            if part == PartKind.OVERHEAD and kind.is_eager:
+                label = Label(part, OP_BY_OP, self._sites.hook_line(EAGERLY) or self._sites.place(kind.stack))
             self._parts.add(self._summary_label(kind) if part == PartKind.SUMMARY else label, each * rate)
         traced_wait, wait = shape.us[PartKind.INPUT], divided[PartKind.INPUT]
         if waiting_op and (self._waiting_op is None or wait > 0.1 * micros):
@@ -283,6 +314,9 @@ class _Bookkeeper:
         place, hooks = self._sites.place(kind.stack), [hook for hook in kind.hooks if hook not in usual.hooks]
         if kind.has_summaries and not usual.has_summaries:
             return self._summary_label(kind)
+        if self._times.style != LoopStyle.SESSION:
+            own = Label(PartKind.COMPUTE, f"ops of {kind.name}", place)
+            return self._retracing(kind) if kind.is_new else own
         if kind.is_new:
             return Label(PartKind.GRAPH_CHANGE, "first runs of new fetches", place)
         if hooks:

@@ -5,16 +5,18 @@ import re
 from typing import Optional
 
 from steptrace.analysis.loop.parts import Label, PartKind
-from steptrace.model.loop_times import EVALUATION, LoopTimes, Purpose, RunKind
+from steptrace.model.loop_times import EVALUATION, LoopStyle, LoopTimes, Purpose, RunKind
 from steptrace.model.tracebacks import Frame, Stack, is_framework, users_frames
 
-_HOOK_METHOD = re.compile(r"(\w+)\.(before_run|after_run|on_step)")
+_HOOK_METHOD = re.compile(r"(\w+)\.(before_run|after_run|on_\w+)")
 _EVALUATES = re.compile(r"(.*_)?(eval|evaluat\w+|valid|validat\w+|test)(_.*)?", re.IGNORECASE)
 _MAKES_OP = ("create_op", "_create_op_internal", "_apply_op_helper")
-_SAVER_FILES = ("saver.py", "checkpoint.py", "checkpoint_management.py")
+_SAVER_FILES = ("saver.py", "checkpoint.py", "checkpoint_management.py", "saving_api.py")
 _SESSION_FILE = re.compile(r"session\.py$|steptrace.interception\.py$|steptrace.hooks.")
 NEW_OPS = "new ops"
 SESSION_OVERHEAD = Label(PartKind.OVERHEAD, "the session's own work")
+TO_NUMPY, TO_TENSOR, EAGER_OPS, PREDICT = ".numpy()", "arrays made into tensors", "eager ops", "model.predict"
+_TAKES_VALUE = ("numpy", "_numpy", "__array__", "get_weights")
 
 
 def place_of(stack: Stack) -> Optional[str]:
@@ -30,6 +32,7 @@ def function_of(stack: Stack) -> Optional[str]:
 class CallSites:
     def __init__(self, times: LoopTimes) -> None:
         self._times = times
+        self._saving = "Saver.save" if times.style == LoopStyle.SESSION else "saving"
         steps = [times.stack(kind.stack) for kind in times.kinds.values() if kind.is_step]
         self._around_loop = {(frame.file, frame.function) for stack in steps for frame in stack}
 
@@ -47,9 +50,11 @@ class CallSites:
         if label:
             return label
         if kind.purpose == Purpose.CHECKPOINT:
-            return Label(PartKind.CHECKPOINT, "Saver.save", place_of(stack))
+            return Label(PartKind.CHECKPOINT, self._saving, place_of(stack))
         if kind.purpose == Purpose.SUMMARY:
             return Label(PartKind.SUMMARY, "summaries", place_of(stack))
+        if self._times.style != LoopStyle.SESSION and _EVALUATES.fullmatch(kind.name):
+            return Label(PartKind.EVALUATION, kind.name, place_of(stack))
         return Label(PartKind.OTHER_RUN, kind.name or "an empty run", place_of(stack))
 
     def of_sample(self, stack: Stack) -> Label:
@@ -58,8 +63,10 @@ class CallSites:
         if label:
             return label
         inside = stack[len(stack) - stack[::-1].index(own[-1]) :] if own else stack
-        if any(is_framework(frame.file) and "/summary/" in frame.file for frame in inside):
+        if any(is_framework(frame.file) and re.search("/summary/|summary_ops_v2", frame.file) for frame in inside):
             return Label(PartKind.SUMMARY, "summaries", place_of(stack))
+        if self._times.style != LoopStyle.SESSION and own and inside and is_framework(inside[0].file):
+            return _inside_tensorflow(inside, own[-1].place)
         if any(is_framework(frame.file) and _SESSION_FILE.search(frame.file) for frame in inside):
             return SESSION_OVERHEAD
         if not own:
@@ -85,16 +92,35 @@ class CallSites:
         for depth, frame in enumerate(stack):
             hook = _HOOK_METHOD.fullmatch(frame.function)
             if hook:
-                saver, summaries = saves or "CheckpointSaver" in hook[1], "SummarySaver" in hook[1]
+                saver = saves or "CheckpointSaver" in hook[1] or hook[1] == "ModelCheckpoint"
+                summaries = "SummarySaver" in hook[1] or hook[1] == "TensorBoard"
                 kind = PartKind.CHECKPOINT if saver else PartKind.SUMMARY if summaries else PartKind.HOOK
                 return Label(kind, hook[1], place_of(stack[depth:]) or self.hook_line(hook[1]) or place_of(stack))
         if saves:
-            return Label(PartKind.CHECKPOINT, "Saver.save", place_of(stack))
+            return Label(PartKind.CHECKPOINT, self._saving, place_of(stack))
+        if any(frame.function == "predict" and "keras" in frame.file for frame in library):
+            return Label(PartKind.OTHER_RUN, PREDICT, place_of(stack))
         own = users_frames(stack)
         for caller, frame in zip(own, own[1:]):
             if _EVALUATES.fullmatch(frame.function) and (frame.file, frame.function) not in self._around_loop:
                 return Label(PartKind.EVALUATION, frame.function, caller.place)
         return None
+
+
+def _inside_tensorflow(frames: Stack, place: str) -> Label:
+    """For the frames below the program's own, on TensorFlow 2."""
+    functions, files = {frame.function for frame in frames}, " ".join(frame.file for frame in frames)
+    if functions & {"fit", "train_on_batch"}:
+        return Label(PartKind.OVERHEAD, "Keras's own work")
+    if "convert_to_eager_tensor" in functions:
+        return Label(PartKind.FEED, TO_TENSOR, place)
+    if re.search(r"polymorphic_function|steptrace.(hooks|capture|interception)", files):
+        return Label(PartKind.OVERHEAD, "calling functions and iterators")
+    if re.search(r"python.data.ops", files):
+        return Label(PartKind.OVERHEAD, "starting and ending epochs", place)
+    if functions.intersection(_TAKES_VALUE):
+        return Label(PartKind.FETCH, TO_NUMPY, place)
+    return Label(PartKind.OTHER_RUN, EAGER_OPS, place)
 
 
 def _file(frame: Frame) -> str:

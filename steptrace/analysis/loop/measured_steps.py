@@ -47,7 +47,7 @@ class MeasuredSteps:
         return _tally(self.spans, kind).count / self.count
 
     def mean_us(self, kind: str) -> float:
-        if not self.times.kinds[kind].trains:
+        if not (self.times.kinds[kind].trains or self.times.kinds[kind].leads_to_steps):
             return _tally(self.spans, kind).mean_us
         plain, sampled = (_means(_only(self._untraced, [each]), kind) for each in _UNTRACED)
         if len(plain) >= _ENOUGH and sampled and not _alike(statistics.median(plain), statistics.median(sampled)):

@@ -7,8 +7,9 @@ from typing import Dict, Iterable, List, Mapping, Optional, Sequence, Set
 
 from steptrace.analysis.flops import executed_shapes, formulas
 from steptrace.errors import InputError
+from steptrace.formats.function_calls import MODEL
 from steptrace.formats.op_log import LoggedOp
-from steptrace.formats.tensorflow_bridge import NoTensorFlowError, infer_shapes
+from steptrace.formats.tensorflow_bridge import NoTensorFlowError, infer_shapes, leaves_batch_open
 from steptrace.model import executions, names, protos
 from steptrace.model.executions import Executions
 from steptrace.model.graph import Graph, partitions_as_graph
@@ -113,7 +114,14 @@ def _add_graph(
     input_shapes: Optional[Dict[str, Sequence[int]]],
     needs_shapes: bool,
 ) -> None:
-    if needs_shapes or batch_size or input_shapes:
+    is_model = graph.meta.meta_info_def.meta_graph_version == MODEL
+    if is_model and not (batch_size or input_shapes) and leaves_batch_open(graph):
+        try:
+            infer_shapes(graph, batch_size=1)
+            costs.warnings.append("FLOPs are for one example. Give a batch size to count a batch.")
+        except InputError as error:
+            costs.warnings.append(f"The model leaves its batch size open, so its FLOPs are unknown: {error}")
+    elif needs_shapes or batch_size or input_shapes:
         try:
             costs.warnings += infer_shapes(graph, batch_size, input_shapes)
         except InputError as error:

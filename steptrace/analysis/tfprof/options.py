@@ -52,6 +52,10 @@ class Options:
 
     def updated(self, given: Mapping[str, Json]) -> "Options":
         """With values from one of tfprof's option dicts, or as typed on a command line."""
+        given = dict(given)
+        to_file = given.pop("dump_to_file", "")  # In tfprof's presets. It came before `output`.
+        if to_file:
+            given["output"] = f"file:outfile={to_file}"
         return dataclasses.replace(self, **{name: _checked(name, value) for name, value in given.items()})
 
     def destination(self) -> Tuple[str, Optional[str]]:

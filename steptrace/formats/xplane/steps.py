@@ -8,7 +8,11 @@ from typing import Dict, List, NamedTuple, Optional, Tuple
 from steptrace.formats.xplane.activities import Activities, Landmark
 from steptrace.model.trace import StepInfo, Trace
 
-_COMPILED = "XLA compiled part of this step. A compiled function shows as one op, or as fused kernels, with no layers."
+COMPILED = (
+    "XLA compiled part of this step. Its total time, and all the time around it, are measured as usual. "
+    "But it shows as one op on a CPU and as fused kernels on a GPU, with no layers or FLOPs. "
+    "To see those, profile once with jit_compile=False."
+)
 
 
 class _Period(NamedTuple):
@@ -31,7 +35,7 @@ def traces_of(activities: Activities) -> List[Trace]:
         if index >= 0 and (time < periods[index].end_us or is_unplaced_kernel):
             traces[index].add(each.row, each.op, each.start_us, each.end_us - each.start_us, thread=each.thread)
     for trace in traces:
-        trace.warnings += [how] * bool(how) + [_COMPILED] * activities.has_compiled_calls
+        trace.warnings += [how] * bool(how) + [COMPILED] * activities.has_compiled_calls
     return [trace for trace in traces if any("/device:" in row for row in trace.rows.values)]
 
 

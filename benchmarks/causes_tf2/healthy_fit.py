@@ -1,0 +1,5 @@
+"""Nothing is wrong."""
+
+from harness import fit
+
+fit(steps_per_epoch=600)

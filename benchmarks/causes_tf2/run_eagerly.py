@@ -1,0 +1,5 @@
+"""A debugging switch was left on."""
+
+from harness import FIXED, fit
+
+fit(compiling=dict(run_eagerly=not FIXED))  # planted: overhead
