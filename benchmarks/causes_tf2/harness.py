@@ -47,9 +47,9 @@ def batches():
     return tf.data.Dataset.from_tensors((INPUTS, TARGETS)).repeat()
 
 
-def fit(data=None, callbacks=(), compiling=None, **options):
+def fit(data=None, callbacks=(), run_eagerly=False, **options):
     model = network()
-    model.compile("adam", "mse", **compiling or {})
+    model.compile("adam", "mse", run_eagerly=run_eagerly)
     options = {"steps_per_epoch": STEPS, "verbose": 0, "shuffle": False, **options}
     model.fit(batches() if data is None else data, callbacks=[Clock(), *callbacks], **options)
 

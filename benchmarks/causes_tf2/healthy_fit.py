@@ -2,4 +2,4 @@
 
 from harness import fit
 
-fit(steps_per_epoch=600)
+fit(steps_per_epoch=3000)

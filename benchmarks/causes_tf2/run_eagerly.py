@@ -2,4 +2,4 @@
 
 from harness import FIXED, fit
 
-fit(compiling=dict(run_eagerly=not FIXED))  # planted: overhead
+fit(run_eagerly=not FIXED)  # planted: overhead

@@ -54,6 +54,7 @@ class Attachment:
     def __init__(self, hooks: List[StepHook]) -> None:
         self._hooks, self._pid = hooks, os.getpid()
         self._states = [state_of(hook) for hook in hooks]
+        self._gives_way = False  # To the script's own `attach`, which must not fail under `steptrace run`.
         self._adapters: List[PlainAdapter] = []
         self._creating = _CreatingSession()
         self._lock = threading.RLock()
@@ -269,6 +270,9 @@ def attach(
         steps: that hook's schedule. None: steps 1 and 99.
         hooks: the `StepHook`s to attach. None: only that `TraceHook`.
     """
+    if _active and _active[0]._gives_way:
+        _log.warning("steptrace: the script attaches hooks of its own, so those of `steptrace run` stop here.")
+        _active[0].detach()
     if _active:
         raise InputError("steptrace is already attached. Detach that first.")
     chosen = checked_hooks(hooks or ())

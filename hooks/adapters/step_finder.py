@@ -50,6 +50,7 @@ class StepFinder:
         self.mark: Optional[Mark] = None
         self.is_busy = False  # Inside something that is timed as a whole.
         self.latest_iterator: Callable[[], Any] = lambda: None
+        self.called_at: Optional[float] = None  # When the tf.function that is choosing its graph was called.
         self._work: Optional[Work] = None
         self._in_case: Optional[ProfilerRecorder] = None
         self._signs = self._others_turns = 0
@@ -113,7 +114,9 @@ class StepFinder:
         known = loop.kinds.get(id(site)) or loop.learn(
             id(site), RunKind("IteratorGetNext", Purpose.INPUT, 0), NOT_A_STEP, site
         )
-        if not known.kind.leads_to_steps and (self.mark or (id(site) in self._lead_ins and loop.clock.times.steps > 1)):
+        is_regular = self.mark or (id(site) in self._lead_ins and loop.clock.times.steps > 1)
+        # Keras's `predict` has a pipeline of its own.
+        if not known.kind.leads_to_steps and is_regular and all(code.co_name != "predict" for code, _ in site):
             known.kind.leads_to_steps = True
             loop.describe_input(iterator)
         self.set_apart(known, started, ended)
@@ -121,7 +124,7 @@ class StepFinder:
             self._work = None
 
     def traced_function(self, name: str, cause: str, started: float, ended: float) -> None:
-        loop, identity = self.loop, (Purpose.TRACING, name)
+        loop, identity, self.called_at = self.loop, (Purpose.TRACING, name), None
         if loop:
             known = loop.kinds.get(identity) or loop.learn(identity, RunKind(name, Purpose.TRACING, 0), NOT_A_STEP)
             known.kind.cause = cause
@@ -152,6 +155,8 @@ class StepFinder:
                 work.is_new, work.is_compiled = work.is_new or is_new, work.is_compiled or traits.is_compiled
                 self._note_graph(self.mark.loop, function, traits)
             return None
+        if self.called_at and self.training and not (work or is_new):
+            self._book_arguments(self.training, traits.name, self.called_at)
         is_step = self.infers and traits.updates_weights and self._is_the_loops(traits.counter)
         loop = self.loop_of(traits.counter) if is_step else self.training
         trains = traits.updates_weights or traits.has_gradients
@@ -231,6 +236,13 @@ class StepFinder:
         if self.training and not self.mark:
             self._work = None
             self.training.abandon(error)
+
+    @staticmethod
+    def _book_arguments(loop: TracedLoop, name: str, since: float) -> None:
+        """Timed and not sampled: the sampler seldom gets the interpreter in so short a stretch."""
+        identity, now = (Purpose.ARGUMENTS, name), perf_counter()
+        known = loop.kinds.get(identity) or loop.learn(identity, RunKind(name, Purpose.ARGUMENTS, 0), NOT_A_STEP)
+        loop.clock.events.append((known, since, now, threading.get_ident()))
 
     def _begin(self, work: Work) -> None:
         """What the program did before it gave TensorFlow work is left to the sampler, which can name its lines."""

@@ -11,7 +11,7 @@ from typing import Any, Callable, Dict, List, Optional
 import wrapt
 from tensorflow.python.data.ops import dataset_ops, iterator_ops, multi_device_iterator_ops
 from tensorflow.python.eager import backprop, context
-from tensorflow.python.eager.polymorphic_function import concrete_function, tracing_compilation
+from tensorflow.python.eager.polymorphic_function import concrete_function, polymorphic_function, tracing_compilation
 
 from steptrace.capture import marks
 from steptrace.capture.stacks import RawStack, stack_at
@@ -56,6 +56,7 @@ class EagerWatcher(marks.MarkListener):
         self._retraces = Retraces()
         one, many = iterator_ops.OwnedIterator, multi_device_iterator_ops.OwnedMultiDeviceIterator
         self._interceptions = [
+            Interception(polymorphic_function.Function, "_call", self._choose_function),
             Interception(concrete_function.ConcreteFunction, "_call_flat", self._call_function),
             Interception(tracing_compilation, "_create_concrete_function", self._trace_function),
             Interception(backprop.GradientTape, "__enter__", self._enter_tape),
@@ -126,6 +127,16 @@ class EagerWatcher(marks.MarkListener):
         finder = self.finder()
         if finder and not (finder.mark and finder.mark.is_tight):
             self.safely(_cross_boundary, finder)
+
+    def _choose_function(self, call: Any, function: Any, *args: Any, **kwargs: Any) -> Any:
+        finder = getattr(self._local, "finder", None)
+        if finder is None or finder.is_busy or finder.mark:
+            return call(function, *args, **kwargs)
+        finder.called_at = perf_counter()
+        try:
+            return call(function, *args, **kwargs)
+        finally:
+            finder.called_at = None
 
     def _call_function(self, call: Any, function: Any, *args: Any, **kwargs: Any) -> Any:
         finder = self.finder()

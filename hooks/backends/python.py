@@ -5,13 +5,14 @@ something, and it cannot share a process with cProfile. py-spy needs the right t
 withhold. A thread that reads `sys._current_frames` has neither problem.
 """
 
+import functools
 import gc
 import operator
 import sys
 import threading
 import time
 from types import FrameType
-from typing import Callable, Dict, Optional, Set
+from typing import Callable, Dict, Optional, Set, TypeVar
 
 from steptrace.capture.loop_clock import LoopClock, Sample
 from steptrace.capture.stacks import RawStack, stack_at
@@ -21,6 +22,7 @@ _DENSE_SECS = 0.0015
 _SPARSE_SECS, _SPARSEST_SECS, _SPARSE_SHARE_OF_AGE = 0.025, 0.25, 0.005
 _SWITCH_SECS = 0.0002  # Python's usual 5 ms would keep the sampler out of every shorter stretch of Python.
 _INSIDE_TENSORFLOW = "_call_tf_sessionrun"
+Result = TypeVar("Result")
 
 
 class _SwitchInterval:
@@ -46,14 +48,25 @@ class _SwitchInterval:
 _switch_interval = _SwitchInterval()
 
 
-def current_frames() -> Dict[int, FrameType]:
-    """Python 3.11 may collect garbage while it holds its list of threads, and then deadlocks (CPython gh-106883)."""
+def _without_collecting(work: Callable[[], Result]) -> Result:
+    """Python 3.11 may collect garbage while it makes an object for another thread's frame.
+
+    It then deadlocks on its list of threads (CPython gh-106883), or lets that thread leave the frame, and crashes.
+    """
     if sys.version_info[:2] == (3, 11):
         if gc.isenabled():
             # No bytecode runs between the three calls, so no other thread finds the collector off.
-            _, frames, _ = map(operator.call, (gc.disable, sys._current_frames, gc.enable))
-            return frames
-    return sys._current_frames()
+            _, result, _ = map(operator.call, (gc.disable, work, gc.enable))
+            return result
+    return work()
+
+
+def current_frames() -> Dict[int, FrameType]:
+    return _without_collecting(sys._current_frames)
+
+
+def _caller_in_another_thread(frame: FrameType) -> Optional[FrameType]:
+    return _without_collecting(functools.partial(getattr, frame, "f_back"))
 
 
 class Sampler:
@@ -98,8 +111,8 @@ class Sampler:
             now, frames = time.perf_counter(), current_frames()
             frame = frames.get(self._clock.thread or 0)
             if frame is not None and frame.f_code.co_name != _INSIDE_TENSORFLOW:
-                samples.append(Sample(now, now - last, stack_at(frame), is_dense))
+                samples.append(Sample(now, now - last, stack_at(frame, _caller_in_another_thread), is_dense))
             for thread, label in list(self._helpers.items()):
-                self._saw_helper(label, stack_at(frames.get(thread)), now - last)
+                self._saw_helper(label, stack_at(frames.get(thread), _caller_in_another_thread), now - last)
             last, frame = now, None
             frames.clear()  # They would keep the program's local variables alive.

@@ -1,9 +1,10 @@
 """Takes Python call stacks cheaply, and numbers them."""
 
 import linecache
+import operator
 import threading
 from types import CodeType, FrameType
-from typing import Dict, List, Optional, Tuple
+from typing import Callable, Dict, List, Optional, Tuple
 
 from steptrace.model.loop_times import CodeLine
 from steptrace.model.trace import Numbering
@@ -11,13 +12,14 @@ from steptrace.model.trace import Numbering
 RawStack = Tuple[Tuple[CodeType, int], ...]  # Innermost first.
 _MOST_STACKS = 5000
 _MOST_FRAMES = 200
+_CALLER = operator.attrgetter("f_back")
 
 
-def stack_at(frame: Optional[FrameType]) -> RawStack:
+def stack_at(frame: Optional[FrameType], caller_of: Callable[[FrameType], Optional[FrameType]] = _CALLER) -> RawStack:
     found: List[Tuple[CodeType, int]] = []
     while frame is not None and len(found) < _MOST_FRAMES:
         found.append((frame.f_code, frame.f_lineno or 0))
-        frame = frame.f_back
+        frame = caller_of(frame)
     return tuple(found)
 
 

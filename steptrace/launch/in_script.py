@@ -76,6 +76,7 @@ def _attach(settings: LaunchSettings, steps: Optional[Schedule]) -> None:
                 print_verdicts(folders)
 
     attachment = attach(hooks=hooks + ([StopHook(settings.stop_after)] if settings.stop_after else []))
+    attachment._gives_way = True
     atexit.register(finish)
 
 

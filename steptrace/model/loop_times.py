@@ -37,6 +37,7 @@ class Purpose(TextEnum):
     SUMMARY = "summary"
     ENQUEUE = "enqueue"
     INPUT = "input"  # An eager iterator was asked for a batch.
+    ARGUMENTS = "arguments"  # A tf.function was turning them into tensors, and choosing its graph.
     TRACING = "tracing"  # A tf.function was building a graph.
     EVALUATION = "evaluation"
     OTHER = "other"

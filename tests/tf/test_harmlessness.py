@@ -8,7 +8,7 @@ import pytest
 
 from steptrace.hooks import CostModelHook, ProfilerHook, TraceHook, tracing
 from steptrace.hooks.runtime.compat import tf
-from tests.support import cli, manifest, python, steps_in
+from tests.support import SCRIPTS, cli, manifest, python, steps_in
 from tests.tf.graphs import IS_TF1, Witness, global_step, regression, train
 
 
@@ -149,3 +149,9 @@ def test_sampling_amid_garbage_collection_cannot_deadlock():
         "print(gc.isenabled())\n"
     )
     assert python("-c", program).out == "False\n"
+
+
+def test_sampling_amid_garbage_collection_reads_no_frame_that_has_gone():
+    result = python(SCRIPTS / "sampled_with_garbage.py")
+    assert int(result.out) > 0
+    assert "Exception in thread" not in result.err

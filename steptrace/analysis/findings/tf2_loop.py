@@ -24,7 +24,7 @@ def advice_on(part: Part, loop: LoopAccount) -> Optional[PartAdvice]:
         fix = "Reduce it with TensorFlow's ops, add it up in a tf.keras metric or variable, and read that seldom."
         return PartAdvice("numpy", "Tensors are copied to NumPy in the loop", _ON_A_GPU, fix)
     if part.kind == PartKind.FEED:
-        fix = "Give it arrays of the right dtype and not lists, or deliver them through tf.data with prefetch."
+        fix = "Pass a few tensors and not lists or large arrays, or deliver them through tf.data with prefetch."
         return PartAdvice("feed", "Data is converted to tensors on every step", "", fix)
     if part.kind == PartKind.OTHER_RUN:
         return _other_work(part)

@@ -113,6 +113,12 @@ class InputWatcher:
         serial = [self._python(stage.python_tokens) for stage in last.walk() if stage.parallelism == 1] if last else []
         return max((python.us for python in serial if python), default=0)
 
+    def python_cpu_us(self, context: Context, op: str) -> float:
+        """For each step, what the pipeline's Python computes."""
+        last = self._pipeline(context, op)
+        works = [self._python(stage.python_tokens) for stage in last.walk()] if last else []
+        return sum(work.us * work.cpu_share for work in works if work)
+
     def report(self, context: Context, op: str, step_us: float, wait_us: float) -> InputReport:
         place, last = context.tracebacks.place, self._pipeline(context, op)
         report = InputReport(op, place(op), self.is_buffered(context, op), self._op_threads)

@@ -6,7 +6,15 @@ from typing import Dict, List, Optional
 
 from steptrace.analysis.input.report import InputReport, InputWatcher
 from steptrace.analysis.loop import run_shape
-from steptrace.analysis.loop.call_sites import NEW_OPS, SESSION_OVERHEAD, CallSites, place_of
+from steptrace.analysis.loop.call_sites import (
+    CALLING,
+    NEW_OPS,
+    PREDICT,
+    SESSION_OVERHEAD,
+    TO_TENSOR,
+    CallSites,
+    place_of,
+)
 from steptrace.analysis.loop.measured_steps import MeasuredSteps
 from steptrace.analysis.loop.parts import Label, Part, PartKind, PartList, totals_by_kind
 from steptrace.analysis.loop.run_shape import RunShape
@@ -21,8 +29,11 @@ _GROWTH_RUNS = 3  # Fewer first runs from one line are just its first uses.
 _BARE_CALL_US = 150  # What `Session.run` spends in Python before and after the runtime, with no arrays to handle.
 _COPY_BYTES_PER_US = 500  # Slower than any copy into fresh memory, so it bounds the time that one can explain.
 _BARE_BATCH_US = 300  # What an eager iterator may take to hand over a batch that is ready.
+_BARE_FUNCTION_US = 500  # And a tf.function to choose its graph, when its arguments are tensors.
+_BARE_STEP_US = 1000  # And all such work in one step.
 _LARGE_BYTES = 1 << 18
 _BUSY_CORES = 0.8
+_BUSY_INTERPRETER = 0.35  # Of a step.
 
 
 @dataclass
@@ -112,6 +123,8 @@ class _Bookkeeper:
         for keys in by_train_op.values():
             self._add_train_runs(keys)
         self._add_gaps()
+        if times.style != LoopStyle.SESSION and self._waiting_op:
+            self._charge_interpreter_to_input(self._waiting_op)
         if times.restarts.count >= 2:
             label = Label(PartKind.GRAPH_CHANGE, "new sessions", self._sites.place(times.session_stack))
             sessions = times.restarts.count / times.steps_before_restarts * self._scale
@@ -178,13 +191,28 @@ class _Bookkeeper:
         label = Label(PartKind.INPUT, kind.name, self._sites.place(kind.stack))
         self._parts.add(label, (micros - bare_us) * rate + lent_us)
 
+    def _charge_interpreter_to_input(self, op: str) -> None:
+        """Python in a pipeline holds the interpreter, so the loop waits for it everywhere and not just at its batch."""
+        parts = self._parts.largest_first()
+        python_us, totals = self._input.python_cpu_us(self._context, op), totals_by_kind(parts)
+        overhead = [part for part in parts if part.kind == PartKind.OVERHEAD and part.name != OP_BY_OP]
+        overhead_us = sum(part.us for part in overhead)
+        moved_us = min(python_us - totals.get(PartKind.INPUT, 0), overhead_us - _BARE_STEP_US)
+        if python_us > _BUSY_INTERPRETER * self._times.window.mean_us and moved_us > 0:
+            for part in overhead:
+                self._parts.shrink(part, moved_us / overhead_us)
+            self._parts.add(Label(PartKind.INPUT, "the interpreter, which the input holds"), moved_us)
+
     def _add_other_run(self, key: str) -> None:
         kind, rate, micros = self._times.kinds[key], self._rates[key], self._measured.mean_us(key)
         if kind.purpose == Purpose.INPUT and kind.leads_to_steps:
             self._add_wait(kind, micros, rate)
             return
         label = self._sites.of_run(kind)
-        if self._grows(key) or (kind.purpose == Purpose.TRACING and kind.cause):
+        if kind.purpose == Purpose.ARGUMENTS and label.kind == PartKind.OTHER_RUN:
+            self._parts.add(CALLING, min(micros, _BARE_FUNCTION_US) * rate)
+            label, micros = Label(PartKind.FEED, TO_TENSOR, label.source), micros - _BARE_FUNCTION_US
+        elif (self._grows(key) or kind.cause) and label.name != PREDICT:
             label = self._new_ops(kind)
         elif label.kind == PartKind.OTHER_RUN:
             micros = self._take_python_around(kind, micros, rate, bare_label=label)

@@ -15,7 +15,8 @@ _SAVER_FILES = ("saver.py", "checkpoint.py", "checkpoint_management.py", "saving
 _SESSION_FILE = re.compile(r"session\.py$|steptrace.interception\.py$|steptrace.hooks.")
 NEW_OPS = "new ops"
 SESSION_OVERHEAD = Label(PartKind.OVERHEAD, "the session's own work")
-TO_NUMPY, TO_TENSOR, EAGER_OPS, PREDICT = ".numpy()", "arrays made into tensors", "eager ops", "model.predict"
+CALLING = Label(PartKind.OVERHEAD, "calling functions and iterators")
+TO_NUMPY, TO_TENSOR, EAGER_OPS, PREDICT = ".numpy()", "arguments made into tensors", "eager ops", "model.predict"
 _TAKES_VALUE = ("numpy", "_numpy", "__array__", "get_weights")
 
 
@@ -115,7 +116,7 @@ def _inside_tensorflow(frames: Stack, place: str) -> Label:
     if "convert_to_eager_tensor" in functions:
         return Label(PartKind.FEED, TO_TENSOR, place)
     if re.search(r"polymorphic_function|steptrace.(hooks|capture|interception)", files):
-        return Label(PartKind.OVERHEAD, "calling functions and iterators")
+        return CALLING
     if re.search(r"python.data.ops", files):
         return Label(PartKind.OVERHEAD, "starting and ending epochs", place)
     if functions.intersection(_TAKES_VALUE):

@@ -53,6 +53,10 @@ class PartList:
             if runs_per_step:  # A checkpoint takes several runs, so the costliest says how often it happens.
                 self._runs[label[:2]] = max(self._runs.get(label[:2], (0.0, 0.0)), (micros, runs_per_step))
 
+    def shrink(self, part: Part, by_share: float) -> None:
+        by_source = self._us[part.kind, part.name]
+        by_source.update({source: micros * (1 - by_share) for source, micros in by_source.items()})
+
     def largest_first(self) -> List[Part]:
         parts = [
             Part(
