@@ -14,6 +14,7 @@ from steptrace.capture.role import RunRole
 from steptrace.hooks.adapters.eager_loop import NOT_A_STEP, TracedLoop, counter_of
 from steptrace.hooks.adapters.step_finder import ONE_STEP, Mark, StepFinder
 from steptrace.hooks.adapters.tf_function import EagerWatcher
+from steptrace.hooks.runtime.compat import tf
 from steptrace.model.loop_times import LoopStyle, Purpose, RunKind
 from steptrace.store.manifest import JobState
 
@@ -128,7 +129,7 @@ class KerasAdapter:
                 results = function(*args, **kwargs)
             except BaseException as error:
                 watcher.safely(finder.end_mark, error)
-                if not isinstance(error, StopIteration):
+                if not isinstance(error, (StopIteration, tf.errors.OutOfRangeError)):  # Those only end an epoch.
                     self._on_error()
                 raise
             if finder.training and finder.training is not mark.loop:

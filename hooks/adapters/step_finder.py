@@ -135,9 +135,7 @@ class StepFinder:
         if work is None:
             if not self.infers:
                 return
-            if self.training is None and self._in_case is None and self._signs < _MOST_SIGNS:
-                # Which step this is will be known only when an optimizer ends it.
-                self._in_case = ProfilerBackend().start(TRACE_LEVELS["FULL_TRACE"], with_graphs=False)
+            self._record_in_case()
             self.expect(_EAGER_STEP, trains=True)
             work = self._work = Work(perf_counter(), True)
         else:
@@ -161,6 +159,8 @@ class StepFinder:
         loop = self.loop_of(traits.counter) if is_step else self.training
         trains = traits.updates_weights or traits.has_gradients
         if not is_step:
+            if trains and self.infers:
+                self._record_in_case()
             self.expect(traits.name, trains)
         if loop is None:
             return None
@@ -296,6 +296,11 @@ class StepFinder:
             loop.loop.graph.function = function
         if traits.reads_input:
             loop.describe_input(self.latest_iterator())
+
+    def _record_in_case(self) -> None:
+        """Which step the first is will be known only when an optimizer ends it."""
+        if self.training is None and self._in_case is None and self._signs < _MOST_SIGNS:
+            self._in_case = ProfilerBackend().start(TRACE_LEVELS["FULL_TRACE"], with_graphs=False)
 
     def _drop_recorder_in_case(self) -> None:
         if self._in_case:

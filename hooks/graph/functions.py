@@ -32,15 +32,20 @@ def traits_of(function: Any) -> FunctionTraits:
     users = [] if handle is None else [op.type for op in handle.consumers() if op.type != "ReadVariableOp"]
     is_plain = all(each in _ASSIGNS for each in users)  # Otherwise a loop, a branch or a call decides.
     has_gradients = any(names.GRADIENT_SCOPE.search(op.name) for op in graph.get_operations())
+    calls = [op for op in graph.get_operations() if op.type in names.CALL_TYPES]
     return FunctionTraits(
         graph.name,
         counter,
         RunRole(True, len(users) or 1) if is_plain else RunRole(True, None, regular=False),
         has_gradients,
         counter is not None or (has_gradients and any(variable.trainable for variable, _ in written)),
-        "_XlaMustCompile" in function._attrs and bool(function._attrs["_XlaMustCompile"].b),
+        any(_must_compile(each) for each in (function._attrs, *(op.node_def.attr for op in calls))),
         any(op.type.startswith("IteratorGetNext") for op in graph.get_operations()),
     )
+
+
+def _must_compile(attributes: Any) -> bool:
+    return "_XlaMustCompile" in attributes and bool(attributes["_XlaMustCompile"].b)
 
 
 def _is_counter(variable: Any) -> bool:

@@ -7,6 +7,7 @@ import functools
 import logging
 import os
 import platform
+import posixpath
 import threading
 from typing import Callable, Deque, Dict, NamedTuple, Optional, Tuple, TypeVar
 
@@ -231,7 +232,10 @@ class RunFolder:
             saved.dataflow, saved.memory = saved.dataflow or files.show_dataflow, saved.memory or files.show_memory
         outdated = "timeline" if drawn != (saved.dataflow, saved.memory) else None
         owner = retention.Owner(f"{hook}, formats={'+'.join(files.formats)}", files.keep_last, files.max_bytes)
-        self._manifest.hooks[owner.key], entry.owners[owner.key] = owner.description, list(names)
+        self._manifest.hooks[owner.key], entry.owners[owner.key] = (
+            owner.description,
+            list(map(posixpath.basename, names)),
+        )
         entry.cost_graphs.update(
             {name: _COST_GRAPH_ORIGINS[k] for name, k in names.items() if k in _COST_GRAPH_ORIGINS}
         )
