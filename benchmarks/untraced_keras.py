@@ -11,7 +11,7 @@ from steptrace.hooks import TraceHook
 from steptrace.hooks.runtime.compat import HAS_EAGER_ADAPTERS, tensorflow
 
 FAR = 10**9
-STEPS, WARM_UP, ROUNDS = 400, 150, 60
+STEPS, WARM_UP, ROUNDS = 300, 100, 90
 MOST_US = 20
 
 

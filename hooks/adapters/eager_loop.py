@@ -84,10 +84,12 @@ class TracedLoop:
         where = destination.of_eager_loop(stage)
         self.loop = EagerLoop(where.task, counter)
         self.tracer = Tracer(self.loop, ProfilerBackend())
-        self.clock, self._fast_path = self.tracer.meter.clock, self.tracer.fast_path
+        self.clock, self.fast_path = self.tracer.meter.clock, self.tracer.fast_path
         self.clock.times.style = style
         self.kinds: Dict[Hashable, KnownRun] = {}
         self.latest_step: Optional[KnownRun] = None
+        self.input: Optional[KnownRun] = None
+        self.events: List[Any] = self.clock.events
         self._open_as: Optional[RunRole] = None
         self._opened: Optional[OpenRun[ProfilerRecorder]] = None
         self._is_fast = False
@@ -132,14 +134,14 @@ class TracedLoop:
             return
         if self._open_as:
             self.abandon()
-        now, fast = perf_counter(), self._fast_path
+        now, fast = perf_counter(), self.fast_path
         self._is_fast = fast.runs_left > 0 and now < fast.until and known.role == fast.role
         self._opened = None if self._is_fast else self.tracer.before(known, now)
         self._open_as = known.role
 
     def note(self, known: KnownRun, started: float, ended: float) -> None:
         """For a run that does not end a step."""
-        self.clock.events.append((known, started, ended, get_ident()))
+        self.events.append((known, started, ended, get_ident()))
         if self._opened and self._opened.recorder:
             self._opened.earlier.append(TimedRun(known, started, ended))
         elif len(self.clock.events) > 10_000:  # No step may ever come to book them.
@@ -149,8 +151,8 @@ class TracedLoop:
         opened, self._opened, self._open_as, self.latest_step = self._opened, None, None, known
         if self._is_fast:
             self._is_fast = False
-            self._fast_path.runs_left -= 1
-            self.clock.events.append((known, started, ended, get_ident()))
+            self.fast_path.runs_left -= 1
+            self.events.append((known, started, ended, get_ident()))
         elif opened:
             opened.known = known
             if opened.recorder and opened.planned:

@@ -5,6 +5,7 @@ overriding them makes Keras wait for each step's results.
 """
 
 import sys
+from threading import get_ident
 from time import perf_counter
 from typing import Any, Callable, Dict, Optional, Sequence
 
@@ -115,29 +116,53 @@ class KerasAdapter:
         self._undo[id(model), name] = lambda: attributes.update({name: function} if attributes[name] is proxy else {})
 
     def _marked(self, mark: Mark) -> Callable[..., Any]:
-        watcher = self._watcher
+        watcher, loop, fast, thread = self._watcher, mark.loop, mark.loop.fast_path, get_ident()
+        owner = watcher.finder()
 
         def run(function: Any, _: Any, args: Any, kwargs: Any) -> Any:
-            finder = watcher.finder()
-            if finder is None or finder.mark or mark.loop.tracer.finished:
-                return function(*args, **kwargs)
-            if args and not mark.loop.latest_step:
-                watcher.safely(mark.loop.describe_input, args[0])
-            watcher.safely(finder.begin_mark, mark)
-            started = perf_counter()
+            started, known, finder = perf_counter(), loop.latest_step, owner
+            # Python is slow after TensorFlow has emptied the caches, so the usual step makes no call of its own.
+            is_usual = known and not known.kind.is_new and known.role == mark.role and get_ident() == thread
+            if is_usual and fast.runs_left > 0 and started < fast.until and finder and loop is finder.training:
+                if finder.is_busy or finder.mark:
+                    return function(*args, **kwargs)
+                finder.hurried, finder.hurried_since, finder.is_busy = mark, started, True
+            else:
+                finder = self._begin(mark, args)
+                if finder is None:
+                    return function(*args, **kwargs)
             try:
                 results = function(*args, **kwargs)
             except BaseException as error:
-                watcher.safely(finder.end_mark, error)
-                if not isinstance(error, (StopIteration, tf.errors.OutOfRangeError)):  # Those only end an epoch.
-                    self._on_error()
+                self._fail(finder, error)
                 raise
-            if finder.training and finder.training is not mark.loop:
+            if finder.hurried:
+                finder.hurried, finder.is_busy = None, False
+                fast.runs_left -= 1
+                loop.events.append((known, finder.hurried_since, perf_counter(), thread))
+                return results
+            if finder.training and finder.training is not loop:
                 watcher.safely(_book_evaluation, finder.training, started, perf_counter())
             watcher.safely(finder.end_mark)
             return results
 
         return run
+
+    def _begin(self, mark: Mark, args: Any) -> Optional[StepFinder]:
+        finder = self._watcher.finder()
+        if finder is None or finder.mark or mark.loop.tracer.finished:
+            return None
+        if args and not mark.loop.latest_step:
+            self._watcher.safely(mark.loop.describe_input, args[0])
+        self._watcher.safely(finder.begin_mark, mark)
+        return finder
+
+    def _fail(self, finder: StepFinder, error: BaseException) -> None:
+        if finder.hurried:
+            self._watcher.safely(finder.stop_hurrying)
+        self._watcher.safely(finder.end_mark, error)
+        if not isinstance(error, (StopIteration, tf.errors.OutOfRangeError)):  # Those only end an epoch.
+            self._on_error()
 
 
 def _book_evaluation(training: TracedLoop, started: float, ended: float) -> None:

@@ -51,6 +51,8 @@ class StepFinder:
         self.is_busy = False  # Inside something that is timed as a whole.
         self.latest_iterator: Callable[[], Any] = lambda: None
         self.called_at: Optional[float] = None  # When the tf.function that is choosing its graph was called.
+        self.hurried: Optional[Mark] = None  # A step on the fast path, in which only its batch is timed.
+        self.hurried_since = 0.0
         self._work: Optional[Work] = None
         self._in_case: Optional[ProfilerRecorder] = None
         self._signs = self._others_turns = 0
@@ -118,6 +120,7 @@ class StepFinder:
         # Keras's `predict` has a pipeline of its own.
         if not known.kind.leads_to_steps and is_regular and all(code.co_name != "predict" for code, _ in site):
             known.kind.leads_to_steps = True
+            loop.input = known
             loop.describe_input(iterator)
         self.set_apart(known, started, ended)
         if not self.mark:
@@ -225,6 +228,13 @@ class StepFinder:
             self._close(mark.loop, self._kind_of(mark.loop, work, mark.name, mark.role), work.started, ended)
         elif mark:
             mark.loop.abandon(error)
+
+    def stop_hurrying(self) -> None:
+        """Something unusual has happened in a hurried step, so the rest of it is followed as usual."""
+        mark, self.hurried, self.is_busy = self.hurried, None, False
+        assert mark
+        self.begin_mark(mark)
+        self._work = Work(self.hurried_since, False)
 
     def adopt_work(self, mark: Mark) -> None:
         """The first step's start was not marked, so it is made of what has been seen of it."""

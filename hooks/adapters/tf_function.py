@@ -39,6 +39,12 @@ _SITE = "_steptrace_site"
 _MARKED = "the marked step"
 
 
+class _ThreadState(threading.local):
+    finder: Optional[StepFinder] = None
+    is_met = False
+    depth = 0  # Of marked blocks.
+
+
 class EagerWatcher(marks.MarkListener):
     """No fault of its own reaches training: after one, it says so and only passes calls on.
 
@@ -49,14 +55,13 @@ class EagerWatcher(marks.MarkListener):
     def __init__(self, hooks: List[StepHook], infers: bool = True) -> None:
         self.hooks, self._infers, self._pid = hooks, infers, os.getpid()
         self._is_on = True
-        self._local = threading.local()
+        self._local = _ThreadState()
         self._finders: List[StepFinder] = []
         self._traits: "weakref.WeakKeyDictionary[Any, FunctionTraits]" = weakref.WeakKeyDictionary()
         self._sites: Dict[RawStack, RawStack] = {}
         self._retraces = Retraces()
         one, many = iterator_ops.OwnedIterator, multi_device_iterator_ops.OwnedMultiDeviceIterator
         self._interceptions = [
-            Interception(polymorphic_function.Function, "_call", self._choose_function),
             Interception(concrete_function.ConcreteFunction, "_call_flat", self._call_function),
             Interception(tracing_compilation, "_create_concrete_function", self._trace_function),
             Interception(backprop.GradientTape, "__enter__", self._enter_tape),
@@ -68,6 +73,7 @@ class EagerWatcher(marks.MarkListener):
             Interception(many, "get_next_as_optional", self._next_batch),
         ]
         if infers:
+            self._interceptions.append(Interception(polymorphic_function.Function, "_call", self._choose_function))
             marks.listeners.append(self)
             for module, (owner, method) in _OPTIMIZERS.items():
                 self.intercept_when_imported(module, owner, {method: self._apply})
@@ -92,11 +98,11 @@ class EagerWatcher(marks.MarkListener):
 
     def finder(self) -> Optional[StepFinder]:
         """This thread's, unless it is building a graph or is inside something that is timed as a whole."""
-        try:
-            finder: Optional[StepFinder] = self._local.finder
-        except AttributeError:
-            is_programs = type(threading.current_thread()).__name__ not in _TENSORFLOWS_THREADS
-            finder = self._local.finder = StepFinder(self.hooks, self._infers) if is_programs else None
+        local = self._local
+        finder = local.finder
+        if not (finder or local.is_met):
+            local.is_met, is_programs = True, type(threading.current_thread()).__name__ not in _TENSORFLOWS_THREADS
+            finder = local.finder = StepFinder(self.hooks, self._infers) if is_programs else None
             self._finders = [each for each in self._finders if each.thread.is_alive() or each.is_tracing]
             self._finders += [finder] if finder else []
         is_free = finder and self._is_on and not finder.is_busy
@@ -113,7 +119,7 @@ class EagerWatcher(marks.MarkListener):
 
     def begin_marked_step(self) -> None:
         finder = self.finder()
-        self._local.depth = getattr(self._local, "depth", 0) + 1
+        self._local.depth += 1
         if finder and self._local.depth == 1 and not (finder.mark and finder.mark.is_tight):
             self.safely(lambda: finder.begin_mark(_users_mark(finder)))
 
@@ -129,7 +135,7 @@ class EagerWatcher(marks.MarkListener):
             self.safely(_cross_boundary, finder)
 
     def _choose_function(self, call: Any, function: Any, *args: Any, **kwargs: Any) -> Any:
-        finder = getattr(self._local, "finder", None)
+        finder = self._local.finder
         if finder is None or finder.is_busy or finder.mark:
             return call(function, *args, **kwargs)
         finder.called_at = perf_counter()
@@ -139,7 +145,8 @@ class EagerWatcher(marks.MarkListener):
             finder.called_at = None
 
     def _call_function(self, call: Any, function: Any, *args: Any, **kwargs: Any) -> Any:
-        finder = self.finder()
+        finder = self._local.finder
+        finder = None if finder and finder.is_busy else self.finder()
         if finder is None:
             return call(function, *args, **kwargs)
         known = self.safely(self._begin_function, finder, function)
@@ -164,6 +171,8 @@ class EagerWatcher(marks.MarkListener):
         return finder.begin_function(function, traits, is_new)
 
     def _trace_function(self, trace: Any, signature: Any, types: Any, graph: Any, options: Any) -> Any:
+        if self._local.finder and self._local.finder.hurried:
+            self.safely(self._local.finder.stop_hurrying)
         finder = self.finder()
         if finder is None:
             return trace(signature, types, graph, options)
@@ -212,6 +221,13 @@ class EagerWatcher(marks.MarkListener):
             finder.latest_iterator = weakref.ref(iterator)
 
     def _next_batch(self, take: Any, iterator: Any, *args: Any, **kwargs: Any) -> Any:
+        finder = self._local.finder
+        if finder and finder.hurried and finder.hurried.loop.input:
+            loop, started = finder.hurried.loop, perf_counter()
+            batch = take(iterator, *args, **kwargs)
+            finder.hurried_since = ended = perf_counter()
+            loop.events.append((loop.input, started, ended, loop.clock.thread))
+            return batch
         finder = self.finder()
         if finder is None:
             return take(iterator, *args, **kwargs)

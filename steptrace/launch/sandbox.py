@@ -23,6 +23,7 @@ from steptrace.model.tracebacks import is_framework
 
 _IS_TF1 = hasattr(file_io, "pywrap_tensorflow")
 _READERS = ("FileExists", "IsDirectory", "Stat", "BufferedInputStream", "CreateBufferedInputStream")
+_KERAS_WRITERS = {"BackupAndRestore": "backup_dir", "CSVLogger": "filename", "ModelCheckpoint": "filepath"}
 _TRACKABLE_SAVER = "tensorflow.python.training.tracking.util" if _IS_TF1 else "tensorflow.python.checkpoint.checkpoint"
 
 
@@ -147,6 +148,9 @@ def install(folder: str) -> None:
     def guard_keras(keras: Any) -> None:
         for method in ("save", "save_weights"):
             _redirect(keras.Model, method, "filepath", written)
+        for name, parameter in _KERAS_WRITERS.items():  # Keras 3 writes these with Python's own functions.
+            if hasattr(keras.callbacks, name):
+                _redirect(getattr(keras.callbacks, name), "__init__", parameter, written)
 
     trackable_saver = importlib.import_module(_TRACKABLE_SAVER).TrackableSaver
     _redirect(Saver, "save", "save_path", written)
@@ -157,4 +161,5 @@ def install(folder: str) -> None:
     _redirect(gen_summary_ops, "create_summary_file_writer", "logdir", written)
     _redirect(dataset_ops.DatasetV2, "cache", "filename", cached)
     wrapt.register_post_import_hook(lambda h5py: Interception(h5py.File, "__init__", open_hdf5), "h5py")
-    wrapt.register_post_import_hook(guard_keras, "keras")
+    for package in ("keras", "tf_keras"):
+        wrapt.register_post_import_hook(guard_keras, package)

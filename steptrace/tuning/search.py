@@ -11,6 +11,7 @@ from steptrace.analysis.footprint.batch import traced_batch
 from steptrace.analysis.summary import summarize
 from steptrace.errors import InputError
 from steptrace.formats.json_text import JsonObject
+from steptrace.model.loop_times import LoopStyle
 from steptrace.model.trace import StepInfo
 from steptrace.text_enum import TextEnum
 from steptrace.tuning import confirmation, moves
@@ -55,6 +56,7 @@ class Tuning:
     findings: List[Finding] = field(default_factory=list)  # The profile's.
     trials: List[Trial] = field(default_factory=list)
     seconds: float = 0
+    has_session: bool = True
 
 
 class _OutOfTimeError(Exception):
@@ -104,6 +106,7 @@ class Tuner:
         summary = summarize(profile.recording, steps)
         job = moves.ProfiledJob(summary.loop, steps[-1].info if steps else StepInfo(), profile.runtime)
         result.session_share = moves.session_share(job) if summary.loop else None
+        result.has_session = all(each.style == LoopStyle.SESSION for each in profile.recording.loops.values())
         result.findings = advise_on(summary, steps).findings
         self._record(trial, profile)
         if self._varied and trial.examples is None:

@@ -63,11 +63,20 @@ def _config_lines(settings: Settings) -> List[str]:
     return ["import tensorflow.compat.v1 as v1", made, *lines] if lines else []
 
 
-def pasted_lines(settings: Settings) -> List[str]:
+def _eager_lines(settings: Settings) -> List[str]:
+    threads = {"inter": settings.inter_op_threads, "intra": settings.intra_op_threads}
+    lines = [f"tf.config.threading.set_{kind}_op_parallelism_threads({n})" for kind, n in threads.items() if n]
+    lines += ["tf.config.optimizer.set_jit(True)"] * bool(settings.xla)
+    toggles = {name: value == "ON" for name, value in settings.rewrites.items()}
+    lines += [f"tf.config.optimizer.set_experimental_options({toggles})"] * bool(toggles)
+    return ["# Straight after importing TensorFlow:", *lines] if lines else []
+
+
+def pasted_lines(settings: Settings, has_session: bool = True) -> List[str]:
     """Python that makes the same changes, with a comment for each that goes elsewhere."""
     first = "# Before importing TensorFlow."
     lines = [f"os.environ[{name!r}] = {value!r}  {first}" for name, value in settings.environment.items()]
-    lines += _config_lines(settings)
+    lines += _config_lines(settings) if has_session else _eager_lines(settings)
     lines += [f"# At {place}, pass num_parallel_calls={calls}." for place, calls in settings.parallel_calls.items()]
     if settings.any_order:
         lines += [
@@ -125,7 +134,11 @@ def page(result: Tuning, program: Sequence[str], output: str, log: str) -> Page:
             Line("To use them:"),
             Line(f"  steptrace run {shlex.quote(f'--gin_file={output}')} {_command(program)}"),
         ]
-        blocks += [Line("Or, without steptrace:"), *(Line(f"  {line}") for line in pasted_lines(settings)), Line("")]
+        blocks += [
+            Line("Or, without steptrace:"),
+            *(Line(f"  {line}") for line in pasted_lines(settings, result.has_session)),
+            Line(""),
+        ]
     blocks += [Line(text) for text in _why_no_more(result)]
     rows = [(str(trial.settings), _outcome(trial)) for trial in result.trials if not trial.confirms]
     return blocks + table(("Tried", "A step"), rows) + [Line(f"Every trial is in {log}.", Style.NOTE)]
