@@ -1,49 +1,61 @@
-"""Extra time on an untraced step of `model.fit`, over an empty callback. It needs TensorFlow 2."""
+"""Extra time on an untraced step of `model.fit`, over an empty callback. It needs TensorFlow 2.
+
+Whole fits differ by many times the target. So one fit is cut into short blocks, and for every other block all that
+steptrace has put in front of Keras and TensorFlow is taken out again. Its bookkeeping, which it does in bulk, is added.
+"""
 
 import contextlib
+import gc
+import json
+import pathlib
 import statistics
 import time
-from typing import Any, Callable, Dict, List
+from typing import Any, List, Tuple
 
 import steptrace
 from benchmarks import measure
 from steptrace.hooks import TraceHook
 from steptrace.hooks.runtime.compat import HAS_EAGER_ADAPTERS, tensorflow
+from steptrace.interception import Interception
 
 FAR = 10**9
-STEPS, WARM_UP, ROUNDS = 300, 100, 90
-MOST_US = 20
+BLOCK, BLOCKS, MOST_US = 20, 2000, 20
+
+
+def _extra_us(folder: str, is_attached: bool) -> Tuple[List[float], float]:
+    keras = tensorflow.keras
+    model = keras.Sequential([keras.Input([1]), keras.layers.Dense(1)])
+    model.compile("sgd", "mse")
+    ticks: List[float] = []
+    switches: List[Tuple[Any, str, Any, Any]] = []
+
+    def on_batch_begin(batch: int, logs: Any) -> None:
+        if batch == 0:
+            live = [each for each in gc.get_objects() if type(each) is Interception and each._active]
+            switches.extend((each._owner(), each._name, each._wrapper, each._wrapper.__wrapped__) for each in live)
+            switches.append((model, "train_function", model.train_function, model.train_function.__wrapped__))
+        if batch % BLOCK == 0:
+            for owner, name, ours, theirs in switches:
+                (object.__setattr__ if owner is model else setattr)(owner, name, theirs if batch // BLOCK % 2 else ours)
+        ticks.append(time.perf_counter())
+
+    hook = TraceHook(folder, [FAR])
+    callbacks = [keras.callbacks.LambdaCallback(on_train_batch_begin=on_batch_begin)]
+    callbacks.append(keras.callbacks.Callback() if is_attached else steptrace.keras.Callback(hook))
+    data = tensorflow.data.Dataset.from_tensors(([[1.0]], [[1.0]])).repeat()
+    with steptrace.attach(hooks=hook) if is_attached else contextlib.nullcontext():
+        model.fit(data, steps_per_epoch=BLOCK * BLOCKS + 1, callbacks=callbacks, verbose=0, shuffle=False)
+    steps = measure.beyond(ticks[1:], ticks)
+    blocks = [statistics.median(steps[start : start + BLOCK]) * 1e6 for start in range(0, len(steps), BLOCK)]
+    loop = json.loads(pathlib.Path(folder, "loop.json").read_text())
+    return measure.beyond(blocks[2::2], blocks[1::2]), loop["steptrace_us"] / loop["steps"]
 
 
 def run(scratch: str) -> None:
     if not HAS_EAGER_ADAPTERS:
         print("skipped: it needs TensorFlow 2.15 or later")
         return
-    keras = tensorflow.keras
-    ticks: List[float] = []
-
-    class Clock(keras.callbacks.Callback):  # type: ignore[name-defined,misc]
-        def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
-            ticks.append(time.perf_counter())
-
-    model = keras.Sequential([keras.Input([1]), keras.layers.Dense(1)])
-    model.compile("sgd", "mse")
-    data = tensorflow.data.Dataset.from_tensors(([[1.0]], [[1.0]])).repeat()
-
-    def per_step(callback: Any, attached: bool = False) -> float:
-        ticks.clear()
-        with steptrace.attach(f"{scratch}/attached", [FAR]) if attached else contextlib.nullcontext():
-            model.fit(data, steps_per_epoch=STEPS, callbacks=[Clock(), callback], verbose=0, shuffle=False)
-        return statistics.median(later - earlier for earlier, later in zip(ticks[WARM_UP:], ticks[WARM_UP + 1 :]))
-
-    contenders: Dict[str, Callable[[], float]] = {
-        "empty": lambda: per_step(keras.callbacks.Callback()),
-        "Callback": lambda: per_step(steptrace.keras.Callback(TraceHook(f"{scratch}/callback", [FAR]))),
-        "attach": lambda: per_step(keras.callbacks.Callback(), attached=True),
-    }
-    samples = measure.interleaved(contenders, ROUNDS)
-    empty_us = statistics.median(samples["empty"]) * 1e6
     for name in ("Callback", "attach"):
-        extra_us = statistics.median(measure.beyond(samples[name], samples["empty"])) * 1e6
-        figures = f"{extra_us:+.1f} us on an empty callback's {empty_us:.0f} us; at most {MOST_US} us"
-        measure.judge(f"untraced Keras step, {name}", figures, extra_us <= MOST_US)
+        extra, booking_us = _extra_us(f"{scratch}/{name}", name == "attach")
+        figures = f"{measure.spread(extra, 1, 'us')} and {booking_us:.1f} us of bookkeeping; target {MOST_US} us"
+        measure.judge(f"untraced Keras step, {name}", figures, statistics.median(extra) + booking_us <= MOST_US)

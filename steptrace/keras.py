@@ -14,7 +14,7 @@ __all__ = ["Callback"]
 _Base: Any = tensorflow.keras.callbacks.Callback
 
 
-class Callback(_Base):  # type: ignore[misc]
+class Callback(_Base):
     """Gives `fit` and `evaluate` the hooks that a session would take. Everything is on disk when they return.
 
         model.fit(data, callbacks=[Callback([TraceHook("run", steps=[1, 99])])])

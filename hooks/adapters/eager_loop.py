@@ -44,7 +44,9 @@ class EagerLoop(Loop):
 
     def __init__(self, task: str, counter: Optional[Any]) -> None:
         self.graph, self._task = FunctionGraphSource(), task
-        self.counter: Callable[[], Optional[Any]] = (lambda: None) if counter is None else weakref.ref(counter)
+        self.counter: Callable[[], Optional[Any]] = lambda: None
+        if counter is not None:
+            self.counter = weakref.ref(counter)
         self.batches_per_step = 1  # With gradient accumulation, Keras's variable counts batches.
         self.hook_names: Set[str] = set()
         self._began_at = stack_at(sys._getframe())

@@ -38,10 +38,7 @@ class _Parser(argparse.ArgumentParser):
 
 def _usage() -> str:
     listed = "".join(f"  {name:<12}{purpose}\n" for name, purpose in COMMANDS.items())
-    return (
-        "usage: steptrace COMMAND ...\n\nProfiles graph-mode TensorFlow "
-        f"training.\n\n{listed}\nEach command takes --help."
-    )
+    return f"usage: steptrace COMMAND ...\n\nProfiles TensorFlow training.\n\n{listed}\nEach command takes --help."
 
 
 def _dispatch(arguments: List[str], owns_process: bool = False) -> int:

@@ -137,6 +137,5 @@ def _first_user(graph: Graph, name: str) -> Optional[str]:
 def _rename(graph_def: Message, renamed: Dict[str, str]) -> None:
     for node in graph_def.node:
         node.name = renamed.get(node.name, node.name)
-        node.input[:] = [
-            re.sub(r"[^^:]+", lambda name: renamed.get(name[0], name[0]), each, count=1) for each in node.input
-        ]
+        inputs: List[str] = node.input
+        inputs[:] = [re.sub(r"[^^:]+", lambda name: renamed.get(name[0], name[0]), each, count=1) for each in inputs]

@@ -46,7 +46,7 @@ def graph_of(function: Any, keeps_call_names: bool, model: Optional[Any] = None)
     by_handle, weights = variables_of(graph), None if model is None else _by_handle(model.trainable_weights)
     own_names, trainable = {}, []
     for outer, inner in graph.captures:
-        held = getattr(getattr(outer, "_handle_data", None), "shape_and_type", ())
+        held: Any = getattr(getattr(outer, "_handle_data", None), "shape_and_type", ())
         if outer.dtype == tf.resource and len(held) == 1:
             node, variable = nodes[inner.op.name], by_handle.get(id(outer))
             node.op = "VarHandleOp"

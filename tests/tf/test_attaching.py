@@ -39,7 +39,7 @@ def test_the_script_sees_no_difference(tmp_path):
 def test_says_why_an_eager_program_left_no_trace(tmp_path):
     (tmp_path / "eager.py").write_text("import tensorflow as tf\nprint(int(tf.constant(2) + 3))")
     result = python(*RUN, f"--output_dir={tmp_path}", tmp_path / "eager.py")
-    assert (result.out, "Eager code" in result.err) == ("5\n", True)
+    assert (result.out, "steptrace.step()" in result.err) == ("5\n", True)
 
 
 def test_a_running_job_answers_the_signal(tmp_path):
