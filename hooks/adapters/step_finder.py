@@ -23,7 +23,7 @@ _MOST_SIGNS = 256  # With this many and still no step, the profiler is not left 
 _EAGER_STEP = "the eager step"
 
 
-class Work:
+class OpenWork:
     """The part of a step that is under way in a marked block, or since a tape began to record."""
 
     def __init__(self, started: float, has_begun: bool, stack: Optional[RawStack] = None) -> None:
@@ -53,7 +53,7 @@ class StepFinder:
         self.called_at: Optional[float] = None  # When the tf.function that is choosing its graph was called.
         self.hurried: Optional[Mark] = None  # A step on the fast path, in which only its batch is timed.
         self.hurried_since = 0.0
-        self._work: Optional[Work] = None
+        self._work: Optional[OpenWork] = None
         self._in_case: Optional[ProfilerRecorder] = None
         self._signs = self._others_turns = 0
         self._seen: Set[Hashable] = set()  # Since the latest step.
@@ -140,7 +140,7 @@ class StepFinder:
                 return
             self._record_in_case()
             self.expect(_EAGER_STEP, trains=True)
-            work = self._work = Work(perf_counter(), True)
+            work = self._work = OpenWork(perf_counter(), True)
         else:
             self.expect(_EAGER_STEP, trains=True)
             self._begin(work)
@@ -195,7 +195,7 @@ class StepFinder:
         """An optimizer is applied eagerly. Returns None unless that will end a step."""
         if self.mark or not self.infers:
             return None
-        work = self._work = self._work or Work(perf_counter(), True, stack_at(sys._getframe()))
+        work = self._work = self._work or OpenWork(perf_counter(), True, stack_at(sys._getframe()))
         work.is_eager = True
         self._begin(work)
         if not self._is_the_loops(counter):
@@ -217,9 +217,9 @@ class StepFinder:
             self.training.abandon()
         known = loop.latest_step
         if known is None or known.role != mark.role:
-            known = self._kind_of(loop, Work(0, False), mark.name, mark.role)
+            known = self._kind_of(loop, OpenWork(0, False), mark.name, mark.role)
         self._open(loop, known)
-        self.mark, self._work = mark, Work(perf_counter(), False)
+        self.mark, self._work = mark, OpenWork(perf_counter(), False)
 
     def end_mark(self, error: Optional[BaseException] = None) -> None:
         ended, mark, work = perf_counter(), self.mark, self._work
@@ -234,7 +234,7 @@ class StepFinder:
         mark, self.hurried, self.is_busy = self.hurried, None, False
         assert mark
         self.begin_mark(mark)
-        self._work = Work(self.hurried_since, False)
+        self._work = OpenWork(self.hurried_since, False)
 
     def adopt_work(self, mark: Mark) -> None:
         """The first step's start was not marked, so it is made of what has been seen of it."""
@@ -254,7 +254,7 @@ class StepFinder:
         known = loop.kinds.get(identity) or loop.learn(identity, RunKind(name, Purpose.ARGUMENTS, 0), NOT_A_STEP)
         loop.clock.events.append((known, since, now, threading.get_ident()))
 
-    def _begin(self, work: Work) -> None:
+    def _begin(self, work: OpenWork) -> None:
         """What the program did before it gave TensorFlow work is left to the sampler, which can name its lines."""
         if not work.has_begun:
             work.has_begun = True
@@ -285,7 +285,7 @@ class StepFinder:
         self._others_turns += 1
         return self._others_turns > _MOST_TURNS
 
-    def _kind_of(self, loop: TracedLoop, work: Work, name: str, role: RunRole) -> KnownRun:
+    def _kind_of(self, loop: TracedLoop, work: OpenWork, name: str, role: RunRole) -> KnownRun:
         identity = name, role, work.is_eager, work.is_new, work.is_compiled
         known = loop.kinds.get(identity)
         if known is None:

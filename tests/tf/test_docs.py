@@ -12,14 +12,13 @@ import steptrace
 import steptrace.hooks
 from steptrace.cli.main import COMMANDS, main
 from steptrace.hooks import TraceHook
-from steptrace.hooks.runtime.compat import tf
+from steptrace.hooks.runtime.compat import HAS_EAGER_ADAPTERS, tf
 from steptrace.planning.hardware import load_cluster
 from tests import surface
 from tests.support import FIXTURES, ROOT, cli_json, python
 from tests.tf.graphs import global_step, reference_only, regression, train
 from tests.tf.test_steps import batches, estimator
 
-pytestmark = reference_only
 DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", *sorted(DOCS.glob("**/*.md"))]
 BLOCK = re.compile(r"^```(\w+)(?: file=(\S+))?\n(.*?)^```", re.DOTALL | re.MULTILINE)
@@ -96,6 +95,7 @@ def follow(tmp_path, monkeypatch, capsys):
     return page_followed
 
 
+@reference_only
 def test_the_tutorial_finds_what_it_shows_and_its_fixes_work(tmp_path, follow):
     shutil.copy(str(DOCS / "tutorial" / "train.py"), str(tmp_path))
     page = DOCS / "tutorial.md"
@@ -108,6 +108,7 @@ def test_the_tutorial_finds_what_it_shows_and_its_fixes_work(tmp_path, follow):
     assert cli_json("diff", "slow", "fast")["step_time"]["direction"] == "faster"
 
 
+@reference_only
 def test_the_hook_from_the_guide_works_in_each_of_the_four_loops(tmp_path, follow):
     (tmp_path / "train.py").write_text(TRAIN)
     printed = follow(DOCS / "guides" / "writing-a-hook.md")
@@ -117,13 +118,34 @@ def test_the_hook_from_the_guide_works_in_each_of_the_four_loops(tmp_path, follo
     assert steps == [[10, 50], [10], [10], [10, 50, 100], []]
 
 
+@pytest.mark.skipif(not HAS_EAGER_ADAPTERS, reason="it needs TensorFlow 2.15 or later")
+def test_the_keras_guide_works(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for language, name, text in BLOCK.findall((DOCS / "guides" / "keras.md").read_text()):
+        if name:
+            (tmp_path / name).write_text(text)
+        for line in text.splitlines() if language == "sh" else ():
+            python("-m", *shlex.split(line))
+        if language == "python" and not name:
+            python("-c", text)
+    assert [steptrace.load(each).steps for each in ("fit-run", "resumed")] == [[1, 99], [200, 250]]
+
+
+@reference_only
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if page.stem not in ("tutorial", "writing-a-hook")], ids=lambda page: page.stem
+    "page",
+    [page for page in PAGES if page.stem not in ("tutorial", "writing-a-hook", "keras")],
+    ids=lambda page: page.stem,
 )
-def test_examples_run_and_links_lead_somewhere(tmp_path, follow, page):
+def test_examples_run(tmp_path, follow, page):
     (tmp_path / "train.py").write_text(TRAIN)
     train([TraceHook(tmp_path / "run")], regression(global_step())[0], 99)
     follow(page)
+
+
+@reference_only
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
         linked = page.parent / target if target else page
         headings = re.findall(r"^#+ (.*)", linked.read_text(), re.M) if anchor else []
@@ -136,6 +158,7 @@ def unmentioned(page, words):
     return sorted(word for word in set(words) if not re.search(rf"(?<![\w-]){re.escape(word)}\b", text))
 
 
+@reference_only
 def test_the_reference_has_every_public_name_argument_and_flag():
     names = [(module, name) for module in (steptrace, steptrace.hooks) for name in module.__all__]
     things = [getattr(module, name) for module, name in names if not name.endswith(("Error", "__"))]
@@ -152,6 +175,7 @@ def test_the_reference_has_every_public_name_argument_and_flag():
     assert unmentioned("trainers.md", words + [f"--{flag}" for each in released.values() for flag in each]) == []
 
 
+@reference_only
 @pytest.mark.parametrize("command", COMMANDS)
 def test_help(command, capsys):
     with pytest.raises(SystemExit, match="0"):
