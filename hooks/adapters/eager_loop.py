@@ -72,7 +72,7 @@ class EagerLoop(Loop):
 
     def annotate(self, times: LoopTimes, stacks: StackTable) -> None:
         if self._hook_lines is None:
-            self._hook_lines = hook_lines.find(sorted(self.hook_names), self._began_at)
+            self._hook_lines = hook_lines.find(sorted(self.hook_names), self._began_at, times.style == LoopStyle.KERAS)
         times.session_stack, times.hook_lines = stacks.number(self._began_at), self._hook_lines
 
 

@@ -17,10 +17,11 @@ _SETTINGS = {
     "ProgbarLogger": r"verbose",
     EVALUATION: r"validation_(data|split)",
 }
-_EAGERLY = re.compile(r"\brun_eagerly\s*=(?!\s*False)|run_functions_eagerly\((?!False)")
+_ALL_EAGERLY = r"run_functions_eagerly\((?!False)"
+_FIT_EAGERLY = r"\brun_eagerly\s*=(?!\s*(False|run_eagerly)\b)"  # A helper that passes it on does not decide it.
 
 
-def find(hooks: Iterable[str], stack: RawStack) -> Dict[str, CodeLine]:
+def find(hooks: Iterable[str], stack: RawStack, is_fit: bool = False) -> Dict[str, CodeLine]:
     """A hook is made before steptrace is told of it, so this reads the text of the files that began the loop."""
     files = [code.co_filename for code, _ in stack]
     files = [file for file in dict.fromkeys(files) if not (is_framework(file) or is_installed(file))]
@@ -36,5 +37,6 @@ def find(hooks: Iterable[str], stack: RawStack) -> Dict[str, CodeLine]:
         line = next((line for pattern in patterns for line in lines if re.search(pattern, line.text)), None)
         if line:
             found[hook] = line
-    eagerly = next((line for line in lines if _EAGERLY.search(line.text)), None)
+    switch = f"{_ALL_EAGERLY}|{_FIT_EAGERLY}" if is_fit else _ALL_EAGERLY
+    eagerly = next((line for line in lines if re.search(switch, line.text)), None)
     return {**found, EAGERLY: eagerly} if eagerly else found
