@@ -21,7 +21,7 @@ setup(
     package_data={
         "steptrace": ["py.typed"],
         "steptrace.configs": ["*.gin"],
-        "steptrace.planning": ["*.json"],
+        "steptrace.planning": ["*.json", "*.txt"],
         "steptrace.views": ["*.html", "*.css", "*.js"],
     },
     install_requires=[
@@ -29,6 +29,7 @@ setup(
         "cattrs>=23.1",
         "gin-config>=0.5",
         "google-crc32c>=1.5",
+        "msgspec>=0.18; python_version>='3.9'",
         "numpy>=1.16",
         "pooch>=1.8",
         "prompt_toolkit>=3",

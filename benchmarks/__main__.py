@@ -23,6 +23,7 @@ NAMES = (
     "noise",
     "prediction",
     "placement",
+    "real_placement",
 )
 
 os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"

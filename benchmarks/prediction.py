@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 import statistics
 import time
 from typing import Any
@@ -10,6 +11,9 @@ import steptrace
 from benchmarks import measure, trainers
 from steptrace.hooks import TraceHook
 from steptrace.hooks.runtime.compat import tf
+
+SIZED = os.path.join(os.path.dirname(__file__), "scripts", "sized.py")
+UNSEEN = {"mlp": 512, "cnn": 16, "embedding": 64, "rnn": 64, "transformer": 16}  # Models, with their batch sizes.
 
 
 def _slow_input(batches: Any) -> Any:
@@ -27,7 +31,24 @@ def _judge(name: str, predicted: float, real: float, tolerance: float, more: str
     measure.judge(name, figures, abs(predicted / real - 1) <= tolerance)
 
 
+def _unfitted(scratch: str) -> None:
+    """Each model's traces alone, against the untraced steps between them."""
+    for model, batch in UNSEEN.items():
+        errors = []
+        for number in range(3):
+            folder = f"{scratch}/{model}{number}"
+            measure.process(
+                "-m", "steptrace", "run", "--steps=every:8", f"--output_dir={folder}", SIZED, model, str(batch), "80"
+            )
+            result = steptrace.load(folder).simulate()[0]
+            errors.append(result.uncalibrated_us / result.untraced_us - 1)
+        figures = f"{measure.spread(errors, 100, '%')} of {result.untraced_us / 1e3:.1f} ms"
+        measure.judge(f"{model}, unfitted", figures, abs(statistics.median(errors)) <= 0.1)
+
+
 def run(scratch: str) -> None:
+    _unfitted(scratch)
+
     def traced(name: str) -> Any:
         return [TraceHook(f"{scratch}/{name}", "every:6")]
 

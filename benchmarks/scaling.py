@@ -1,40 +1,73 @@
-"""100,000 and 1,000,000 op events, every op with a name of its own, through whole processes."""
+"""A million events through whole processes, against one that only calls `json.load`, on a current Python."""
 
+import functools
 import random
+import sys
+from typing import Callable, Dict, List
 
 from benchmarks import measure
+from steptrace.formats import step_stats
 from steptrace.formats.timeline import writer as timeline_writer
-from steptrace.model.trace import Op, Trace
+from steptrace.model import protos
+from steptrace.model.trace import Op, Output, Trace, Usage
 from steptrace.store.storage import save
 
+EVENTS, ROUNDS, MOST_BYTES, MOST_START_SECS = 1_000_000, 5, 600e6, 0.5
 TYPES = ("MatMul", "Relu", "Add", "Conv2D", "Mul")
+SMALL_RUN = "tests/fixtures/run_v1"
+LOAD = "import json, sys; json.load(open(sys.argv[1]))"
 
 
-def _write(path: str, events: int) -> None:
+def write(stem: str, distinct_ops: int) -> None:
+    """Each op has an input, an output, and a buffer that it takes and gives back."""
     chance, trace, previous = random.Random(0), Trace(), "input"
-    for number in range(events):
-        name = f"block{number % 100}/layer{number // 100}/{TYPES[number % 5]}"
-        trace.add(
-            f"/job:localhost/device:CPU:{number % 4}",
-            Op(name, TYPES[number % 5], (previous,)),
-            1.5e15 + 10 * number,
-            chance.randint(1, 39),
-        )
+    usage = Usage((Output(0, 1, (32, 64), 8192),))
+    for number in range(EVENTS):
+        op, start = number % distinct_ops, 1.5e15 + 10 * number
+        name = f"block{op % 100}/layer{op // 100}/{TYPES[op % 5]}"
+        row = f"/job:localhost/device:CPU:{number % 4}"
+        event = trace.add(row, Op(name, TYPES[op % 5], (previous,)), start, chance.randint(1, 39), usage)
+        trace.allocations.add("cpu", start, 8192, event)
+        trace.allocations.add("cpu", start + 50, -8192, event)
         previous = name
-    save(path, timeline_writer.chunks([trace], dataflow=False))
+    save(f"{stem}.json", timeline_writer.chunks([trace], dataflow=False))
+    save(f"{stem}.pb", protos.RunMetadata(step_stats=step_stats.from_trace(trace)).SerializeToString())
+
+
+def _compare(name: str, stem: str) -> None:
+    peaks: Dict[str, int] = {}
+
+    def timed(key: str, arguments: List[str]) -> float:
+        seconds, peaks[key] = measure.process(*arguments)
+        return seconds
+
+    commands = {
+        "json.load": ["-c", LOAD, f"{stem}.json"],
+        "summary": ["-m", "steptrace", "summary", f"{stem}.json"],
+        "report": ["-m", "steptrace", "report", f"{stem}.json", "-o", f"{stem}.html"],
+        "summary of run metadata": ["-m", "steptrace", "summary", f"{stem}.pb"],
+    }
+    times = measure.interleaved({key: functools.partial(timed, key, each) for key, each in commands.items()}, ROUNDS)
+    for key, peer, most in (("summary", "json.load", 0.5), ("report", "json.load", 1), (list(times)[3], "summary", 1)):
+        measure.ratio(f"{name}: {key}, against {peer}", times[key], times[peer], most, 1, "s")
+        measure.judge(f"{name}: {key}, memory", f"{peaks[key] / 1e6:.0f} MB", peaks[key] < MOST_BYTES)
+
+
+def _start_up() -> None:
+    def seconds(*arguments: str) -> Callable[[], float]:
+        return lambda: measure.process("-m", "steptrace", *arguments)[0]
+
+    for name, times in measure.interleaved(
+        {"--help": seconds("--help"), "small": seconds("summary", SMALL_RUN)}, 9
+    ).items():
+        measure.judge(f"start-up, {name}", measure.spread(times, 1, "s"), sorted(times)[4] < MOST_START_SECS)
 
 
 def run(scratch: str) -> None:
-    paths = [f"{scratch}/{events}.json" for events in (100_000, 1_000_000)]
-    for path, events in zip(paths, (100_000, 1_000_000)):
-        _write(path, events)
-    for command, *rest in (["summary"], ["convert", f"{scratch}/out.json"], ["report", "-o", f"{scratch}/out.html"]):
-        small, large, *again = [
-            measure.process("-m", "steptrace", command, path, *rest) for path in (*paths, paths[0], paths[0])
-        ]
-        measure.ratio(
-            f"{command}, time for 10x the events", [large[0]], [each[0] for each in (small, *again)], 12, 1, "s"
-        )
-        measure.ratio(
-            f"{command}, memory for 10x the events", [large[1]], [small[1]], min(12, 2e9 / small[1]), 1e-6, "MB"
-        )
+    if sys.version_info < (3, 9):
+        print("skipped: run it with `./dev python core -m benchmarks scaling`")
+        return
+    _start_up()
+    for name, distinct_ops in (("5,000 ops in a loop", 5000), ("every op its own", EVENTS)):
+        write(f"{scratch}/huge", distinct_ops)
+        _compare(name, f"{scratch}/huge")

@@ -9,7 +9,7 @@ from steptrace.hooks.adapters.plain_session import tracing
 from steptrace.hooks.base import StepHook
 from steptrace.hooks.cost_model import CostModelHook, session_config
 from steptrace.hooks.order import OrderHook, after, order
-from steptrace.hooks.placement import placed_as
+from steptrace.hooks.placement import PlacementHook, placed_as
 from steptrace.hooks.profiler import ProfilerHook
 from steptrace.hooks.trace import TraceHook
 from steptrace.store.trace_files import TraceFiles
@@ -23,6 +23,7 @@ __all__ = [
     "OnFile",
     "OnSignal",
     "OrderHook",
+    "PlacementHook",
     "ProfilerHook",
     "Schedule",
     "StepHook",
@@ -37,7 +38,7 @@ __all__ = [
 ]
 
 # Registered here and not by decorators, so that `steptrace run` can register them again with its own copy of gin.
-for _class in (StepHook, TraceHook, CostModelHook, ProfilerHook, OrderHook, *Trigger.__subclasses__()):
+for _class in (StepHook, TraceHook, CostModelHook, ProfilerHook, OrderHook, PlacementHook, *Trigger.__subclasses__()):
     if _class.__module__.startswith("steptrace."):
         gin.configurable(module=__name__)(_class)
 session_config = gin.configurable(module=__name__)(session_config)

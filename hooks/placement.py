@@ -1,9 +1,9 @@
-"""Applies a plan from `steptrace place` to a graph that is being built."""
+"""Applies a plan from `steptrace place` to a graph that is being built, or to one that is finished."""
 
 from typing import Any, Callable
 
-from steptrace.errors import InputError
-from steptrace.store.reader import open_path
+from steptrace.hooks.graph.placing import Placing
+from steptrace.hooks.runtime.compat import tf
 
 
 def placed_as(path: Any) -> Callable[[Any], str]:
@@ -12,8 +12,22 @@ def placed_as(path: Any) -> Callable[[Any], str]:
     Args:
         path: a file from `steptrace place`, or its `MetaGraphDef`. Ops that it does not name keep their own device.
     """
-    meta = path if hasattr(path, "graph_def") else open_path(path).context.graph
-    devices = {node.name: node.device for node in meta.graph_def.node if node.device} if meta is not None else {}
-    if not devices:
-        raise InputError(f"{path if meta is not path else 'the graph'}: is not a placed graph.")
-    return lambda op: str(devices.get(op.name) or op.device)
+    nodes = Placing(path).nodes
+    return lambda op: str(nodes[op.name].device if op.name in nodes else op.device)
+
+
+class PlacementHook(tf.train.SessionRunHook):
+    """Moves the graph's ops to the plan's devices just before the session is made.
+
+    Args:
+        path: a file from `steptrace place`, or its `MetaGraphDef`.
+    """
+
+    def __init__(self, path: Any) -> None:
+        self._placing = Placing(path)
+
+    def begin(self) -> None:
+        self._placing.start(tf.get_default_graph())
+
+    def after_create_session(self, session: Any, coord: Any) -> None:
+        self._placing.stop()

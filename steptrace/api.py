@@ -12,6 +12,7 @@ from steptrace.formats import op_log as op_logs
 from steptrace.model import protos
 from steptrace.model.protos import Message
 from steptrace.planning import hardware, placer
+from steptrace.planning.baseline import Baseline
 from steptrace.run import Run, load
 from steptrace.store.sources import Source, open_source
 from steptrace.store.storage import save
@@ -101,8 +102,11 @@ def place_graph(
         cluster: a preset's name, a cluster file, a dict like that file's, `NamedDevice`s or a Grappler cluster.
         allotted_time: the seconds to spend.
         verbose: print the prediction.
-        options: `seed`, `batch_size`, `ignore_devices` and `most_tries`, as for `steptrace place`.
+        options: `costs`, `seed`, `batch_size`, `ignore_devices` and `most_tries`, as for `steptrace place`.
     """
+    if options.get("costs") is not None:
+        traced = open_source(options["costs"])
+        options["costs"] = Baseline(traced, traced.choose()) if traced.steps else None
     placed, result = placer.place(metagraph, hardware.load_cluster(cluster), allotted_time, **options)
     if verbose:
         terminal.show(planning_view.placed_page(result))

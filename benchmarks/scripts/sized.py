@@ -1,4 +1,4 @@
-"""sized.py MODEL BATCH: trains one of five kinds of model for 20 steps, on a batch that is fixed in the graph."""
+"""sized.py MODEL BATCH [STEPS]: trains one of five kinds of model, on a batch that is fixed in the graph."""
 
 import sys
 
@@ -53,5 +53,5 @@ features, labels = globals()[kind]()
 loss = tf.losses.sparse_softmax_cross_entropy(labels, tf.layers.dense(features, 10))
 train_op = tf.train.AdamOptimizer(1e-5).minimize(loss, tf.train.get_or_create_global_step())
 with tf.train.MonitoredSession() as session:
-    for _ in range(20):
+    for _ in range(int(sys.argv[3]) if sys.argv[3:] else 20):
         session.run(train_op)

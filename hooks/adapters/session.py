@@ -15,6 +15,7 @@ from steptrace.hooks.adapters.failures import interruption_of
 from steptrace.hooks.adapters.probes import SessionProbes
 from steptrace.hooks.backends.run_metadata import RunMetadataBackend
 from steptrace.hooks.graph.live_graph import LiveGraphSource
+from steptrace.hooks.graph.placing import PROMISE
 from steptrace.hooks.graph.run_kinds import CALLER, RunKinds, is_hooked
 from steptrace.hooks.graph.run_roles import RunRoles
 from steptrace.hooks.runtime.compat import VERSION, tf
@@ -75,7 +76,7 @@ class SessionLoop(Loop):
         if self._hook_lines is None:
             self._hook_lines = hook_lines.find(sorted(self.hook_names), self._made_at)
         times.session_stack, times.hook_lines = stacks.number(self._made_at), self._hook_lines
-        times.queue_threads = {}
+        times.queue_threads, times.promise = {}, vars(self.graph.graph).get(PROMISE)
         for runner in self.graph.graph.get_collection(tf.GraphKeys.QUEUE_RUNNERS):
             if isinstance(runner, tf.train.QueueRunner):
                 queue = runner.queue.queue_ref.op.name

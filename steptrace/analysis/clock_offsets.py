@@ -1,7 +1,9 @@
 """How far apart are the clocks of a cluster's tasks?"""
 
 import math
-from typing import Dict, List, Tuple
+from typing import Dict, List, Optional, Tuple
+
+import numpy as np
 
 from steptrace.model import names
 from steptrace.model.executions import Executions
@@ -9,25 +11,42 @@ from steptrace.model.trace import Trace
 
 
 class ClockPairs:
-    """A tensor cannot arrive before it is made. Each transfer so bounds the offset between two clocks from one side."""
+    """A tensor cannot arrive before it is made. Each transfer so bounds the offset between two clocks from one side.
+
+    Likewise a collective cannot end on one task before it has begun on every other.
+    """
 
     def __init__(self) -> None:
         self._least_delay: Dict[Tuple[str, str], float] = {}
+        self._collectives: Dict[Tuple[Optional[int], str], Dict[str, Tuple[float, float]]] = {}
 
     def add(self, runs: Executions) -> None:
+        self._add_transfers(runs)
+        info = runs.trace.info
+        for index in np.flatnonzero(runs.of_type(_waits_for_all)).tolist() if info.task else ():
+            tasks = self._collectives.setdefault((info.step, runs.ops[runs.op[index]].name), {})
+            start, end = tasks.setdefault(info.task, (float(runs.start[index]), float(runs.end[index])))
+            for other, (other_start, other_end) in tasks.items():
+                self._bound((info.task, other), other_end - start)
+                self._bound((other, info.task), end - other_start)
+
+    def _bound(self, link: Tuple[str, str], delay: float) -> None:
+        if link[0] != link[1]:
+            self._least_delay[link] = min(delay, self._least_delay.get(link, math.inf))
+
+    def _add_transfers(self, runs: Executions) -> None:
         remote = [transfer for transfer in runs.transfers if transfer.remote and transfer.source]
         wanted = {names.before_partitioning(transfer.tensor) for transfer in remote}
         made: Dict[Tuple[str, str], float] = {}
-        for index, op in enumerate(runs.op.tolist() if wanted else ()):
-            if runs.ops[op].name in wanted:
-                # The start, as an op's recorded end can fall after its output has left.
-                made.setdefault((_task(runs.devices[runs.device[index]]), runs.ops[op].name), float(runs.start[index]))
+        for index in runs.named(wanted) if wanted else ():
+            # The start, as an op's recorded end can fall after its output has left.
+            key = _task(runs.devices[runs.device[index]]), runs.ops[runs.op[index]].name
+            made.setdefault(key, float(runs.start[index]))
         for transfer in remote:
             link = _task(transfer.source), _task(transfer.destination)
             sent = made.get((link[0], names.before_partitioning(transfer.tensor)))
-            if sent is not None and link[0] != link[1]:
-                delay = transfer.start_us + transfer.duration_us - sent
-                self._least_delay[link] = min(delay, self._least_delay.get(link, math.inf))
+            if sent is not None:
+                self._bound(link, transfer.start_us + transfer.duration_us - sent)
 
     def offsets(self) -> Dict[str, float]:
         """How far each task's clock is ahead of the first's. Clocks that break no bound are taken to agree."""
@@ -48,6 +67,10 @@ class ClockPairs:
         return found
 
 
+def _waits_for_all(op_type: str) -> bool:
+    return op_type.startswith(("CollectiveReduce", "CollectiveGather", "HorovodAllreduce", "HorovodAllgather"))
+
+
 def _task(device: str) -> str:
     return names.parse_device(device).task_name
 
@@ -64,7 +87,8 @@ def spans_tasks(trace: Trace) -> bool:
 
 def aligned(traces: List[Trace]) -> List[Trace]:
     pairs = ClockPairs()
-    for trace in filter(spans_tasks, traces):
+    are_of_many_tasks = len({trace.info.task for trace in traces}) > 1
+    for trace in traces if are_of_many_tasks else filter(spans_tasks, traces):
         pairs.add(Executions(trace))
     offsets = pairs.offsets()
     return [shifted(trace, offsets) for trace in traces]

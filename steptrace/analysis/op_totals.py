@@ -1,18 +1,22 @@
 """Which ops took the time, by type, name, scope and phase?"""
 
-import functools
+import itertools
+import operator
 import re
 from dataclasses import dataclass
-from typing import Callable, List, Optional
+from typing import Callable, Iterator, List, Optional, Sequence
 
 import numpy as np
 
 from steptrace.model import executions, names
-from steptrace.model.executions import Executions
+from steptrace.model.executions import Column, Executions, column
 from steptrace.model.names import OpKind
-from steptrace.model.trace import Numbering, Op
+from steptrace.model.op_table import OpTable, Texts
+from steptrace.model.trace import Op
 
 SCOPE_DEPTH = 2
+PHASES = ("forward", "update", "backward", OpKind.INPUT, OpKind.TRANSFER)  # Where two fit an op, the later holds.
+FORWARD, UPDATE, BACKWARD = range(3)
 _GRADIENT_SUFFIX = re.compile(r"_grad(_\d+)?/.*")
 _VARIANT = re.compile(r"^_(Mkl|OneDnn|Zen|ITEX)?(Native)?(Fused(?!BatchNorm))?|^Resource|(WithBias|Ex|V\d)$")
 
@@ -29,26 +33,48 @@ class Total:
 
 def scope_of(name: str) -> str:
     """An op's name scope, to SCOPE_DEPTH. A gradient op is in its forward op's scope."""
-    gradient = names.GRADIENT_SCOPE.search(name) if "gradient" in name else None
-    if gradient and "_grad" in name[gradient.end() :]:
-        name = _GRADIENT_SUFFIX.sub("", name[gradient.end() :])
     return _shortened(name.rpartition("/")[0])
 
 
-@functools.lru_cache(maxsize=4096)
+def forward_scope(scope: str) -> str:
+    """For the scope of a gradient op, that of its forward op."""
+    gradient = names.GRADIENT_SCOPE.search(scope + "/") if "gradient" in scope else None
+    if not gradient:
+        return scope
+    rest = scope[gradient.end() :]
+    if "_grad" in rest:
+        return _GRADIENT_SUFFIX.sub("", rest + "/").rpartition("/")[0]
+    return rest if "tape" in gradient[0] and rest else scope
+
+
+def parts_of(scope: str) -> List[str]:
+    """TensorFlow often repeats a scope's name inside it."""
+    return [part for part, _ in itertools.groupby(scope.split("/"))]
+
+
 def _shortened(scope: str) -> str:
-    parts = scope.split("/")
-    distinct = [part for index, part in enumerate(parts) if not index or part != parts[index - 1]]
-    return "/".join(distinct[:SCOPE_DEPTH]) or "(top level)"
+    parts = scope.split("/", SCOPE_DEPTH)
+    if len(parts) >= SCOPE_DEPTH and parts[0] != parts[1] and "gradient" not in scope:  # Most are, so it is quick.
+        return scope if len(parts) == SCOPE_DEPTH else "/".join(parts[:SCOPE_DEPTH])
+    return "/".join(parts_of(forward_scope(scope))[:SCOPE_DEPTH]) or "(top level)"
+
+
+def _phase_by_name(name: str) -> int:
+    return BACKWARD if names.GRADIENT_SCOPE.search(name) else UPDATE if names.UPDATE_SCOPE.search(name) else FORWARD
+
+
+def _phase_by_type(op_type: str) -> int:
+    kind = names.op_kind(op_type)
+    return PHASES.index(kind) if kind in PHASES else UPDATE if names.OPTIMIZER_TYPES.fullmatch(op_type) else FORWARD
 
 
 def phase_of(op: Op) -> str:
-    kind = names.op_kind(op.type)
-    if kind in (OpKind.INPUT, OpKind.TRANSFER):
-        return kind
-    if names.GRADIENT_SCOPE.search(op.name):
-        return "backward"
-    return "update" if names.OPTIMIZER_TYPES.fullmatch(op.type) or names.UPDATE_SCOPE.search(op.name) else "forward"
+    return PHASES[max(_phase_by_name(op.name), _phase_by_type(op.type))]
+
+
+def phases(ops: OpTable) -> Column:
+    """For each op, its place in PHASES."""
+    return np.maximum(ops.by_form_of_name(_phase_by_name), ops.by_type(_phase_by_type)).astype(np.int64)
 
 
 def family_of(op: Op) -> str:
@@ -59,42 +85,67 @@ def family_of(op: Op) -> str:
     return _VARIANT.sub("", op.type)
 
 
-def totals(runs: Executions, key: Callable[[Op], str], limit: Optional[int] = None) -> List[Total]:
+def largest(values: Column, limit: Optional[int]) -> Column:
+    """Their indices, largest first, and earliest first among equals."""
+    among = np.arange(len(values))
+    if limit and limit < len(values):
+        among = np.flatnonzero(values >= np.partition(values, -limit)[-limit])
+    return among[np.argsort(-values[among], kind="stable")[:limit]]
+
+
+def _totals(runs: Executions, labels: Sequence[str], label_of_op: Column, limit: Optional[int] = None) -> List[Total]:
     """Costliest first. A call that only encloses other ops is left out, so that no time counts twice."""
-    groups: Numbering[str] = Numbering()
     counted = np.flatnonzero(runs.kind != executions.CALL)
-    ran = np.unique(runs.op[counted])
-    group_of_op = np.zeros(len(runs.ops), dtype=np.int64)
-    group_of_op[ran] = [groups.number(key(runs.ops[op])) for op in ran.tolist()]
-    group, cost = group_of_op[runs.op[counted]], runs.cost_us[counted]
+    group, cost = label_of_op[runs.op[counted]], runs.cost_us[counted]
     if not len(group):
         return []
     counts, costs = np.bincount(group), np.bincount(group, cost)
-    by_kernel = runs.by_kernel_time[counted]
-    launches, launched = np.bincount(group, runs.host_us[counted] * by_kernel), np.bincount(group, by_kernel)
-    costliest = np.zeros(len(counts), dtype=np.int64)
-    ascending = np.argsort(cost, kind="stable")
-    costliest[group[ascending]] = counted[ascending]
+    used = np.flatnonzero(counts)
+    shown = used[largest(costs[used], limit)]
+    by_kernel = np.flatnonzero(runs.by_kernel_time[counted])
+    launches = np.bincount(group[by_kernel], runs.host_us[counted[by_kernel]], len(counts))
+    launched = np.bincount(group[by_kernel], minlength=len(counts))
+    most, costliest = np.zeros(len(counts)), np.zeros(len(counts), dtype=np.int64)
+    np.maximum.at(most, group, cost)
+    tops = np.flatnonzero(cost >= most[group])
+    costliest[group[tops]] = counted[tops]
     return [
         Total(
-            groups.values[number],
+            labels[number],
             runs.ops[runs.op[costliest[number]]].type,
             executions.KINDS[runs.kind[costliest[number]]],
             int(counts[number]),
             float(costs[number]),
             float(launches[number]) if launched[number] else None,
         )
-        for number in np.argsort(-costs, kind="stable")[:limit].tolist()
+        for number in shown.tolist()
     ]
 
 
+def totals(runs: Executions, key: Callable[[Op], str], limit: Optional[int] = None) -> List[Total]:
+    labels = Texts()
+    numbers = column(labels.number_all(map(key, runs.ops)))
+    return _totals(runs, labels.values, numbers, limit)
+
+
 def by_type(runs: Executions) -> List[Total]:
-    return totals(runs, lambda op: op.type)
+    return _totals(runs, runs.ops.types.values, runs.ops.type_ids)
 
 
 def by_name(runs: Executions, limit: Optional[int] = None) -> List[Total]:
-    return totals(runs, lambda op: op.name, limit)
+    return _totals(runs, runs.ops.names.values, runs.ops.name_ids, limit)
+
+
+def by_phase(runs: Executions) -> List[Total]:
+    return _totals(runs, PHASES, phases(runs.ops))
+
+
+def whole_scopes(ops: OpTable) -> Iterator[str]:
+    """For each of the table's names."""
+    return map(operator.itemgetter(0), map(str.rpartition, ops.names.values, itertools.repeat("/")))
 
 
 def by_scope(runs: Executions, limit: Optional[int] = None) -> List[Total]:
-    return totals(runs, lambda op: scope_of(op.name), limit)
+    scopes = Texts()
+    numbers = column(scopes.number_all(map(_shortened, whole_scopes(runs.ops))))
+    return _totals(runs, scopes.values, numbers[runs.ops.name_ids], limit)

@@ -119,7 +119,7 @@ def summarize_step(
         op_types=[OpType(t.name, t.kind, t.count, t.total_us, t.launch_us) for t in op_totals.by_type(runs)],
         ops=ops,
         scopes=op_totals.by_scope(runs, TOP),
-        phases=op_totals.totals(runs, op_totals.phase_of),
+        phases=op_totals.by_phase(runs),
         critical_path=_path_summary(runs, path or critical_path(runs), place),
         transfers=transfers.by_tensor(runs)[:TOP],
         peak_bytes=peaks[0].peak_bytes if peaks else None,
@@ -138,14 +138,14 @@ def summarize_step(
 
 
 def _unlabelled(runs: Executions) -> List[str]:
-    count = int(np.array([op.type == "unknown" for op in runs.ops], dtype=bool)[runs.op].sum())
+    count = int(runs.of_type("unknown".__eq__).sum())
     return (
         [f"The trace gives no type for {plural(count, 'op')}, so a wait among them counts as compute."] if count else []
     )
 
 
 def _uses_gpu(runs: Executions) -> bool:
-    return any(runs.ops[op].name != "_SOURCE" for op in np.unique(runs.op[runs.on_gpu()]).tolist())
+    return bool((runs.on_gpu() & ~runs.ops.named(["_SOURCE"])[runs.op]).any())
 
 
 def _is_autotuning(runs: Executions) -> bool:
@@ -155,8 +155,8 @@ def _is_autotuning(runs: Executions) -> bool:
 
 
 def _path_summary(runs: Executions, path: CriticalPath, place: Callable[[str], Optional[str]]) -> PathSummary:
-    members = np.array(path.executions, dtype=np.int64)
-    costliest = np.sort(members[np.argsort(-runs.cost_us[members], kind="stable")[:TOP]])
+    members = path.executions
+    costliest = np.sort(members[op_totals.largest(runs.cost_us[members], TOP)])
     ops = []
     for index in costliest.tolist():
         op, kind = runs.ops[runs.op[index]], executions.KINDS[runs.kind[index]]

@@ -2,7 +2,6 @@
 
 import collections
 import dataclasses
-import os
 from dataclasses import dataclass, field
 from typing import Dict, List, Optional, Tuple
 
@@ -16,6 +15,7 @@ from steptrace.analysis.spread import Spread, spread
 from steptrace.analysis.step_summary import StepSummary, blame, summarize_step
 from steptrace.capture.triggers import FlightRecorder
 from steptrace.errors import InputError
+from steptrace.formats import files
 from steptrace.formats.json_text import JsonObject
 from steptrace.formats.xplane.steps import COMPILED
 from steptrace.model.executions import Executions
@@ -115,7 +115,9 @@ class Summarizer:
 
 def _why_no_loop(recording: Recording, task: str) -> str:
     if task not in recording.loops:
-        what = "This folder has no record of its loop" if os.path.isdir(recording.path) else "A lone trace has no loop"
+        what = (
+            "This folder has no record of its loop" if files.is_folder(recording.path) else "A lone trace has no loop"
+        )
         return f"{what}, so the time around the traced run is unknown. `steptrace run` and the hooks measure it."
     if recording.loops[task].threads_share_steps:
         return "Several threads ran steps, so there is no one loop to account for."

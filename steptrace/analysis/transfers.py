@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 from typing import Dict, List, Optional, Tuple
 
+import numpy as np
+
 from steptrace.model import names
-from steptrace.model.executions import Executions, Transfer
+from steptrace.model.executions import TRANSFER, Executions, Transfer
 
 
 @dataclass
@@ -21,9 +23,9 @@ def sized(runs: Executions) -> List[Transfer]:
     """The transfers, with the producer's exact output size where a label gives a rounded one or none."""
     wanted = {names.before_partitioning(transfer.tensor) for transfer in runs.transfers}
     sizes: Dict[str, int] = {}
-    for index, op in enumerate(runs.op.tolist() if wanted else ()):
-        if runs.ops[op].name in wanted and len(runs.usage(index).outputs) == 1:
-            sizes[runs.ops[op].name] = runs.usage(index).outputs[0].bytes
+    for index in runs.named(wanted) if wanted else ():
+        if len(runs.usage(index).outputs) == 1:
+            sizes[runs.ops[runs.op[index]].name] = runs.usage(index).outputs[0].bytes
     found = []
     for transfer in runs.transfers:
         tensor = names.before_partitioning(transfer.tensor)
@@ -32,6 +34,28 @@ def sized(runs: Executions) -> List[Transfer]:
             exact and transfer.bytes > 100_000 and abs(exact - transfer.bytes) < 60_000
         )
         found.append(transfer._replace(tensor=tensor, bytes=exact if exact and rounded else transfer.bytes))
+    return found + _unlogged(runs, found)
+
+
+def _unlogged(runs: Executions, logged: List[Transfer]) -> List[Transfer]:
+    """Tensors that crossed between tasks with no record of it, which is why they have no duration.
+
+    TensorFlow turns a worker's log of transfers on with a message of its own, and does not wait for it. So the first
+    transfers of a step may be under way before then.
+    """
+    tasks = [names.parse_device(name).task_name for name in runs.devices]
+    if len(set(tasks) - {""}) < 2:
+        return []
+    seen = {(transfer.tensor, names.parse_device(transfer.destination).task_name) for transfer in logged}
+    task_of, found = np.array(tasks)[runs.device], []
+    users, producers, slots = runs.edges()
+    crosses = (task_of[users] != task_of[producers]) & (slots >= 0) & (runs.kind[users] != TRANSFER)
+    for user, producer in zip(users[crosses].tolist(), producers[crosses].tolist()):
+        name, outputs = runs.ops[runs.op[producer]].name, runs.usage(producer).outputs
+        if (name, task_of[user]) not in seen and len(outputs) == 1:
+            seen.add((name, task_of[user]))
+            ends = runs.devices[runs.device[producer]], runs.devices[runs.device[user]]
+            found.append(Transfer(name, *ends, outputs[0].bytes, float(runs.end[producer]), 0, True))
     return found
 
 

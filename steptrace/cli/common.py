@@ -23,10 +23,12 @@ def add_json(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
 
-def positive(kind: Callable[[str], float]) -> Callable[[str], float]:
+def positive(kind: Callable[[str], float], most: float = 1 << 40) -> Callable[[str], float]:
     def parse(text: str) -> float:
         try:
-            if 0 < kind(text) < math.inf:
+            if most < kind(text) < math.inf:
+                raise argparse.ArgumentTypeError(f"{text} is more than the limit of {most:,}")
+            if 0 < kind(text) <= most:
                 return kind(text)
         except ValueError:
             pass

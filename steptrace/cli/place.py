@@ -10,6 +10,7 @@ from steptrace.formats import messages
 from steptrace.model.executions import Executions
 from steptrace.model.protos import Message
 from steptrace.planning import hardware, placer, replay
+from steptrace.planning.baseline import Baseline
 from steptrace.store.reader import open_path
 from steptrace.store.storage import save
 from steptrace.views import planning_view
@@ -41,7 +42,10 @@ def graph_in(path: str) -> Message:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("path", metavar="IN", help="a MetaGraphDef with a train_op collection, or a run folder")
-    parser.add_argument("--cluster", required=True, help="k40x4, v100x4, or a JSON or gin cluster file")
+    parser.add_argument("--cluster", help="k40x4, v100x4, or a JSON or gin cluster file (default: the traced devices)")
+    origins = parser.add_mutually_exclusive_group()
+    origins.add_argument("--costs", metavar="RUN_FOLDER", help="take op times and tensor sizes from these traces")
+    origins.add_argument("--estimate", action="store_true", help="use no measured times, even if IN has traces")
     parser.add_argument("--budget", type=common.positive(float), default=30, help="seconds to spend (default: 30)")
     add_link_arguments(parser)
     parser.add_argument("--links_from", metavar="TRACE", help="fit the links to this trace's transfers")
@@ -59,7 +63,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> None:
     started = time.monotonic()
-    cluster, link = hardware.load_cluster(options.cluster), link_from(options)
+    cluster, link = options.cluster and hardware.load_cluster(options.cluster), link_from(options)
+    source = open_path(options.costs or options.path)
+    if options.costs and not source.steps:
+        raise source.nothing_traced()
+    costs = Baseline(source, source.choose()) if source.steps else None
+    if not (cluster or (costs and len(costs.cluster.devices) > 1)):
+        raise InputError("name the devices to place on with --cluster: k40x4, v100x4, or a cluster file.")
+    cluster = cluster or (costs and costs.cluster)
     if options.links_from:
         recording = open_path(options.links_from)
         _, trace = next(recording.read(recording.steps[-1:]))
@@ -71,7 +82,7 @@ def run(options: argparse.Namespace) -> None:
     try:
         placed, result = placer.place(
             graph, cluster.with_links(link, link), options.budget - (time.monotonic() - started),
-            options.seed, options.batch_size, options.ignore_devices, options.most_tries,
+            options.seed, options.batch_size, options.ignore_devices, options.most_tries, costs, options.estimate,
         )  # fmt: skip
     except InputError as error:
         raise InputError(f"{options.path}: {error}") from None

@@ -22,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--stop_after", type=positive(int), metavar="N", help="end the script once N steps are measured"
     )
+    parser.add_argument("--placement", metavar="PLACED.meta", help="run the ops where `place` put them")
     parser.add_argument(
         "--gin_file",
         action="append",
@@ -41,6 +42,7 @@ def run(options: argparse.Namespace) -> int:
         gin_params=options.gin_param,
         script_folder=os.getcwd() if script == "-m" else os.path.dirname(os.path.realpath(script)),
         stop_after=options.stop_after,
+        placement=options.placement,
         python_path=os.environ.get("PYTHONPATH"),
     )
     return run_script(options.program, settings)

@@ -5,6 +5,7 @@ import argparse
 from steptrace.cli import common, place
 from steptrace.formats import table
 from steptrace.model.recording import Step
+from steptrace.planning.cluster_file import MOST
 from steptrace.planning.ordering import parse_edge
 from steptrace.planning.prediction import WhatIf, predict
 from steptrace.store.reader import open_path
@@ -21,12 +22,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="NAME=2",
-        help="an op type, op or scope runs so many times faster",
+        help="an op type, op, scope, pattern or file:line runs so many times faster",
     )
     parser.add_argument("--free_input", action="store_true", help="input never keeps the step waiting")
     parser.add_argument("--cluster", help="other hardware: a preset or a cluster file")
     place.add_link_arguments(parser)
-    parser.add_argument("--threads", type=common.positive(int), help="how many ops a CPU runs at once")
+    parser.add_argument("--threads", type=common.positive(int, MOST), help="how many ops a CPU runs at once")
     move = common.pair("conv1=/gpu:1", str)
     parser.add_argument(
         "--move",

@@ -9,6 +9,7 @@ import numpy as np
 from steptrace.model import names
 from steptrace.model.executions import Column, column
 from steptrace.model.names import RowKind
+from steptrace.model.op_table import OpTable
 from steptrace.model.trace import Trace
 from steptrace.units import plural
 
@@ -61,7 +62,8 @@ def repair(trace: Trace, limit_us: float = _DAY_US) -> Trace:
 
 def _middle(values: Column) -> float:
     """A median that is one of the values: the mean of two clocks is on neither."""
-    return float(np.sort(values)[(len(values) - 1) // 2]) if len(values) else 0.0
+    middle = (len(values) - 1) // 2
+    return float(np.partition(values, middle)[middle]) if len(values) else 0.0
 
 
 def _shift_to_launches(trace: Trace, kernels: Column, launches: Column) -> float:
@@ -78,7 +80,7 @@ def _shift_to_launches(trace: Trace, kernels: Column, launches: Column) -> float
 
 def _split(trace: Trace) -> List[Trace]:
     """A run begins when a device starts its graph again, at _SOURCE, while nothing else is running."""
-    sources = {number for number, op in enumerate(trace.ops.values) if op.name == "_SOURCE"}
+    sources = set(np.flatnonzero(OpTable.of(trace.ops.values).named(["_SOURCE"])).tolist())
     executor = [names.row_kind(row) == RowKind.EXECUTOR for row in trace.rows.values]
     source_rows = column(trace.row_ids)[np.isin(column(trace.op_ids), list(sources))]
     if len(source_rows) == len(np.unique(source_rows)):

@@ -9,9 +9,11 @@ import zlib
 from typing import BinaryIO, List, Optional
 
 from steptrace.errors import InputError
+from steptrace.formats import files
 from steptrace.units import size
 
 MAX_BYTES = 1 << 30
+LARGE_BYTES = 1 << 22  # Above this, a trace is read in bulk.
 _HEAD_BYTES = 4096
 _BOMB_BYTES = 1 << 26  # A file whose trailer says that it is too large is believed after this much.
 _GZIP = b"\x1f\x8b"
@@ -26,14 +28,22 @@ class FileContent:
         self._data: Optional[bytes] = None
         self._text: Optional[str] = None
         self.head = b""
-        if os.path.isfile(path):
+        if os.path.isfile(path):  # Any other is fetched whole.
             with _open(path) as file:
                 self.head = file.read(_HEAD_BYTES)
         # A pipe can be read only once, and a packed file's limit is known only by unpacking it.
         self._streams = bool(self.head) and not self.head.startswith(_GZIP)
         if not self._streams:
             self.head = self.data[:_HEAD_BYTES]
-        self.is_text = not _CONTROL.search(_decode(self.head))
+        self._opening = _decode(self.head)
+        self.is_text = not _CONTROL.search(self._opening)
+        self.is_utf8 = json.detect_encoding(self.head) == "utf-8"
+        self.is_large = LARGE_BYTES < (os.path.getsize(path) if self._streams else len(self.data)) <= MAX_BYTES
+
+    @property
+    def opening(self) -> str:
+        """The start of the text, without reading the rest unless the start is blank."""
+        return self._opening if self._opening.strip() else self.text
 
     @property
     def data(self) -> bytes:
@@ -45,12 +55,18 @@ class FileContent:
     def text(self) -> str:
         """For a text file. Its bytes are let go, as it may be a gigabyte."""
         if self._text is None:
-            self._text, self._data = _decode(self.data), None
+            self._text = _decode(self.take_data())
         return self._text
 
     @text.setter
     def text(self, text: str) -> None:
-        self._text = text
+        self._text, self._opening, self.is_large = text, text[:_HEAD_BYTES], False
+
+    def take_data(self) -> bytes:
+        """The bytes, which are then no longer held here if they can be read again."""
+        data = self.data
+        self._data = None if os.path.isfile(self.path) else data
+        return data
 
     def stream(self) -> BinaryIO:
         """For a format that is read piece by piece. An unpacked file may then be of any size."""
@@ -71,15 +87,15 @@ def too_large(subject: str) -> InputError:
 
 def _open(path: str) -> BinaryIO:
     try:
-        return open(path, "rb")
+        return files.open_to_read(path)
     except OSError as error:
         raise InputError(f"cannot be read ({error.strerror}).") from None
 
 
 def read_bytes(path: str) -> bytes:
+    if files.is_file(path) and files.size(path) > MAX_BYTES:
+        raise too_large("is")
     with _open(path) as file:
-        if os.fstat(file.fileno()).st_size > MAX_BYTES:
-            raise too_large("is")
         data = file.read() if os.path.isfile(path) else file.read(MAX_BYTES + 1)
     if len(data) > MAX_BYTES:
         raise too_large("is")

@@ -22,14 +22,14 @@ def first_character(text: str) -> str:
 
 
 def is_json(content: FileContent) -> bool:
-    return content.is_text and first_character(content.text) in ("{", "[")
+    return content.is_text and first_character(content.opening) in ("{", "[")
 
 
 def unquote(content: FileContent) -> None:
     """`json.dump(MessageToJson(message))` saves the text as one string, so that is what the file holds."""
-    while content.is_text and first_character(content.text) == '"':
+    while content.is_text and first_character(content.opening) == '"':
         content.text = documents(content.text)[0]
-    if content.is_text and not first_character(content.text):
+    if content.is_text and not first_character(content.opening):
         raise InputError("the file is empty.")
 
 

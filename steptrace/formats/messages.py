@@ -126,7 +126,7 @@ def _from_binary(data: bytes) -> Message:
         (protos.MetaGraphDef, lambda meta: _is_graph(meta.graph_def)),
     ):
         try:
-            with _quietly():
+            with quietly():
                 message = kind.FromString(data)
             if makes_sense(message):
                 return message
@@ -138,7 +138,7 @@ def _from_binary(data: bytes) -> Message:
 
 
 @contextlib.contextmanager
-def _quietly() -> Iterator[None]:
+def quietly() -> Iterator[None]:
     """protobuf 3 complains of each wrong guess, partly from C++ and straight to the error stream."""
     with warnings.catch_warnings(), open(os.devnull, "w") as nowhere:
         warnings.simplefilter("ignore")

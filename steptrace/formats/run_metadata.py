@@ -1,8 +1,9 @@
 """`RunMetadata`, and the messages that it or a graph file holds, in any of protobuf's encodings."""
 
 from steptrace.errors import InputError
-from steptrace.formats import cost_graph, messages, splitting, step_stats
+from steptrace.formats import bulk_run_metadata, cost_graph, messages, splitting, step_stats
 from steptrace.formats.content import Content
+from steptrace.formats.file_content import FileContent
 from steptrace.formats.format import Format, ReadSteps, only_step, require_start_times
 from steptrace.model import protos
 from steptrace.model.protos import Message
@@ -28,6 +29,13 @@ def to_recording(message: Message, path: str, one_run: bool) -> Recording:
     return Recording(path, splitting.steps_of([trace], one_run, lambda: metadata))
 
 
+def _read(content: FileContent, one_run: bool) -> Recording:
+    found = bulk_run_metadata.read(content.take_data) if content.is_large and not content.is_text else None
+    if found:
+        return Recording(content.path, splitting.steps_of([found[0]], one_run, found[1]))
+    return to_recording(messages.parse(content), content.path, one_run)
+
+
 def _write(steps: ReadSteps, path: str) -> Content:
     require_start_times(steps, "run metadata")
     return messages.serialize(step_stats.metadata_of(*only_step(steps, path)), path, binary=True)
@@ -36,7 +44,7 @@ def _write(steps: ReadSteps, path: str) -> Content:
 FORMAT = Format(
     "run_metadata",
     recognises=lambda content: True,
-    read=lambda content, one_run: to_recording(messages.parse(content), content.path, one_run),
+    read=_read,
     patterns=("*.pb", "*.pbtxt"),
     write=_write,
     named_by=lambda name: "metadata" in name,

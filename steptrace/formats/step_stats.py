@@ -32,7 +32,7 @@ def to_trace(step_stats: Message, outputs: bool = True, allocations: bool = True
         trace.extend(row, ops, starts, durations, _threads(device, nodes, ops) if kind == RowKind.HOST else ())
         for event, node in enumerate(nodes if kind == RowKind.EXECUTOR and (outputs or allocations) else (), first):
             if outputs:
-                trace.usage_ids[event] = trace.usages.number(_usage(node, shapes))
+                trace.usage_ids[event] = trace.usages.number(usage_of(node, shapes))
             for memory in node.memory if allocations else ():
                 allocator = memory.allocator_name
                 for record in memory.allocation_records:
@@ -47,7 +47,7 @@ def _threads(device: Message, nodes: List[Message], ops: List[Op]) -> List[str]:
     return labels.stage_threads(titles, [node.thread_id for node in nodes], dict(device.thread_names))
 
 
-def _usage(node: Message, shapes: Dict[bytes, Shape]) -> Usage:
+def usage_of(node: Message, shapes: Dict[bytes, Shape]) -> Usage:
     outputs = []
     for output in node.output:
         tensor = output.tensor_description

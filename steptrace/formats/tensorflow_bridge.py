@@ -31,6 +31,18 @@ def load_tensorflow(purpose: str) -> Any:
     return tensorflow.compat.v1
 
 
+def is_tf2() -> bool:
+    return not load_tensorflow("asking for kernels").__version__.startswith("1.")
+
+
+def registered_kernels() -> Sequence[Message]:
+    """`KernelDef`s. A build with CUDA lists its GPU kernels even where there is no GPU."""
+    load_tensorflow("asking for kernels")
+    from tensorflow.python.framework import kernels
+
+    return list(kernels.get_all_registered_kernels().kernel)
+
+
 def export_graph(graph: Any) -> bytes:
     """A live graph as a `MetaGraphDef` with shapes, and with the collections that are sure to serialize."""
     tf = load_tensorflow("reading a live graph")

@@ -18,11 +18,11 @@ _TRACE_HOOK = "steptrace.hooks.TraceHook"
 _USERS_OF_GIN = ("steptrace.hooks", "steptrace.hooks.runtime.gin_files")
 
 
-def configure(settings: LaunchSettings, steps: Optional[Steps]) -> Tuple[List["StepHook"], "Settings"]:
-    """The hooks and the tuned settings that the gin files and bindings ask for."""
+def configure(settings: LaunchSettings, steps: Optional[Steps]) -> Tuple[List["StepHook"], "Settings", Optional[str]]:
+    """The hooks, the tuned settings and the placed graph that the gin files and bindings ask for."""
     import gin
 
-    from steptrace.hooks import TraceHook
+    from steptrace.hooks import PlacementHook, TraceHook
     from steptrace.hooks.adapters.plain_session import checked_hooks
     from steptrace.hooks.runtime import gin_files
 
@@ -38,16 +38,18 @@ def configure(settings: LaunchSettings, steps: Optional[Steps]) -> Tuple[List["S
         gin_files.override(_TRACE_HOOK, {"steps": "auto"})
     try:
         makers, tuned = listed(), gin_files.tuned_settings()
-        hooks = checked_hooks(gin_files.make_hooks(configured if makers is None else makers))
+        made = gin_files.make_hooks(configured if makers is None else makers)
+        hooks = checked_hooks([hook for hook in made if not isinstance(hook, PlacementHook)])
+        placement = settings.placement or gin_files.bound("steptrace.hooks.PlacementHook.path")
     except SteptraceError as error:
         raise InputError(gin_files.without_gin_context(error)) from None
     except Exception as error:  # From the constructor of somebody's own hook.
         raise InputError(f"a hook could not be made: {describe_exception(error).splitlines()[0]}") from None
     finally:
         gin.clear_config()
-    if not hooks:
+    if not (hooks or placement):
         raise InputError("train.hooks is empty, so there is nothing to attach.")
-    return hooks, tuned
+    return hooks, tuned, placement
 
 
 @contextlib.contextmanager

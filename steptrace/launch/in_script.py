@@ -62,8 +62,9 @@ def arm(settings: LaunchSettings) -> None:
 
 
 def _attach(settings: LaunchSettings, steps: Optional[Schedule]) -> None:
-    (hooks, _), pid = configure(settings, steps), os.getpid()
+    (hooks, _, _), pid = configure(settings, steps), os.getpid()
     from steptrace.hooks.adapters.attach import attach
+    from steptrace.hooks.graph.placing import Placing
     from steptrace.hooks.runtime.hook_state import state_of
     from steptrace.launch.stopping import StopHook
 
@@ -75,6 +76,10 @@ def _attach(settings: LaunchSettings, steps: Optional[Schedule]) -> None:
             if folders:
                 print_verdicts(folders)
 
+    if settings.placement:
+        Placing(settings.placement).start()
+    if not hooks:
+        return
     attachment = attach(hooks=hooks + ([StopHook(settings.stop_after)] if settings.stop_after else []))
     attachment._gives_way = True
     atexit.register(finish)

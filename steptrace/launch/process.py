@@ -11,7 +11,7 @@ from steptrace.errors import InputError
 from steptrace.launch import startup
 from steptrace.launch.hook_building import configure
 from steptrace.launch.settings import VARIABLE, LaunchSettings
-from steptrace.store.storage import Storage
+from steptrace.store.storage import Storage, folder_name
 from steptrace.tuning.settings import Settings
 
 
@@ -31,8 +31,15 @@ def run_script(program: List[str], settings: LaunchSettings) -> int:
             from steptrace.hooks.runtime.hook_state import state_of
         except ImportError as error:
             raise InputError(str(error)) from None
-        hooks, tuned = configure(settings, steps)
+        hooks, tuned, placement = configure(settings, steps)
+        settings = settings._replace(placement=placement)
         folders = list(filter(None, (state_of(hook).settings.output_dir for hook in hooks)))
+    if settings.placement:
+        from steptrace.planning import plan_file
+        from steptrace.store.reader import open_path
+
+        plan_file.nodes_in(open_path(settings.placement).context.graph, settings.placement)
+        settings = settings._replace(placement=folder_name(settings.placement))
     for folder in folders:
         if "://" not in folder:
             Storage().check_writable(folder)

@@ -4,13 +4,14 @@ import bisect
 import collections
 import re
 from array import array
-from typing import Counter, Dict, Iterator, List, NamedTuple, Optional, Set, Tuple, Union
+from typing import Callable, Counter, Dict, Iterable, List, NamedTuple, Optional, Set, Tuple, Union
 
 import numpy as np
 from numpy import ndarray as Column
 
 from steptrace.model import names
 from steptrace.model.names import OpKind, RowKind
+from steptrace.model.op_table import OpTable
 from steptrace.model.trace import Op, Trace, Usage
 
 _ActivityKey = Tuple[int, str, float, float]  # The GPU, node, start and duration.
@@ -57,14 +58,14 @@ class Executions:
 
     def __init__(self, trace: Trace) -> None:
         self.trace = trace
-        self.ops: List[Op] = list(trace.ops.values)
+        self.ops = OpTable.of(trace.ops.values)
         self.devices: List[str] = []
         self._device_ids: Dict[Tuple[str, str, int], int] = {}
         self._take_executor_events()
         kernels, copies = _gpu_activity(trace)
         self.has_kernels = bool(kernels)
         self._attach(kernels)
-        self.kind = np.array([_kind(op) for op in self.ops], dtype=np.int8)[self.op]
+        self.kind = _kinds(self.ops)[self.op]
         self._choose_costs()
         self._count_opaque_calls_as_compute()
         self.transfers = self._remote_transfers() + [self._local_transfer(copy) for copy in copies]
@@ -96,18 +97,40 @@ class Executions:
         own = [chosen for chosen in self.by_run() if chosen.any()] if self.trace.info.runs else []
         return float(sum(max(self.start[b].min() - self.end[a].max(), 0) for a, b in zip(own, own[1:])))
 
-    def dependencies(self) -> Iterator[List[Tuple[int, int]]]:
-        """For each execution, the execution and slot behind each input: in a loop, its producer's latest."""
-        latest: Dict[str, int] = {}
-        for index, op_id in enumerate(self.op.tolist()):
-            op, found = self.ops[op_id], []
-            for tensor in op.inputs:
-                node, slot = (tensor, 0) if tensor in latest else names.split_tensor(tensor)
-                producer = latest.get(node if node in latest else names.before_partitioning(node))
-                if producer is not None:
-                    found.append((producer, slot))
-            latest[op.name] = index
-            yield found
+    def edges(self) -> Tuple[Column, Column, Column]:
+        """The user, producer and slot of each input, by user. In a loop, the producer is its op's latest execution."""
+        bounds, tensors = self.ops.inputs
+        firsts, counts, name_ids = bounds[self.op], np.diff(bounds)[self.op], self.ops.name_ids[self.op]
+        users = np.repeat(np.arange(len(self)), counts)
+        tensors = tensors[np.repeat(firsts - (np.cumsum(counts) - counts), counts) + np.arange(len(users))]
+        known, texts = self.ops.names.numbers, self.ops.names.values
+        nodes, slots = np.full(len(texts) + 1, -1), np.zeros(len(texts), dtype=np.int32)
+        nodes[name_ids] = name_ids
+        has_run = nodes >= 0
+        for tensor in np.unique(tensors[~has_run[tensors]]).tolist():
+            node, slots[tensor] = names.split_tensor(texts[tensor])
+            number = known.get(node, -1)
+            nodes[tensor] = number if has_run[number] else known.get(names.before_partitioning(node), -1)
+        by_name, wanted = np.argsort(name_ids, kind="stable"), nodes[tensors]
+        keys = name_ids[by_name].astype(np.int64) * len(self) + by_name
+        before = np.searchsorted(keys, wanted * len(self) + users) - 1
+        found = (before >= 0) & (name_ids[by_name[before]] == wanted)
+        return users[found], by_name[before[found]], slots[tensors[found]]
+
+    def dependencies(self) -> List[List[Tuple[int, int]]]:
+        """For each execution, the execution and slot behind each input."""
+        inputs: List[List[Tuple[int, int]]] = [[] for _ in range(len(self))]
+        for user, producer, slot in zip(*(each.tolist() for each in self.edges())):
+            inputs[user].append((producer, slot))
+        return inputs
+
+    def of_type(self, question: Callable[[str], bool]) -> Column:
+        """The answer for each execution's op type."""
+        return self.ops.by_type(question)[self.op]
+
+    def named(self, op_names: Iterable[str]) -> List[int]:
+        """The executions of the ops with these names."""
+        return list(np.flatnonzero(self.ops.named(op_names)[self.op]).tolist())
 
     def on_gpu(self) -> Column:
         return np.array([names.parse_device(name).type == "GPU" for name in self.devices], dtype=bool)[self.device]
@@ -130,8 +153,8 @@ class Executions:
         keep = devices >= 0
         if wanted == RowKind.HOST:
             # With no executor rows, the host row's "name:Type" events are the only record.
-            keep &= np.array([op.type.isidentifier() and op.type != "unknown" for op in self.ops], dtype=bool)[ops]
-            self.ops = [op._replace(name=op.name.partition(":")[0]) for op in self.ops]
+            keep &= self.ops.by_type(lambda op_type: op_type.isidentifier() and op_type != "unknown")[ops]
+            self.ops = OpTable.of([op._replace(name=op.name.partition(":")[0]) for op in self.ops])
         events = np.flatnonzero(keep)
         self.event = events[np.argsort(starts[events], kind="stable")]
         self.op, self.device = ops[self.event], devices[self.event]
@@ -141,13 +164,11 @@ class Executions:
         """Gives each kernel to the execution that launched it, inventing one where no launch was recorded."""
         launched = {kernel.node for kernel in kernels}
         launches: Dict[str, List[int]] = collections.defaultdict(list)
-        if kernels:
-            for execution, op in enumerate(self.op.tolist()):
-                if self.ops[op].name in launched:
-                    launches[self.ops[op].name].append(execution)
+        for execution in self.named(launched) if kernels else ():
+            launches[self.ops[self.op[execution]].name].append(execution)
         starts = {node: self.start[executions].tolist() for node, executions in launches.items()}
         invented: Dict[Tuple[str, int], int] = {}
-        extra: List[Tuple[int, int, float]] = []
+        extra: List[Tuple[Op, int, float]] = []
         owners = []
         for kernel in kernels:
             if kernel.node in starts:
@@ -158,8 +179,7 @@ class Executions:
                 key = (kernel.node, self._device_id(kernel.row))
                 if key not in invented:
                     invented[key] = len(self) + len(extra)
-                    extra.append((len(self.ops), key[1], kernel.start_us))
-                    self.ops.append(Op(kernel.node, kernel.op.type))
+                    extra.append((Op(kernel.node, kernel.op.type), key[1], kernel.start_us))
                 owner = invented[key]
             owners.append(owner)
         self.kernel_owner = np.array(owners, dtype=np.int64)
@@ -174,8 +194,10 @@ class Executions:
         self.end = self.start + self.host_us
         np.maximum.at(self.end, self.kernel_owner, self.kernel_end)
 
-    def _insert(self, extra: List[Tuple[int, int, float]]) -> None:
-        ops, devices, starts = zip(*extra)
+    def _insert(self, extra: List[Tuple[Op, int, float]]) -> None:
+        invented, devices, starts = zip(*extra)
+        ops = np.arange(len(extra)) + len(self.ops)
+        self.ops.extend(invented)
         order = np.argsort(np.append(self.start, starts), kind="stable")
         self.event = np.append(self.event, [-1] * len(extra))[order]
         self.op, self.device = np.append(self.op, ops)[order], np.append(self.device, devices)[order]
@@ -186,8 +208,8 @@ class Executions:
     def _choose_costs(self) -> None:
         self.by_kernel_time = self.launched
         if self.has_kernels:
-            types = {self.ops[op].type for op in np.unique(self.op[self.launched]).tolist()}
-            self.by_kernel_time = np.array([op.type in types for op in self.ops])[self.op] & self.on_gpu()
+            types = self.ops.type_ids[self.op]
+            self.by_kernel_time = np.isin(types, types[self.launched]) & self.on_gpu()
         self.cost_us = np.where(self.by_kernel_time, self.kernel_us, self.host_us)
 
     def _count_opaque_calls_as_compute(self) -> None:
@@ -199,10 +221,8 @@ class Executions:
 
     def _remote_transfers(self) -> List[Transfer]:
         transfers = []
-        for execution in np.flatnonzero(self.kind == TRANSFER).tolist():
+        for execution in np.flatnonzero(self.of_type("RecvTensor".__eq__)).tolist():
             op = self.ops[self.op[execution]]
-            if op.type != "RecvTensor":
-                continue
             times = float(self.start[execution]), float(self.host_us[execution])
             label = _REMOTE.match(op.detail)
             if label:
@@ -225,10 +245,11 @@ class Executions:
         )
 
 
-def _kind(op: Op) -> int:
-    kind = names.op_kind(op.type)
-    waits_for_peers = kind == OpKind.INPUT and "sync_token_q" in op.name  # SyncReplicasOptimizer's barrier.
-    return TRANSFER if waits_for_peers else KINDS.index(kind)
+def _kinds(ops: OpTable) -> Column:
+    kinds = ops.by_type(lambda op_type: KINDS.index(names.op_kind(op_type))).astype(np.int8)
+    waits = np.flatnonzero(kinds == INPUT).tolist()
+    kinds[[op for op in waits if "sync_token_q" in ops[op].name]] = TRANSFER  # SyncReplicasOptimizer's barrier.
+    return kinds
 
 
 def _gpu_activity(trace: Trace) -> Tuple[List[_Activity], List[_Activity]]:

@@ -180,6 +180,14 @@ class EagerStage:
 
 
 @dataclass
+class Promise:
+    """What `place` predicted for the plan that a loop ran under."""
+
+    predicted_us: float
+    measured_share: float
+
+
+@dataclass
 class LoopTimes:
     session: str = ""
     steps: int = 0
@@ -207,6 +215,7 @@ class LoopTimes:
     style: LoopStyle = LoopStyle.SESSION
     stages: List[EagerStage] = field(default_factory=list)  # The last one feeds the steps.
     steps_per_execution: int = 1  # Keras's setting. Each "step" here is then that many of the optimizer's.
+    promise: Optional[Promise] = None
 
     def stack(self, number: int) -> Stack:
         return tuple(Frame(**vars(self.lines[line])) for line in self.stacks[number])

@@ -13,6 +13,7 @@ LiveGraph = Any  # A `tf.Graph`.
 
 RunMetadata: MessageClass = config_pb2.RunMetadata
 StepStats: MessageClass = step_stats_pb2.StepStats
+NodeExecStats: MessageClass = step_stats_pb2.NodeExecStats
 CostGraphDef: MessageClass = cost_graph_pb2.CostGraphDef
 GraphDef: MessageClass = graph_pb2.GraphDef
 MetaGraphDef: MessageClass = meta_graph_pb2.MetaGraphDef

@@ -79,10 +79,13 @@ class StepInfo:
 
 
 class Numbering(Generic[Item]):
-    """Distinct values, numbered in order of arrival."""
+    """Distinct values, numbered in order of arrival.
 
-    def __init__(self) -> None:
-        self.values: List[Item] = []
+    A reader of a huge file starts it with `values` that build each item on demand, and those may repeat.
+    """
+
+    def __init__(self, values: Optional[List[Item]] = None) -> None:
+        self.values: List[Item] = [] if values is None else values
         self._numbers: Dict[Item, int] = {}
 
     def __contains__(self, value: Item) -> bool:
@@ -96,6 +99,8 @@ class Numbering(Generic[Item]):
 
     def numbers(self, values: Iterable[Item]) -> List[int]:
         known = self._numbers
+        if len(known) < len(self.values):  # A reader has put in values of its own.
+            return list(map(self.number, values))
         numbers = [known.setdefault(value, len(known)) for value in values]
         if len(known) > len(self.values):
             self.values += itertools.islice(known, len(self.values), None)

@@ -2,21 +2,17 @@
 
 import collections
 import re
-from typing import Dict, List, NamedTuple
+from typing import Dict, Iterable, Iterator, List, NamedTuple, Tuple
 
 from steptrace.errors import InputError
 from steptrace.model import names, protos
 from steptrace.model.graph import Graph, attribute_of
 from steptrace.planning import control_flow
 from steptrace.planning.hardware import Cluster
+from steptrace.planning.kernels import KernelRegistry
 from steptrace.planning.workload import IN_PLACE
 
-_CPU_ONLY = re.compile(
-    r"\w*Dataset(V\d)?|\w*Iterator\w*|\w*PyFunc\w*|\w*Summary\w*|Save\w*|Restore\w*|MergeV2Checkpoints|Sharded\w+|String\w+|AsString"
-    r"|\w*Regex\w*|Decode\w+|Encode\w+|Parse\w+|\w*Reader\w*|ReadFile|WriteFile|\w*Queue\w*|\w*Table\w*|\w*Accumulator\w*|Print\w*"
-    r"|Sparse(Segment|Reorder|Reshape|FillEmptyRows|Cross|ToDense)\w*|(Resource)?SparseApply\w+|CTC\w+|\w*CandidateSampler|EditDistance"
-    r"|SampleDistortedBoundingBox\w*|Random(Shuffle|Gamma|Poisson\w*)|ListDiff"
-)
+_CALLS_PYTHON = re.compile(r"\w*PyFunc\w*|GeneratorDataset|OneShotIterator|(Parallel)?MapDataset(V\d)?")
 _MAKES_HANDLE = re.compile(
     r"VarHandleOp|\w*Dataset(V\d)?|(OneShot|Anonymous|MultiDevice)?Iterator(FromStringHandle)?(V\d)?|\w*Queue(V2)?|\w*HashTable\w*"
     r"|\w+Reader(V2)?|\w*ConditionalAccumulator|TensorArray(Grad)?V\d|Stack(V2)?|SummaryWriter|MutexV2|Barrier"
@@ -42,14 +38,8 @@ def _gives_reference(op_type: str) -> bool:
     )
 
 
-def _is_cpu_only(graph: Graph, name: str) -> bool:
-    return (
-        bool(_CPU_ONLY.fullmatch(graph.nodes[name].op))
-        or (graph.dtype(name) or 0) % protos.REF_DTYPE_OFFSET == protos.DTYPES["DT_STRING"]
-    )
-
-
-def groups(graph: Graph, cluster: Cluster) -> Groups:
+def groups(graph: Graph, cluster: Cluster, kernels: KernelRegistry, together: Iterable[Tuple[str, str]] = ()) -> Groups:
+    """`together` are more pairs of nodes that must share a device."""
     leaders = {name: name for name in graph.nodes}
 
     def leader(name: str) -> str:
@@ -69,20 +59,33 @@ def groups(graph: Graph, cluster: Cluster) -> Groups:
         partners += [loops.setdefault(scope.loops[0], name)] if scope.loops else []
         for partner in filter(leaders.__contains__, partners):
             leaders[leader(partner)] = leader(name)
+    for first, second in together:
+        leaders[leader(first)] = leader(second)
     members: Dict[str, List[str]] = collections.defaultdict(list)
     for name in graph.nodes:
         members[leader(name)].append(name)
     of_node = {name: number for number, group in enumerate(members.values()) for name in group}
-    return Groups(of_node, [_allowed(graph, group, cluster) for group in members.values()])
+    return Groups(of_node, [_allowed(graph, group, cluster, kernels) for group in members.values()])
 
 
-def _allowed(graph: Graph, group: List[str], cluster: Cluster) -> List[int]:
+def _needs(graph: Graph, name: str, cluster: Cluster, kernels: KernelRegistry) -> Iterator[Tuple[str, str]]:
+    """Patterns that the node's device must match, each with the reason."""
+    node = graph.nodes[name]
+    if node.device:
+        yield node.device, f"is pinned to {node.device}"
+    holds_text = (graph.dtype(name) or 0) % protos.REF_DTYPE_OFFSET == protos.DTYPES["DT_STRING"]
+    types = {"CPU"} if holds_text else kernels.device_types(node)
+    if len(types) == 1:
+        yield f"/device:{min(types)}:*", f"runs only on a {min(types)}"
+    if _CALLS_PYTHON.fullmatch(node.op) and not names.parse_device(node.device).job:
+        first = cluster.devices[0].name
+        yield first.rpartition("/")[0], "may call the script's Python, which is on the first task"
+
+
+def _allowed(graph: Graph, group: List[str], cluster: Cluster, kernels: KernelRegistry) -> List[int]:
     allowed = list(range(len(cluster.devices)))
     for name in group:
-        needs = (
-            [(graph.nodes[name].device, f"is pinned to {graph.nodes[name].device}")] if graph.nodes[name].device else []
-        )
-        for device, reason in needs + ([("/device:CPU:*", "runs only on a CPU")] if _is_cpu_only(graph, name) else []):
+        for device, reason in _needs(graph, name, cluster, kernels):
             matching = cluster.matching(device)
             allowed = [index for index in allowed if index in matching]
             if not allowed:

@@ -1,7 +1,6 @@
 """Devices and the links between them, from a preset, a JSON or gin file, or a trace's own transfers."""
 
 import glob
-import json
 import math
 import os
 from dataclasses import dataclass
@@ -10,32 +9,15 @@ from typing import Any, Dict, List, Mapping, Optional, Sequence
 import numpy as np
 
 from steptrace.errors import InputError, naming_input, unknown
-from steptrace.formats import json_text
-from steptrace.formats.file_content import FileContent
-from steptrace.formats.json_text import Json
+from steptrace.formats import files
 from steptrace.model import names
 from steptrace.model.executions import Transfer
+from steptrace.model.protos import Message
+from steptrace.planning import cluster_file
+from steptrace.planning.cluster_file import ClusterSpec, DeviceSpec
 
 ClusterSource = Any  # What `load_cluster` takes, which may be one of TensorFlow's objects.
 _PRESETS = os.path.dirname(__file__)
-_PROPERTIES = [
-    "type",
-    "vendor",
-    "model",
-    "frequency",
-    "num_cores",
-    "environment",
-    "num_registers",
-    "l1_cache_size",
-    "l2_cache_size",
-    "l3_cache_size",
-    "shared_memory_size_per_multiprocessor",
-    "memory_size",
-    "bandwidth",
-    "count",
-    "threads",
-    "flops_per_cycle",
-]
 _DEFAULT_KB_PER_SEC = {"GPU": 100e6, "CPU": 32e6}
 
 
@@ -43,12 +25,16 @@ _DEFAULT_KB_PER_SEC = {"GPU": 100e6, "CPU": 32e6}
 class Link:
     gb_per_sec: float = 10
     latency_us: float = 5
+    core_share: float = 0  # Of a transfer's time, how much each end's CPU spends on it.
 
     def micros(self, size: int) -> float:
         return self.latency_us + size / (self.gb_per_sec * 1e3)
 
 
 FREE = Link(math.inf, 0)
+ASSUMED = Link()  # For a link that nobody has described or measured.
+GRPC = Link(1, 250, core_share=0.5)  # Between two processes' CPUs.
+_NOMINAL_CPU_BYTES = 256 << 20  # What TensorFlow reports for every CPU, and does not enforce.
 
 
 @dataclass(frozen=True)
@@ -71,8 +57,8 @@ class Device:
 @dataclass(frozen=True)
 class Cluster:
     devices: Sequence[Device]
-    within_task: Link = Link()
-    between_tasks: Link = Link()
+    within_task: Link = ASSUMED
+    between_tasks: Link = ASSUMED
 
     def with_links(self, within_task: Optional[Link], between_tasks: Optional[Link]) -> "Cluster":
         return Cluster(self.devices, within_task or self.within_task, between_tasks or self.between_tasks)
@@ -93,16 +79,24 @@ def load_cluster(source: ClusterSource) -> Cluster:
     if isinstance(source, Cluster):
         return source
     if hasattr(source, "ListDevices") or isinstance(source, (list, tuple)):
-        listed = source.ListDevices() if hasattr(source, "ListDevices") else source
-        return Cluster(
-            [_device(each.name, {f.name: value for f, value in each.properties.ListFields()}) for each in listed]
-        )
+        return _listed(source.ListDevices() if hasattr(source, "ListDevices") else source)
     path = "cluster" if isinstance(source, Mapping) else _find(os.fsdecode(source))
-    with naming_input(path), json_text.expecting("a description of a cluster"):
-        if isinstance(source, Mapping):
-            return _described(**source)
-        content = FileContent(path)
-        return _described(**(json.loads(content.text) if json_text.is_json(content) else _gin_bindings(content.text)))
+    with naming_input(path):
+        return _described(cluster_file.checked(source) if isinstance(source, Mapping) else cluster_file.read(path))
+
+
+def _listed(named_devices: Sequence[Message]) -> Cluster:
+    """XLA's devices are only other names for the real ones."""
+    devices = []
+    for each in named_devices:
+        fields = {field.name: value for field, value in each.properties.ListFields()}
+        fields["environment"] = dict(fields.get("environment", {}))
+        kind = fields["type"] = names.parse_device(each.name).type
+        if kind == "CPU" and fields.get("memory_size") == _NOMINAL_CPU_BYTES:
+            del fields["memory_size"]
+        if not kind.startswith("XLA_"):
+            devices.append(_device(each.name, cluster_file.checked_device(fields)))
+    return Cluster(devices)
 
 
 def _find(name: str) -> str:
@@ -110,82 +104,43 @@ def _find(name: str) -> str:
         os.path.basename(path)[: -len(".json")]: path
         for path in glob.glob(os.path.join(glob.escape(_PRESETS), "*.json"))
     }
-    if not os.path.exists(name) and name not in presets:
+    if not files.exists(name) and name not in presets:
         raise unknown("cluster file or preset", name, presets)
-    return name if os.path.isfile(name) else presets.get(name, name)
+    return name if files.is_file(name) else presets.get(name, name)
 
 
-def _gin_bindings(text: str) -> Dict[str, Json]:
-    """The values of `cluster.NAME = ...` lines and macros, read without touching gin's global config."""
-    import tokenize
-
-    from gin import config_parser
-
-    found: Dict[str, Json] = {}
-    macros: Dict[str, Json] = {}
-
-    class Delegate(config_parser.ParserDelegate):
-        def configurable_reference(self, name: str, evaluate: bool) -> None:
-            raise InputError(f"a cluster file holds plain values, and no references like @{name}.")
-
-        def macro(self, name: str) -> Json:
-            return macros[name]
-
-    try:
-        for statement in config_parser.ConfigParser(text, Delegate()):
-            if statement.arg_name and statement.selector != "cluster":
-                raise unknown("configurable", statement.selector, ["cluster"])
-            (found if statement.arg_name else macros)[statement.arg_name or statement.selector] = statement.value
-    except (SyntaxError, tokenize.TokenError) as error:
-        raise InputError(f"is neither JSON nor gin ({str(error).splitlines()[0]}).") from None
-    return found
-
-
-def _described(
-    tasks: Json = 1, devices: Json = (), job: str = "localhost", links: Json = None, **others: Json
-) -> Cluster:
-    for key in others:
-        raise unknown("key", key, ["tasks", "devices", "job", "links"])
+def _described(described: ClusterSpec) -> Cluster:
     made: List[Device] = []
-    for index, task in enumerate([{}] * tasks if isinstance(tasks, int) else tasks):
-        prefix = task.get("name", f"/job:{job}/task:{index}")
-        for properties in task.get("devices", devices):
-            kind = str(properties.get("type", "")).upper()
-            for _ in range(properties.get("count", 1)):
-                number = sum(device.name.startswith(f"{prefix}/device:{kind}:") for device in made)
-                made.append(_device(f"{prefix}/device:{kind}:{number}", properties))
+    for index, task in enumerate(described.tasks):
+        prefix = task.name or f"/job:{described.job}/task:{index}"
+        for spec in described.devices if task.devices is None else task.devices:
+            first = sum(device.name.startswith(f"{prefix}/device:{spec.type.upper()}:") for device in made)
+            made += [_device(f"{prefix}/device:{spec.type.upper()}:{first + n}", spec) for n in range(spec.count)]
     if not made:
         raise InputError("describes no devices.")
-    chosen = {kind: Link(**fields) for kind, fields in (links or {}).items()}
-    for kind, link in chosen.items():
-        if kind not in ("within_task", "between_tasks"):
-            raise unknown("kind of link", kind, ["within_task", "between_tasks"])
+    links = {kind: Link(**vars(spec)) for kind, spec in vars(described.links).items() if spec}
+    for kind, link in links.items():
         if not (link.gb_per_sec > 0 and link.latency_us >= 0):
             raise InputError(f"links.{kind} needs gb_per_sec above 0 and latency_us of 0 or more.")
-    return Cluster(made, **chosen)
+    return Cluster(made, **links)
 
 
-def _device(name: str, properties: Mapping[str, Json]) -> Device:
-    """Units are those of `DeviceProperties`: MHz, kB/s and bytes. A GPU's `num_cores` are its multiprocessors."""
-    for key in properties:
-        if key not in _PROPERTIES:
-            raise unknown("device property", key, _PROPERTIES)
+def _device(name: str, spec: DeviceSpec) -> Device:
     kind = names.parse_device(name).type
     if kind not in _DEFAULT_KB_PER_SEC:
         raise unknown("device type", kind, _DEFAULT_KB_PER_SEC)
-    cores, megahertz = float(properties.get("num_cores", 0)), float(properties.get("frequency", 0))
-    if kind == "GPU" and cores > 500:
+    if kind == "GPU" and spec.num_cores > 500:
         raise InputError(
-            f"{name}: num_cores counts multiprocessors (a K40m has 15), and {cores:g} looks like CUDA cores."
+            f"{name}: num_cores counts multiprocessors (a K40m has 15), and {spec.num_cores:g} looks like CUDA cores."
         )
-    architecture = float(dict(properties.get("environment", {})).get("architecture", 7))
+    architecture = spec.environment.architecture
     lanes = 32 if architecture < 3 else 192 if architecture < 4 else 128 if architecture < 6 else 64
-    speed = cores * megahertz * float(properties.get("flops_per_cycle", 2 * lanes if kind == "GPU" else 1))
-    bandwidth = float(properties.get("bandwidth") or _DEFAULT_KB_PER_SEC[kind]) / 1e3
-    memory, threads = float(properties.get("memory_size") or math.inf), int(properties.get("threads", 1))
-    if not min(speed, cores, bandwidth, memory, threads) > 0:
+    per_cycle = (2 * lanes if kind == "GPU" else 1) if spec.flops_per_cycle is None else spec.flops_per_cycle
+    speed, bandwidth = spec.num_cores * spec.frequency * per_cycle, (spec.bandwidth or _DEFAULT_KB_PER_SEC[kind]) / 1e3
+    memory = spec.memory_size or math.inf
+    if not min(speed, spec.num_cores, bandwidth, memory, spec.threads) > 0:
         raise InputError(f"{name}: needs a frequency and num_cores, and every figure above 0.")
-    return Device(name, speed, bandwidth, memory, threads)
+    return Device(name, speed, bandwidth, memory, spec.threads)
 
 
 def fit_link(transfers: Sequence[Transfer]) -> Optional[Link]:

@@ -37,6 +37,20 @@ def round_robin(problem: Problem) -> Plan:
     return [problem.fastest(group)[group % len(problem.fastest(group))] for group in range(len(problem.allowed))]
 
 
+def by_load(problem: Problem) -> Plan:
+    """The costliest groups first, each on the device that would be done with it soonest. Slight ones stay together."""
+    costs, plan = problem.simulator.costs, one_device(problem)
+    group_us = [[0.0] * len(problem.simulator.cluster.devices) for _ in plan]
+    for group, task_us in zip(problem.group_of, costs):
+        group_us[group] = [so_far + micros for so_far, micros in zip(group_us[group], task_us)]
+    loads, slight_us = [0.0] * len(group_us[0]), sum(map(min, group_us)) / 100
+    for group in sorted(range(len(plan)), key=lambda each: -min(group_us[each])):
+        if min(group_us[group]) > slight_us:
+            plan[group] = min(problem.worthwhile(group), key=lambda device: loads[device] + group_us[group][device])
+            loads[plan[group]] += group_us[group][plan[group]]
+    return plan
+
+
 def by_memory(problem: Problem) -> Plan:
     """Cuts the graph, by depth, into one stretch of equal memory for each of the fastest devices."""
     tasks, stored = problem.simulator.tasks, _is_stored(problem)

@@ -2,7 +2,7 @@
 
 import collections
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Dict, List, Optional, Tuple
 
 from steptrace.errors import InputError
@@ -10,11 +10,13 @@ from steptrace.formats.tensorflow_bridge import infer_shapes
 from steptrace.model import protos
 from steptrace.model.graph import Graph
 from steptrace.model.protos import Message
-from steptrace.planning import constraints, list_scheduling
+from steptrace.planning import constraints, list_scheduling, measured_costs, plan_file, strands
 from steptrace.planning import workload as workloads
-from steptrace.planning.hardware import Cluster
+from steptrace.planning.baseline import Baseline
+from steptrace.planning.hardware import ASSUMED, GRPC, Cluster
+from steptrace.planning.kernels import KernelRegistry
 from steptrace.planning.list_scheduling import Problem
-from steptrace.planning.search import Search, evaluate
+from steptrace.planning.search import Candidate, Search, evaluate
 from steptrace.planning.simulator import Simulator
 from steptrace.units import size
 
@@ -33,6 +35,9 @@ class Placed:
     peak_bytes: Dict[str, int]
     plans_tried: int
     warnings: List[str]
+    measured_share: float = 0  # Of the plan's op time. The rest is estimated.
+    estimated_ops: int = 0
+    links: Optional[str] = None  # With measured costs: "measured", "given" or "assumed".
 
 
 def place(
@@ -43,14 +48,25 @@ def place(
     batch_size: Optional[int] = None,
     ignore_devices: bool = False,
     most_tries: Optional[int] = None,
+    costs: Optional[Baseline] = None,
+    only_shapes: bool = False,
 ) -> Tuple[Message, Placed]:
-    """A placed copy of `meta`. The same seed tries the same plans in the same order; the budget decides how many."""
+    """A placed copy of `meta`. The same seed tries the same plans in the same order; the budget decides how many.
+
+    `costs` give the ops' shapes, and unless `only_shapes` their times too.
+    """
     deadline = time.monotonic() + budget_secs - _WRITING_SECS
     graph = Graph(protos.convert(meta, protos.MetaGraphDef))
     for node in graph.nodes.values() if ignore_devices else ():
         node.device = ""
-    warnings = infer_shapes(graph, batch_size)
-    workload, groups = workloads.of_graph(graph), constraints.groups(graph, cluster)
+    if costs and not batch_size:
+        measured_costs.take_shapes(graph, costs)
+    warnings = infer_shapes(graph, batch_size) if batch_size or not costs else []
+    costs = None if only_shapes else costs
+    is_all_measured = bool(costs) and {each.type for each in cluster.devices} == {"CPU"}
+    workload, kernels = workloads.of_graph(graph, needs_shapes=not is_all_measured), KernelRegistry(meta.graph_def)
+    groups = constraints.groups(graph, cluster, kernels, measured_costs.apply(workload, costs) if costs else ())
+    cluster, links = _with_real_links(cluster, costs) if costs else (cluster, None)
     simulator = Simulator(workload, cluster)
     numbers: Dict[int, int] = {}  # Only the groups with an op in the step are searched.
     group_of = [numbers.setdefault(groups.of_node[task.name], len(numbers)) for task in workload.tasks]
@@ -62,6 +78,8 @@ def place(
     single, round_robin, heft, *_ = starts = [evaluate(problem, plan) for plan in plans]
     bound = simulator.lower_bound([problem.allowed[group] for group in group_of])
     _check_total_memory(problem)
+    if costs:
+        starts.append(_by_strands(problem, seed, bound, (time.monotonic() + deadline) / 2, most_tries))
     search = Search(problem, seed)
     best = search.improve(min(starts, key=lambda start: start.score), bound, deadline, most_tries)
     placement = problem.placement(best.plan)
@@ -74,18 +92,50 @@ def place(
         )
     _assign(graph, groups, cluster, {group: best.plan[number] for group, number in numbers.items()})
     counts = collections.Counter(cluster.devices[device].name for device in placement)
-    return graph.meta, Placed(
-        best.makespan,
-        single.makespan,
+    estimated = [n for n, at in enumerate(placement) if not workload.tasks[n].is_measured_for(cluster.devices[at])]
+    op_us = [each[device] for each, device in zip(simulator.costs, placement)]
+    if links == "assumed" and len(counts) > 1:
+        warnings.append("No transfer between these devices was measured. Trace the placed job, and place it again.")
+    warnings += kernels.warnings if any(each.type == "GPU" for each in cluster.devices) else []
+    warnings += workloads.without_formula([replace(workload.tasks[n], measured_us=None) for n in estimated])
+    result = Placed(
+        best.makespan + workload.session_us,
+        single.makespan + workload.session_us,
         not single.excess_bytes,
-        round_robin.makespan,
-        heft.makespan,
-        bound,
+        round_robin.makespan + workload.session_us,
+        heft.makespan + workload.session_us,
+        bound + workload.session_us,
         dict(sorted(counts.items())),
         {device.name: peak for device, peak in peaks.items() if peak},
         search.tried,
-        warnings + workload.warnings,
+        warnings + (workload.warnings if estimated else []),
+        1 - sum(map(op_us.__getitem__, estimated)) / sum(op_us) if costs and any(op_us) else 0,
+        len(estimated),
+        links,
     )
+    plan_file.note_prediction(graph.meta, result.predicted_us, result.measured_share)
+    return graph.meta, result
+
+
+def _with_real_links(cluster: Cluster, costs: Baseline) -> Tuple[Cluster, str]:
+    """What was measured wins over what nobody described, and a described link over both."""
+    measured = costs.cluster
+    has_tasks = len({device.task for device in cluster.devices}) > 1
+    given, found = (each.between_tasks if has_tasks else each.within_task for each in (cluster, measured))
+    on_cpus = all(device.type == "CPU" for device in cluster.devices)
+    within = measured.within_task if cluster.within_task is ASSUMED else None
+    between = GRPC if measured.between_tasks is ASSUMED and on_cpus else measured.between_tasks
+    origin = "given" if given is not ASSUMED and given is not found else "assumed" if found is ASSUMED else "measured"
+    return cluster.with_links(within, between if cluster.between_tasks is ASSUMED else None), origin
+
+
+def _by_strands(problem: Problem, seed: int, bound_us: float, deadline: float, most_tries: Optional[int]) -> Candidate:
+    """Real transfers cost more than moving one op can gain, so whole branches are placed first."""
+    coarse, strand_of = strands.coarsened(problem)
+    methods = (list_scheduling.one_device, list_scheduling.by_load, list_scheduling.heft)
+    start = min((evaluate(coarse, method(coarse)) for method in methods), key=lambda each: each.score)
+    plan = Search(coarse, seed).improve(start, bound_us, deadline, most_tries).plan
+    return evaluate(problem, [plan[strand] for strand in strand_of])
 
 
 def _check_total_memory(problem: Problem) -> None:

@@ -1,6 +1,7 @@
 """Builds a workload from traced steps."""
 
 import collections
+import dataclasses
 import statistics
 from typing import Dict, List, Optional, Sequence, Tuple
 
@@ -11,7 +12,7 @@ from steptrace.model import executions, names
 from steptrace.model.executions import Column, Executions
 from steptrace.model.graph import Graph
 from steptrace.model.protos import Message
-from steptrace.planning.hardware import Cluster, Device, fit_link
+from steptrace.planning.hardware import GRPC, Cluster, Device, fit_link
 from steptrace.planning.workload import Task, Workload, touched_bytes
 
 
@@ -21,16 +22,14 @@ def _shares_cores(runs: Executions) -> bool:
 
 
 def _needs_no_thread(runs: Executions) -> Column:
-    in_python = np.array(["PyFunc" in op.type for op in runs.ops], dtype=bool)[runs.op]
+    in_python = runs.of_type(lambda op_type: "PyFunc" in op_type)
     return (runs.kind != executions.COMPUTE) | (in_python & _shares_cores(runs))
 
 
 def _costs(runs: Executions) -> Column:
     """Each execution's time with its device to itself: where k ops shared the cores, each is charged 1/k."""
     costs = np.where(runs.launched, np.maximum(runs.kernel_us, runs.host_us), runs.host_us)
-    collective = np.array([not op.type.endswith(("Recv", "Send", "RecvTensor")) for op in runs.ops], dtype=bool)[
-        runs.op
-    ]
+    collective = runs.of_type(lambda op_type: not op_type.endswith(("Recv", "Send", "RecvTensor")))
     costs[(runs.kind == executions.CALL) | ((runs.kind == executions.TRANSFER) & ~collective)] = 0
     sharing = ~_needs_no_thread(runs) & ~runs.on_gpu() & _shares_cores(runs)
     tasks = np.array([names.parse_device(name).task_name for name in runs.devices])[runs.device]
@@ -113,6 +112,7 @@ def fitted(cluster: Cluster, runs: Executions) -> Cluster:
         if transfer.remote:  # Leave out the wait for the sender.
             end = transfer.start_us + transfer.duration_us
             remote.append(transfer._replace(duration_us=min(transfer.duration_us, end - sent.get(transfer.tensor, 0))))
-    return cluster.with_links(
-        fit_link([transfer for transfer in runs.transfers if not transfer.remote]), fit_link(remote)
-    )
+    between = fit_link(remote)
+    if between and all(device.type == "CPU" for device in cluster.devices):
+        between = dataclasses.replace(between, core_share=GRPC.core_share)
+    return cluster.with_links(fit_link([transfer for transfer in runs.transfers if not transfer.remote]), between)

@@ -109,6 +109,9 @@ class Simulator:
                 began = max(now, wire_free[wire])
                 now = began + (link.micros(size) if measured is None else measured)
                 wire_free[wire] = max(began, now - link.latency_us)
+                for end_device in (source, destination) if link.core_share else ():
+                    pool = threads[end_device]
+                    heapreplace(pool, max(pool[0], began) + link.core_share * (now - began))
                 moves.append(Move(producer, size, destination, served, began, now))
             for user in served:
                 if now >= ready[user]:

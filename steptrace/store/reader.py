@@ -3,7 +3,6 @@
 import collections
 import dataclasses
 import functools
-import glob
 import json
 import os
 import re
@@ -12,7 +11,7 @@ from typing import Callable, Dict, List, Optional, TypeVar
 from google.protobuf.message import DecodeError
 
 from steptrace.errors import InputError, naming_input
-from steptrace.formats import file_content, json_text, messages, table, typed_json
+from steptrace.formats import file_content, files, json_text, messages, table, typed_json
 from steptrace.model import names, protos, python_row
 from steptrace.model.loop_times import LoopTimes
 from steptrace.model.protos import Message
@@ -29,17 +28,15 @@ Loaded = TypeVar("Loaded")
 
 def open_path(location: PathLike) -> Recording:
     path = os.fsdecode(location)
-    if "://" in path:
-        raise InputError(f"{path}: only local paths can be read. Copy the folder here first.")
-    if not os.path.exists(path):
+    if not files.exists(path):
         raise InputError(f"{path}: no such file or folder.")
-    if not os.path.isdir(path):
+    if not files.is_folder(path):
         return _open_file(path)
-    if os.path.isfile(os.path.join(path, "saved_model.pb")) and layout.MANIFEST not in _names(path):
+    if files.is_file(os.path.join(path, "saved_model.pb")) and layout.MANIFEST not in _names(path):
         return _open_file(os.path.join(path, "saved_model.pb"))
     recording = Recording(path)
     _add_run_folder(recording, path)
-    subfolders = [name for name in _names(path) if os.path.isfile(os.path.join(path, name, layout.MANIFEST))]
+    subfolders = [name for name in _names(path) if files.is_file(os.path.join(path, name, layout.MANIFEST))]
     for name in filter(layout.TASK_FOLDER.fullmatch, subfolders):
         _add_run_folder(recording, os.path.join(path, name), task=name)
     others = [name for name in subfolders if not layout.TASK_FOLDER.fullmatch(name)]
@@ -59,7 +56,7 @@ def open_path(location: PathLike) -> Recording:
 
 def _names(folder: str) -> List[str]:
     try:
-        return sorted(os.listdir(folder))
+        return sorted(files.names(folder))
     except OSError as error:
         raise InputError(f"{folder}: cannot be read ({error.strerror}).") from None
 
@@ -78,7 +75,7 @@ def _optional(recording: Recording, path: str, parse: Callable[[bytes], Loaded])
     """A file that adds to the steps. They open without it, so damage is only a warning."""
     try:
         with naming_input(path):
-            return parse(file_content.read_bytes(path)) if os.path.exists(path) else None
+            return parse(file_content.read_bytes(path)) if files.exists(path) else None
     except InputError as error:
         if isinstance(error, NewerFormatError):
             raise
@@ -124,27 +121,27 @@ def _add_run_folder(recording: Recording, folder: str, task: str = "") -> None:
     manifest = _optional(recording, os.path.join(folder, layout.MANIFEST), Manifest.loads) or Manifest()
     entries = {entry.step: entry for entry in manifest.steps}
     contexts: Dict[str, Context] = {"": _context(recording, folder)}
-    files: Dict[int, Dict[str, str]] = collections.defaultdict(dict)
+    by_step: Dict[int, Dict[str, str]] = collections.defaultdict(dict)
     for name in _names(folder):
         parsed = layout.parse_step_file(name)
         if parsed:
-            files[parsed[1]][parsed[0]] = os.path.join(folder, name)
+            by_step[parsed[1]][parsed[0]] = os.path.join(folder, name)
     loop = _optional(recording, os.path.join(folder, layout.LOOP), load_loop_times)
     if loop:
         recording.loops[task] = loop
-    for number, paths in files.items():
+    for number, paths in by_step.items():
         entry = entries.get(number) or StepEntry()
         info = dataclasses.replace(entry.info(), step=number, task=task)
         context = contexts.setdefault(entry.graph_in, _context(recording, os.path.join(folder, entry.graph_in)))
         read = functools.partial(_read_step, recording, paths, info, loop)
         recording.steps.append(Step(info, read, functools.partial(_read_metadata, paths), context))
-    if not task or (files and not recording.steps[: -len(files)]):
+    if not task or (by_step and not recording.steps[: -len(by_step)]):
         recording.context = contexts[""]
     times = _optional(recording, os.path.join(folder, layout.STEP_TIMES), load_step_times)
     if times and times.spans:
         recording.step_times[task] = times
     typical = os.path.join(folder, layout.TYPICAL_STEP)
-    if os.path.exists(typical):
+    if files.exists(typical):
         recording.typical_steps[task] = lambda: table.open_file(typical, one_run=True).steps[0].trace()
     recording.missed += [dataclasses.replace(missed, task=task) for missed in manifest.missed]
     recording.failures += [dataclasses.replace(failure, task=task) for failure in manifest.failures]
@@ -193,13 +190,13 @@ def _read_metadata(paths: Dict[str, str]) -> Optional[Message]:
 def _add_other_traces(recording: Recording, folder: str) -> None:
     errors = []
     patterns = [pattern for each in table.FORMATS for pattern in each.patterns]
-    paths = {path for pattern in patterns for path in glob.glob(os.path.join(glob.escape(folder), pattern))}
+    paths = {path for pattern in patterns for path in files.matching(folder, pattern)}
     # The profiler makes its trace.json from the file beside it.
     paths -= {path.replace(".xplane.pb", ".trace.json.gz") for path in paths if path.endswith(".xplane.pb")}
     # Each of tfprof's dumps holds all the steps of those before it.
     dumps = sorted((path for path in paths if re.search(r"profile_\d+$", path)), key=lambda path: (len(path), path))
     paths -= set(dumps[:-1])
-    for path in sorted(filter(os.path.isfile, paths), key=lambda path: (len(path), path)):
+    for path in sorted(filter(files.is_file, paths), key=lambda path: (len(path), path)):
         try:
             opened = table.open_file(path)
         except InputError as error:

@@ -41,6 +41,20 @@ def headline(loop: LoopAccount) -> str:
     return f"{subject} takes {duration(loop.step_us)}: {split}."
 
 
+def plan_lines(loop: LoopAccount) -> Page:
+    plan = loop.placement
+    if plan is None:
+        return []
+    basis = f"{plan.measured_share:.0%} measured costs" if plan.measured_share else "peak-rate estimates"
+    return [
+        Line(
+            f"As placed, the train op's run takes {duration(plan.measured_us)}. "
+            f"The plan predicted {duration(plan.predicted_us)} "
+            f"({plan.predicted_us / plan.measured_us - 1:+.0%}), from {basis}."
+        )
+    ]
+
+
 def _how_often(part: Part) -> Optional[str]:
     rate = part.runs_per_step
     if not rate or 0.9 < rate < 1.1:

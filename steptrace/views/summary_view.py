@@ -235,7 +235,7 @@ def overall_line(overall: Overall) -> Line:
 def verdict(summary: Summary) -> Page:
     """The answer alone."""
     if summary.loop:
-        return [Line(loop_view.headline(summary.loop), Style.HEADLINE)]
+        return [Line(loop_view.headline(summary.loop), Style.HEADLINE), *loop_view.plan_lines(summary.loop)]
     return [Line(headline(summary.focus), Style.HEADLINE)] if summary.focus else []
 
 

@@ -86,14 +86,7 @@ def test_names_the_slow_worker_and_a_restart_loses_no_trace(cluster):
     assert "worker-1 is a straggler" in cli("summary", cluster.folder / "trace").out
     assert [server["task"] for server in found["parameter_servers"]] == ["ps-0", "ps-1"]
     assert found["imbalance"] > 1.3  # Round robin leaves every kernel on one server and every bias on the other.
-    # Read once, and one gradient. TensorFlow now and then leaves a transfer out of a trace, so count those there are.
-    traces = [tf.RunMetadata.FromString(path.read_bytes()) for path in cluster.folder.glob("trace/*/run_metadata-*")]
-    labels = [
-        node.timeline_label for each in traces for device in each.step_stats.dev_stats for node in device.node_stats
-    ]
-    moves = sum(label.startswith(f"[{98 * 8 * 4}B]") and " from " in label for label in labels)
-    assert len(traces) < moves <= 2 * len(traces)
-    assert found["variables"][0] == {"name": "dense1/weights", "bytes": pytest.approx(98 * 8 * 4 * moves / len(traces))}
+    assert found["variables"][0] == {"name": "dense1/weights", "bytes": 2 * 98 * 8 * 4}  # One read and one gradient.
     assert set(found["clock_offsets_us"].values()) == {0}
     cli_json("report", cluster.folder / "trace", "-o", cluster.folder / "r.html")
     assert "All tasks" in (cluster.folder / "r.html").read_text()

@@ -125,6 +125,31 @@ def _block_lstm(passes: int) -> Callable[[Call], int]:
     return count
 
 
+def _cell(weights: Sequence[int], passes: int, per_gate: int) -> Callable[[Call], int]:
+    """One time step. The first input is (batch, width), and `weights` are the places of the matrices."""
+
+    def count(call: Call) -> int:
+        batch, matrices = _dims(call.inputs, 0, 2)[0], [_dims(call.inputs, index, 2) for index in weights]
+        return sum(batch * gates * (2 * passes * rows + per_gate) for rows, gates, *_ in matrices)
+
+    return count
+
+
+def _cudnn_rnn(passes: int) -> Callable[[Call], int]:
+    """The inputs are (time, batch, width) and a state of (layers x directions, batch, units)."""
+
+    def count(call: Call) -> int:
+        (time, batch, width), state = _dims(call.inputs, 0, 3)[:3], _dims(call.inputs, 1, 3)
+        mode, direction, major = map(call.attribute, ("rnn_mode", "direction", "time_major"))
+        gates = {b"lstm": 4, b"gru": 3}.get(mode.s if mode else b"lstm", 1)
+        directions = 2 if direction and direction.s == b"bidirectional" else 1
+        layers, units = state[1 if major and not major.b else 0] // directions, state[2]
+        rows = width + units + (layers - 1) * (directions + 1) * units
+        return passes * time * batch * directions * gates * units * (2 * rows + 3 * layers)
+
+    return count
+
+
 def _per_output(cost: int) -> Callable[[Call], int]:
     return lambda call: cost * _size(call.outputs)
 
@@ -181,6 +206,12 @@ _FORMULAS: Dict[str, Callable[[Call], int]] = {
         "LRNGrad": _lrn(6, 4),
         "BlockLSTM BlockLSTMV2": _block_lstm(1),
         "BlockLSTMGrad BlockLSTMGradV2": _block_lstm(2),
+        "LSTMBlockCell": _cell([3], 1, 3),
+        "LSTMBlockCellGrad": lambda call: 6 * _size(call.outputs, 1),  # Its products are separate MatMul ops.
+        "GRUBlockCell": _cell([2, 3], 1, 3),
+        "GRUBlockCellGrad": _cell([2, 3], 1, 4),  # Those for its weights are too.
+        "CudnnRNN CudnnRNNV2 CudnnRNNV3": _cudnn_rnn(1),
+        "CudnnRNNBackprop CudnnRNNBackpropV2 CudnnRNNBackpropV3": _cudnn_rnn(2),
         "Softmax LogSoftmax": _per_output(5),
         "SoftmaxCrossEntropyWithLogits SparseSoftmaxCrossEntropyWithLogits": _per_input(8),
         "Add AddV2 Sub Mul MulNoNan Div RealDiv DivNoNan FloorDiv FloorMod "
@@ -196,7 +227,11 @@ _FORMULAS: Dict[str, Callable[[Call], int]] = {
         "Mean UnsortedSegmentSum SegmentSum InTopK InTopKV2": _per_input(1),
         "L2Loss": _per_input(2),
         "AssignAdd AssignSub AssignAddVariableOp AssignSubVariableOp": _per_input(1, 1),
-        "ScatterAdd ScatterSub ResourceScatterAdd ResourceScatterSub": _per_input(1, 2),
+        " ".join(
+            f"{kind}Scatter{change}"
+            for kind in ("", "Resource")
+            for change in ("Add", "Sub", "Mul", "Div", "Min", "Max", "NdAdd", "NdSub")
+        ): _per_input(1, 2),
         **{f"Apply{name} ResourceApply{name}": _update(cost) for name, cost in _OPTIMIZER_COSTS.items()},
         **{
             f"SparseApply{name} ResourceSparseApply{name}": _sparse_update(cost)

@@ -7,6 +7,7 @@ from typing import Dict, List, Optional
 from steptrace.analysis.input.stages import Stage
 from steptrace.model import names
 from steptrace.model.loop_times import Tally
+from steptrace.model.op_table import OpTable
 from steptrace.model.trace import Trace
 
 _TOKEN = re.compile(r"(\w+)(?:\[(\d+)\])?")
@@ -17,7 +18,9 @@ _LOOK_AHEAD = 3  # The runtime fuses stages, and drops those that do nothing.
 
 def own_times(trace: Trace, totals: Dict[str, Tally]) -> None:
     """Adds each stage's time, less that of the stages it called, under its path."""
-    is_stage = [op.name.startswith(names.STAGE_PREFIX) for op in trace.ops.values]
+    if not any(names.row_kind(row) == names.RowKind.HOST for row in trace.rows.values):
+        return
+    is_stage = OpTable.of(trace.ops.values).by_form_of_name(lambda name: name.startswith(names.STAGE_PREFIX)).tolist()
     if not any(is_stage):
         return
     parents = trace.parents()

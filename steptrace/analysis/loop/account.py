@@ -37,6 +37,15 @@ _BUSY_INTERPRETER = 0.35  # Of a step.
 
 
 @dataclass
+class PlanCheck:
+    """The train op's run under a plan from `place`."""
+
+    predicted_us: float
+    measured_us: float
+    measured_share: float  # Of the op time behind the prediction. The rest was estimated.
+
+
+@dataclass
 class LoopAccount:
     step_us: float
     verdict: PartKind
@@ -57,6 +66,7 @@ class LoopAccount:
     style: LoopStyle = LoopStyle.SESSION
     steps_per_execution: int = 1  # Above 1, every figure here is for one execution of up to that many steps.
     retracing: Dict[str, str] = field(default_factory=dict)  # Why, by the name of the part.
+    placement: Optional[PlanCheck] = None
 
     def us(self, kind: PartKind) -> float:
         return sum(part.us for part in self.parts if part.kind == kind)
@@ -156,6 +166,10 @@ class _Bookkeeper:
             steps_per_execution=times.steps_per_execution,
             retracing={self._retracing(kind).name: kind.cause for kind in kinds if kind.purpose == Purpose.TRACING},
         )
+        if times.promise and by_train_op:
+            usual = max((key for keys in by_train_op.values() for key in keys), key=self._rates.__getitem__)
+            promise = times.promise
+            account.placement = PlanCheck(promise.predicted_us, measured.mean_us(usual), promise.measured_share)
         if self._waiting_op:
             account.input = self._input.report(
                 self._context, self._waiting_op, account.step_us, account.us(PartKind.INPUT)

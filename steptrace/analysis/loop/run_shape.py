@@ -11,7 +11,6 @@ from steptrace.analysis import breakdown
 from steptrace.analysis.loop.parts import PartKind
 from steptrace.model import executions
 from steptrace.model.executions import Column, Executions
-from steptrace.model.trace import Numbering
 
 _TRACING_SHARE = 0.8  # Of the idle time and tiny ops in a trace, this much may be the cost of tracing itself.
 _RUNTIME_US = 300  # Around the ops of any run.
@@ -53,7 +52,7 @@ def shapes_of(runs: Executions) -> List[Tuple[str, RunShape]]:
 
 def _shape(runs: Executions) -> RunShape:
     time, computes = breakdown.split_wall_time(runs), runs.kind == executions.COMPUTE
-    summaries = computes & np.array(["Summary" in op.type for op in runs.ops], dtype=bool)[runs.op]
+    summaries = computes & runs.of_type(lambda op_type: "Summary" in op_type)
     working = computes & ~summaries & ~_mostly_dispatch(runs)
     working_us = breakdown.covered(*breakdown.working(runs, working))
     summary_us = breakdown.covered(*breakdown.working(runs, working | summaries)) - working_us
@@ -78,12 +77,11 @@ def _shape(runs: Executions) -> RunShape:
 def _mostly_dispatch(runs: Executions) -> Column:
     """Tiny ops, ops of a tiny type that were only held up, and ops that stack or unstack hundreds of them."""
     found = runs.cost_us < breakdown.TINY_US
-    types = Numbering[str]().numbers([op.type for op in runs.ops])
-    type_of = np.array(types, dtype=int)[runs.op]
+    type_of = runs.ops.type_ids[runs.op]
     counts, tiny = np.bincount(type_of), np.bincount(type_of, found)
     found |= ((counts >= _MANY) & (tiny > 0.9 * counts))[type_of] & (runs.cost_us < _HELD_UP_US)
     if tiny.sum() >= _MANY:
-        found |= np.array([len(op.inputs) >= _MANY or op.type == "Unpack" for op in runs.ops], dtype=bool)[runs.op]
+        found |= (np.diff(runs.ops.inputs[0]) >= _MANY)[runs.op] | runs.of_type("Unpack".__eq__)
     return found
 
 

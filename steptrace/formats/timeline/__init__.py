@@ -1,30 +1,60 @@
 """Chrome's trace format: TensorFlow's `Timeline`, the TF 2 profiler's trace.json, and steptrace's own."""
 
+import contextlib
+import re
+import sys
+from typing import List, Tuple
+
 from steptrace.errors import InputError
 from steptrace.formats import json_text, messages, splitting
 from steptrace.formats.content import Content
 from steptrace.formats.file_content import FileContent
 from steptrace.formats.format import Format, ReadSteps, require_start_times
+from steptrace.formats.json_text import Json
 from steptrace.formats.timeline import schema, writer
 from steptrace.formats.timeline.reader import TimelineCollector
 from steptrace.model.recording import Recording
 
+_LATER_DOCUMENT = re.compile(r"\]\s*\{")
+
 
 def _is_timeline(content: FileContent) -> bool:
     return json_text.is_json(content) and (
-        json_text.first_character(content.text) == "[" or '"traceEvents"' in content.text
+        json_text.first_character(content.opening) == "["
+        or '"traceEvents"' in content.opening
+        or '"traceEvents"' in content.text
     )
 
 
-def _read(content: FileContent, one_run: bool) -> Recording:
+def _documents(content: FileContent) -> Tuple[TimelineCollector, List[Json]]:
     collector = TimelineCollector()
+    if content.is_large and content.is_utf8 and sys.version_info >= (3, 9):  # msgspec has no release for 3.7.
+        from steptrace.formats.timeline import bulk
+
+        # After an error the file is read again whole, so that the message counts lines and bytes rightly.
+        with contextlib.suppress(InputError), content.stream() as stream:
+            rest = bulk.take_leading_events(stream, collector).decode("utf-8", "replace")
+            return collector, json_text.documents(_closed(rest), collector)
+        collector = TimelineCollector()
+    return collector, json_text.documents(_closed(content.text), collector)
+
+
+def _closed(text: str) -> str:
+    """The format lets a bare list of events go without its final bracket."""
+    ending = text[-100:].rstrip().rstrip(",").rstrip()
+    if json_text.first_character(text) == "[" and ending.endswith("}") and not _LATER_DOCUMENT.search(text):
+        return text.rstrip().rstrip(",") + "]"
+    return text
+
+
+def _read(content: FileContent, one_run: bool) -> Recording:
     try:
-        documents = json_text.documents(content.text, collector)
+        collector, documents = _documents(content)
         traces = collector.traces(documents[0] if len(documents) == 1 else None)
     except InputError:
         raise
     except json_text.SHAPE_ERRORS:
-        schema.check(content.text)
+        schema.check(_closed(content.text))
         raise
     if not collector.events_seen and isinstance(documents[0], list) and documents[0]:
         raise InputError(f"this JSON is {messages.NOT_A_TRACE}.")

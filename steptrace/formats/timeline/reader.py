@@ -4,13 +4,17 @@ import bisect
 import collections
 import re
 from array import array
-from typing import Dict, FrozenSet, List, Optional, Tuple
+from typing import Dict, FrozenSet, List, NamedTuple, Optional, Sequence, Tuple, cast
+
+import numpy as np
 
 from steptrace.formats import labels, typed_json
 from steptrace.formats.json_text import Json, JsonObject, check_nesting
 from steptrace.formats.timeline import tf2_profiler
 from steptrace.formats.timeline.writer import ROW_SUFFIX
 from steptrace.model import names
+from steptrace.model.executions import Column, column
+from steptrace.model.op_table import OpTable
 from steptrace.model.trace import Numbering, Op, StepInfo, Trace
 
 _TASK_PREFIX = re.compile(r"\[[^\]]*\] ")
@@ -20,6 +24,21 @@ _CONTAINERS: FrozenSet[type] = frozenset((dict, list))
 _Track = Tuple[
     Json, int, Json, bool
 ]  # The pid, how often it was renamed, the tid, and whether the TF 2 profiler wrote it.
+
+
+class OpSlices(NamedTuple):
+    """Many ops' events, as columns."""
+
+    names: List[str]
+    types: List[str]
+    input_counts: Column
+    inputs: List[str]
+    details: Sequence[Optional[str]]
+    starts_us: List[float]
+    durations_us: List[float]
+    pids: List[int]
+    tids: List[int]
+    groups: List[int]
 
 
 class TimelineCollector:
@@ -60,6 +79,26 @@ class TimelineCollector:
             self._slice(begun, float(fields["ts"]) - float(begun["ts"]))
         return None
 
+    def add_slices(self, slices: OpSlices) -> None:
+        trace, count = self._trace, len(slices.names)
+        table = OpTable.of(trace.ops.values)
+        trace.ops.values = cast(List[Op], table)
+        trace.op_ids.frombytes(np.arange(len(table), len(table) + count, dtype=np.int32).tobytes())
+        table.add_columns(*slices[:5])
+        trace.starts.fromlist(slices.starts_us)
+        trace.durations.fromlist(slices.durations_us)
+        for zeros in (trace.row_ids, trace.thread_ids, trace.usage_ids):
+            zeros.frombytes(bytes(count * zeros.itemsize))
+        pids, tids = np.array(slices.pids), np.array(slices.tids)
+        _, firsts, places = np.unique((pids << 32) + tids, return_index=True, return_inverse=True)
+        tracks = np.zeros(len(firsts), dtype=np.int32)
+        for place in np.argsort(firsts).tolist():
+            pid, tid = slices.pids[firsts[place]], slices.tids[firsts[place]]
+            tracks[place] = self._tracks.number((pid, self._renamings.get(pid, 0), tid, False))
+        self._track_ids.frombytes(tracks[places].tobytes())
+        self._groups.fromlist(slices.groups)
+        self.events_seen += count
+
     def _metadata(self, event: JsonObject) -> None:
         pid = event.get("pid")
         if event.get("name") == "thread_name":
@@ -95,13 +134,13 @@ class TimelineCollector:
         rows = [self._row_name(*track) for track in self._tracks.values]
         trace.rows = Numbering()
         numbers = [trace.rows.number(row) for row in rows]
-        trace.row_ids = array("i", map(numbers.__getitem__, self._track_ids))
+        trace.row_ids = self._by_event(numbers)
         if self._profiler_format:
             return self._profiler_steps()
         threads = [
             trace.threads.number(self._thread_names.get((pid, tid), "")) for pid, _, tid, _ in self._tracks.values
         ]
-        trace.thread_ids = array("i", map(threads.__getitem__, self._track_ids))
+        trace.thread_ids = self._by_event(threads)
         other = document.get("otherData") if isinstance(document, dict) else None
         own = other.get("steptrace") if isinstance(other, dict) else None
         if not own:
@@ -110,6 +149,9 @@ class TimelineCollector:
             return [self._with_info(trace, own[0], _UNGROUPED)]
         members = self._members()
         return [self._with_info(trace.select(members[n]), info, n) for n, info in enumerate(own) if n in members]
+
+    def _by_event(self, by_track: List[int]) -> "array[int]":
+        return array("i", np.array(by_track, dtype=np.int32)[column(self._track_ids)].tobytes())
 
     def _row_name(self, pid: Json, renamings: int, thread: Json, from_profiler: bool) -> str:
         name = self._process_names.get((pid, renamings), f"process {pid}")
