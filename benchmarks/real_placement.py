@@ -22,7 +22,7 @@ import sys, tensorflow.compat.v1 as tf
 config = tf.ConfigProto(inter_op_parallelism_threads=1, intra_op_parallelism_threads=1)
 tf.train.Server({"worker": sys.argv[2:]}, task_index=int(sys.argv[1]), config=config).join()
 """
-ROUNDS, STEPS = 5, "30"
+ROUNDS, STEPS = 3, "30"
 
 
 @contextlib.contextmanager
@@ -57,7 +57,27 @@ def _write_round_robin(source: str, target: str) -> None:
         file.write(graph.meta.SerializeToString())
 
 
+def _ceiling() -> None:
+    """Two cores may share one's arithmetic units, and then no plan can make them twice as fast."""
+
+    def step_us(copies: int) -> float:
+        command = [sys.executable, SCRIPT, "", STEPS]
+        running = [subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) for _ in range(copies)]
+        return float(max(json.loads(each.communicate()[0])["step_us"] for each in running))
+
+    gains = [2 * step_us(1) / step_us(2) for _ in range(ROUNDS)]
+    print(f"Two unconnected copies do {measure.spread(gains, 1, 'times')} the work of one on this machine.")
+
+
 def run(scratch: str) -> None:
+    _ceiling()
+    for name, flags in (("separate towers", []), ("one fed batch and one loss", ["--joined"])):
+        print(f"With {name}:")
+        os.mkdir(f"{scratch}/{name}")
+        _compare(f"{scratch}/{name}", flags)
+
+
+def _compare(scratch: str, script_flags: List[str]) -> None:
     with open(f"{scratch}/cluster.json", "w") as file:
         json.dump(CLUSTER, file)
     losses: Dict[str, List[float]] = {}
@@ -69,7 +89,7 @@ def run(scratch: str) -> None:
 
     def step_us(name: str) -> float:
         plan = [f"--placement={scratch}/{name}.meta"] * (name != "one worker")
-        result = _steptrace("run", f"--output_dir={scratch}/{name}", *plan, SCRIPT, target, STEPS)
+        result = _steptrace("run", f"--output_dir={scratch}/{name}", *plan, SCRIPT, target, STEPS, *script_flags)
         losses.setdefault(name, []).append(result["loss"])
         return float(result["step_us"])
 

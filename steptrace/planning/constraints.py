@@ -12,7 +12,7 @@ from steptrace.planning.hardware import Cluster
 from steptrace.planning.kernels import KernelRegistry
 from steptrace.planning.workload import IN_PLACE
 
-_CALLS_PYTHON = re.compile(r"\w*PyFunc\w*|GeneratorDataset|OneShotIterator|(Parallel)?MapDataset(V\d)?")
+_NEEDS_THE_SCRIPT = re.compile(r"Placeholder|\w*PyFunc\w*|GeneratorDataset|OneShotIterator|(Parallel)?MapDataset(V\d)?")
 _MAKES_HANDLE = re.compile(
     r"VarHandleOp|\w*Dataset(V\d)?|(OneShot|Anonymous|MultiDevice)?Iterator(FromStringHandle)?(V\d)?|\w*Queue(V2)?|\w*HashTable\w*"
     r"|\w+Reader(V2)?|\w*ConditionalAccumulator|TensorArray(Grad)?V\d|Stack(V2)?|SummaryWriter|MutexV2|Barrier"
@@ -77,9 +77,9 @@ def _needs(graph: Graph, name: str, cluster: Cluster, kernels: KernelRegistry) -
     types = {"CPU"} if holds_text else kernels.device_types(node)
     if len(types) == 1:
         yield f"/device:{min(types)}:*", f"runs only on a {min(types)}"
-    if _CALLS_PYTHON.fullmatch(node.op) and not names.parse_device(node.device).job:
+    if _NEEDS_THE_SCRIPT.fullmatch(node.op) and not names.parse_device(node.device).job:
         first = cluster.devices[0].name
-        yield first.rpartition("/")[0], "may call the script's Python, which is on the first task"
+        yield first.rpartition("/")[0], "is fed or called by the script, which is on the first task"
 
 
 def _allowed(graph: Graph, group: List[str], cluster: Cluster, kernels: KernelRegistry) -> List[int]:

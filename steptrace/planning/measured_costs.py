@@ -53,6 +53,7 @@ def apply(workload: Workload, base: Baseline) -> List[Tuple[str, str]]:
         task.output_bytes.update({slot: size for slot, size in last.output_bytes.items() if size})
     _charge_added_ops(base.workload.tasks, by_name)
     _free_removed_ops(workload, base)
+    _cut_off_constants(workload, ran)
     workload.session_us = base.workload.session_us + (base.wait_us or 0)
     return [pair for name in by_name if name in ran for pair in _fused_into(workload, by_name[name], ran)]
 
@@ -82,6 +83,18 @@ def _free_removed_ops(workload: Workload, base: Baseline) -> None:
     for task in workload.tasks:
         if task.measured_us is None and (traced is None or (task.name, task.type) in traced):
             task.measured_us, task.measured_on = 0, kind
+
+
+def _cut_off_constants(workload: Workload, ran: Dict[str, List[Task]]) -> None:
+    """TensorFlow works a constant out before the first step, so nothing is sent to it."""
+    is_constant: List[bool] = []
+    for task in workload.tasks:
+        ran_as = ran[task.name][-1].type if task.name in ran else None
+        is_shape = task.type in names.READS_ONLY_SHAPES
+        of_constants = bool(task.inputs) and all(is_constant[each] for each, slot in task.inputs if slot >= 0)
+        is_gone = ran_as is None and task.measured_us == 0
+        is_constant.append("Const" in (ran_as, task.type) or (is_gone and (is_shape or of_constants)))
+        task.inputs = [] if is_constant[-1] else task.inputs
 
 
 def _fused_into(workload: Workload, task: Task, ran: Dict[str, List[Task]]) -> List[Tuple[str, str]]:

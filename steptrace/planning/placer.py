@@ -10,13 +10,13 @@ from steptrace.formats.tensorflow_bridge import infer_shapes
 from steptrace.model import protos
 from steptrace.model.graph import Graph
 from steptrace.model.protos import Message
-from steptrace.planning import constraints, list_scheduling, measured_costs, plan_file, strands
+from steptrace.planning import constraints, list_scheduling, measured_costs, plan_file, worker_plans
 from steptrace.planning import workload as workloads
 from steptrace.planning.baseline import Baseline
 from steptrace.planning.hardware import ASSUMED, GRPC, Cluster
 from steptrace.planning.kernels import KernelRegistry
 from steptrace.planning.list_scheduling import Problem
-from steptrace.planning.search import Candidate, Search, evaluate
+from steptrace.planning.search import Search, evaluate
 from steptrace.planning.simulator import Simulator
 from steptrace.units import size
 
@@ -64,7 +64,8 @@ def place(
     warnings = infer_shapes(graph, batch_size) if batch_size or not costs else []
     costs = None if only_shapes else costs
     is_all_measured = bool(costs) and {each.type for each in cluster.devices} == {"CPU"}
-    workload, kernels = workloads.of_graph(graph, needs_shapes=not is_all_measured), KernelRegistry(meta.graph_def)
+    ran = [task.name for task in costs.workload.tasks] if costs else []
+    workload, kernels = workloads.of_graph(graph, not is_all_measured, ran), KernelRegistry(meta.graph_def)
     groups = constraints.groups(graph, cluster, kernels, measured_costs.apply(workload, costs) if costs else ())
     cluster, links = _with_real_links(cluster, costs) if costs else (cluster, None)
     simulator = Simulator(workload, cluster)
@@ -78,10 +79,12 @@ def place(
     single, round_robin, heft, *_ = starts = [evaluate(problem, plan) for plan in plans]
     bound = simulator.lower_bound([problem.allowed[group] for group in group_of])
     _check_total_memory(problem)
-    if costs:
-        starts.append(_by_strands(problem, seed, bound, (time.monotonic() + deadline) / 2, most_tries))
-    search = Search(problem, seed)
-    best = search.improve(min(starts, key=lambda start: start.score), bound, deadline, most_tries)
+    search, start = Search(problem, seed), min(starts, key=lambda each: each.score)
+    is_on_workers = cluster.between_tasks.core_share > 0 and len({device.task for device in cluster.devices}) > 1
+    if is_on_workers:
+        best = worker_plans.best_plan(problem, single, search, bound, deadline, most_tries)
+    else:
+        best = search.improve(start, bound, deadline, most_tries)
     placement = problem.placement(best.plan)
     peaks = dict(zip(cluster.devices, simulator.peaks(placement, best.timing)))
     if best.excess_bytes:
@@ -96,6 +99,11 @@ def place(
     op_us = [each[device] for each, device in zip(simulator.costs, placement)]
     if links == "assumed" and len(counts) > 1:
         warnings.append("No transfer between these devices was measured. Trace the placed job, and place it again.")
+    if is_on_workers and best.makespan > 1.25 * bound and min(each.threads for each in cluster.devices) == 1:
+        warnings.append(
+            "A worker cannot send while its only inter-op thread computes, which limits this plan. "
+            'Give each a second one, and say so with "threads" in the cluster file.'
+        )
     warnings += kernels.warnings if any(each.type == "GPU" for each in cluster.devices) else []
     warnings += workloads.without_formula([replace(workload.tasks[n], measured_us=None) for n in estimated])
     result = Placed(
@@ -127,15 +135,6 @@ def _with_real_links(cluster: Cluster, costs: Baseline) -> Tuple[Cluster, str]:
     between = GRPC if measured.between_tasks is ASSUMED and on_cpus else measured.between_tasks
     origin = "given" if given is not ASSUMED and given is not found else "assumed" if found is ASSUMED else "measured"
     return cluster.with_links(within, between if cluster.between_tasks is ASSUMED else None), origin
-
-
-def _by_strands(problem: Problem, seed: int, bound_us: float, deadline: float, most_tries: Optional[int]) -> Candidate:
-    """Real transfers cost more than moving one op can gain, so whole branches are placed first."""
-    coarse, strand_of = strands.coarsened(problem)
-    methods = (list_scheduling.one_device, list_scheduling.by_load, list_scheduling.heft)
-    start = min((evaluate(coarse, method(coarse)) for method in methods), key=lambda each: each.score)
-    plan = Search(coarse, seed).improve(start, bound_us, deadline, most_tries).plan
-    return evaluate(problem, [plan[strand] for strand in strand_of])
 
 
 def _check_total_memory(problem: Problem) -> None:

@@ -9,6 +9,7 @@ from steptrace.planning.list_scheduling import Plan, Problem
 from steptrace.planning.simulator import Timing
 
 _MEMORY_CHECK_GAIN = 0.002
+_LEAST_GAIN = 0.02  # For a change that adds a transfer between processes.
 
 
 class Candidate(NamedTuple):
@@ -33,7 +34,7 @@ class Search:
         self._problem, self._random = problem, random.Random(seed)
         self._tasks = problem.simulator.tasks
         self._users = [[user for _, users in outputs for user in users] for outputs in problem.simulator.outputs]
-        self.tried = 0
+        self.seed, self.tried = seed, 0
 
     def improve(self, best: Candidate, bound_us: float, deadline: float, most_tries: Optional[int]) -> Candidate:
         """Takes every change that is no worse.
@@ -41,7 +42,7 @@ class Search:
         Memory is slow to check, so a plan that fits is rechecked only now and then.
         """
         problem, current = self._problem, best
-        delays = self._delays(current)
+        delays, is_traffic_dear = self._delays(current), problem.simulator.cluster.between_tasks.core_share > 0
         while (
             time.monotonic() < deadline
             and self.tried != most_tries
@@ -57,7 +58,8 @@ class Search:
             if plan == current.plan:
                 continue
             timing = problem.simulator.run(problem.placement(plan))
-            if timing.makespan <= current.makespan:
+            adds_traffic = is_traffic_dear and len(timing.moves) > len(current.timing.moves)
+            if timing.makespan <= current.makespan * (1 - _LEAST_GAIN * adds_traffic):
                 current = Candidate(0, timing.makespan, plan, timing)
                 if current.makespan < best.makespan * (1 - _MEMORY_CHECK_GAIN):
                     current = best = self._checked(current, best)

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
-from typing import Dict, List, Optional, Sequence, Tuple
+from typing import Dict, Iterable, List, Optional, Sequence, Tuple
 
 from steptrace.analysis.flops import executed_shapes, formulas
 from steptrace.errors import InputError
@@ -81,10 +81,13 @@ def without_formula(tasks: Sequence[Task]) -> List[str]:
     return [f"No FLOP formula, so only their memory traffic is charged: {listed}."] if listed else []
 
 
-def of_graph(graph: Graph, needs_shapes: bool = True) -> Workload:
-    """The ops that the train_op collection needs; without one, all but initializers and savers."""
+def of_graph(graph: Graph, needs_shapes: bool = True, also: Iterable[str] = ()) -> Workload:
+    """The ops that the train_op collection needs; without one, all but initializers and savers.
+
+    `also` are more ops that the step runs, such as a loss that it fetches.
+    """
     roots = graph.collection("train_op")
-    wanted = graph.upstream(roots) if roots else graph.step_nodes()
+    wanted = (graph.upstream(roots) if roots else graph.step_nodes()) | graph.upstream(also)
     index: Dict[str, int] = {}
     tasks: List[Task] = []
     shapeless = []

@@ -62,7 +62,11 @@ def test_recurrent_cells_cost_their_products_and_an_unknown_op_is_named():
 
 
 # Where the two differ by more than half, and why steptrace keeps its own.
-DIFFERENCES = {}
+DIFFERENCES = {
+    "BatchMatMulV2": 2.91,  # Grappler has no formula for this version of it, and charges only its bytes.
+    "SigmoidGrad": 1.53,  # It is three operations for each element, and reads two tensors.
+    "SparseApplyMomentum": 0.0,  # Grappler charges for the whole table and its slot.
+}
 
 
 @reference_only
