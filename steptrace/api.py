@@ -44,6 +44,9 @@ class Profiler:
         input_shapes: Optional[Dict[str, Sequence[int]]] = None,
     ) -> None:
         self._recording = open_source(source)
+        self._inputs = [
+            os.fsdecode(each) for each in (source, run_meta, op_log) if isinstance(each, (str, os.PathLike))
+        ]
         if run_meta is not None:
             self._recording.steps = open_source(run_meta).steps
             for step in self._recording.steps:
@@ -65,7 +68,7 @@ class Profiler:
         """Returns the result, and sends it where the `output` option says: by default, to the terminal."""
         chosen = Options().updated(options or {})
         result = profiles.profile(self._costs_of(chosen.step), view, chosen, self._checkpoint)
-        profile_view.deliver(result, *chosen.destination(), [self._recording.path], fold=chosen == Options())
+        profile_view.deliver(result, *chosen.destination(), self._inputs, fold=chosen == Options())
         return result
 
     def advise(self) -> advice.Advice:
@@ -73,7 +76,7 @@ class Profiler:
 
     def write_op_log(self, path: str) -> None:
         log = op_logs.build(op_costs.to_log(self._costs_of(-1)))
-        save(path, messages.serialize(log, str(path), binary=True), [self._recording.path])
+        save(path, messages.serialize(log, str(path), binary=True), self._inputs)
 
 
 def profile(

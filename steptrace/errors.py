@@ -1,9 +1,7 @@
 """Errors whose message is meant for the user, with no traceback."""
 
 import contextlib
-import difflib
 import os
-import traceback
 from typing import Iterable, Iterator
 
 
@@ -21,6 +19,8 @@ class FolderError(SteptraceError, OSError):
 
 def unknown(what: str, name: object, known: Iterable[str]) -> InputError:
     """The error for a name that is not among `known`, with the nearest one that is."""
+    import difflib  # `python -m` loads this file while the current folder still comes first.
+
     choices = sorted(known)
     nearest = difflib.get_close_matches(str(name), choices, n=1, cutoff=0.5)
     hints = [f"Did you mean {nearest[0]!r}?"] if nearest else []
@@ -42,6 +42,8 @@ def naming_input(name: object) -> Iterator[None]:
 
 def describe_exception(error: BaseException) -> str:
     """Its type and message, and the line that raised it."""
+    import traceback
+
     frames = traceback.extract_tb(error.__traceback__)
     place = f" at {os.path.basename(frames[-1].filename)}:{frames[-1].lineno}" if frames else ""
     return f"{type(error).__name__}{place}: {error}"

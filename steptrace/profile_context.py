@@ -148,7 +148,7 @@ class ProfileContext:
             step, self._step = self._step, self._step + 1
         recorder = None
         if self._wants(step, fetches):
-            backend = RunMetadataBackend(getattr(session, "_config", None))
+            backend = RunMetadataBackend(getattr(session, "_config", None), session.graph)
             recorder = backend.start(TRACE_LEVELS["FULL_TRACE"], with_graphs=True)
             options, run_metadata = recorder.arguments(options, run_metadata, True, True)
         try:

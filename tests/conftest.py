@@ -23,5 +23,6 @@ elif sys.version_info >= (3, 8):
     if importlib.util.find_spec("tensorflow_estimator"):
         # TF 2.15 is tested for its Estimator. These use none, and run on the versions before and after it.
         collect_ignore += [
-            f"tf/test_{name}.py" for name in ("estimates", "faults", "files", "flops", "memory", "planning", "profile")
+            f"tf/test_{name}.py"
+            for name in ("estimates", "faults", "files", "flops", "measured_plans", "memory", "planning", "profile")
         ]

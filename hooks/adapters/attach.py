@@ -1,6 +1,5 @@
 """Attaches hooks to every session, Keras model and TensorFlow 2 loop of a program, with no change to its loop."""
 
-import atexit
 import logging
 import os
 import sys
@@ -19,7 +18,7 @@ from steptrace.hooks.adapters.plain_session import Hooks, PlainAdapter, checked_
 from steptrace.hooks.adapters.session import MADE_AT, is_own_read
 from steptrace.hooks.base import StepHook
 from steptrace.hooks.graph import destination
-from steptrace.hooks.runtime import tracer
+from steptrace.hooks.runtime import exits, tracer
 from steptrace.hooks.runtime.compat import HAS_EAGER_ADAPTERS, tf
 from steptrace.hooks.runtime.gfile_storage import storage_for
 from steptrace.hooks.runtime.hook_state import state_of
@@ -79,7 +78,8 @@ class Attachment:
         for state in self._states:
             state.hold()
         _active.append(self)
-        atexit.register(self.detach_at_exit)
+        exits.register(tracer.finish_all)  # So that it runs after this one.
+        exits.register(self.detach_at_exit)
 
     def __enter__(self) -> "Attachment":
         return self
@@ -92,7 +92,7 @@ class Attachment:
         if self not in _active or os.getpid() != self._pid:
             return
         _active.remove(self)
-        atexit.unregister(self.detach_at_exit)
+        exits.unregister(self.detach_at_exit)
         for interception in self._interceptions:
             interception.undo()
         try:

@@ -106,7 +106,7 @@ class TracedSession:
         self._graph, self._destination, self.roles = session.graph, destination, roles
         self._is_monitored, self._are_callers = is_monitored, are_callers
         self.loop = SessionLoop(session, destination, roles)
-        self.tracer = Tracer(self.loop, RunMetadataBackend(getattr(session, "_config", None)))
+        self.tracer = Tracer(self.loop, RunMetadataBackend(getattr(session, "_config", None), session.graph))
         self._fast_path, self._events = self.tracer.fast_path, self.tracer.meter.clock.events
         self._kinds = RunKinds(roles, self.tracer.meter.clock)
         self._finalizer = weakref.finalize(session, self.tracer.finish, JobState.STOPPED, wait=False)

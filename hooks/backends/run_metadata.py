@@ -3,11 +3,12 @@
 import sys
 import threading
 import weakref
-from typing import Optional, Tuple
+from typing import List, Optional, Tuple
 
+from steptrace.formats import large_constants
 from steptrace.hooks.backends import TRACE_LEVELS, Backend, Recorder
 from steptrace.hooks.runtime.compat import tf
-from steptrace.model.protos import Message
+from steptrace.model.protos import LiveGraph, Message
 from steptrace.store.capture import Capture
 
 _SOFTWARE_TRACE = TRACE_LEVELS["SOFTWARE_TRACE"]
@@ -43,7 +44,9 @@ class RunMetadataRecorder(Recorder):
         # SOFTWARE_TRACE loses only GPU kernels.
         self._level = trace_level if trace_level == _SOFTWARE_TRACE or _hardware_tracer.take(self) else _SOFTWARE_TRACE
         self._metadata: Message = None
-        self._metadata_is_callers = False
+        self._callers: Message = None
+        self._may_trim = False
+        self._unasked: List[str] = []  # The fields that the caller's would not have had.
 
     def arguments(
         self, options: Message, metadata: Message, options_are_callers: bool, metadata_is_callers: bool
@@ -51,33 +54,58 @@ class RunMetadataRecorder(Recorder):
         """What to give the run. The caller's options are copied, since reused they would trace for ever."""
         if options is None or options_are_callers:
             options = tf.RunOptions.FromString(b"" if options is None else options.SerializeToString())
+        self._unasked = ["step_stats"] * (not options.trace_level)
+        self._unasked += ["partition_graphs", "function_graphs"] * (not options.output_partition_graphs)
         options.trace_level = max(options.trace_level, self._level)
         options.output_partition_graphs |= self._with_graphs
         options.report_tensor_allocations_upon_oom = True
-        self._metadata = tf.RunMetadata() if metadata is None else metadata
-        self._metadata_is_callers = metadata_is_callers and metadata is not None
+        self._callers = metadata if metadata_is_callers else None
+        self._metadata = tf.RunMetadata() if metadata is None or metadata_is_callers else metadata
+        self._may_trim = metadata is None or metadata_is_callers or "partition_graphs" in self._unasked
         return options, self._metadata
 
     def stop(self) -> None:
         _hardware_tracer.give_back(self)
+        callers, self._callers = self._callers, None
+        if callers is not None and self._metadata.ListFields():  # A run that failed leaves it as it was.
+            callers.Clear()
+            asked = {
+                field.name: value for field, value in self._metadata.ListFields() if field.name not in self._unasked
+            }
+            callers.MergeFrom(tf.RunMetadata(**asked))
 
     def capture(self) -> Capture:
         metadata = self._metadata
-        if self._metadata_is_callers:  # It may be reused at once.
-            metadata = tf.RunMetadata.FromString(metadata.SerializeToString())
+        if self._backend.has_large_graphs(metadata):
+            if not self._may_trim:  # Another hook has asked for them, and has yet to see them.
+                metadata = tf.RunMetadata(step_stats=metadata.step_stats, cost_graph=metadata.cost_graph)
+            for graph in metadata.partition_graphs:
+                large_constants.leave_out(graph)
+            metadata = tf.RunMetadata.FromString(metadata.SerializeToString())  # Only a copy frees the memory.
         return Capture([metadata], self._backend.bytes_held(metadata), tf.RunOptions.TraceLevel.Name(self._level))
 
 
 class RunMetadataBackend(Backend[RunMetadataRecorder]):
-    def __init__(self, config: Optional[Message]) -> None:
+    def __init__(self, config: Optional[Message], graph: LiveGraph) -> None:
         self._allows_graphs = not (config and getattr(config.experimental, "disable_output_partition_graphs", False))
-        self._graph_bytes = 0
+        self._graph, self._graph_bytes = weakref.ref(graph), 0
+        self._is_heavy: Optional[bool] = None
+        self._are_large: Optional[bool] = None
 
     def start(self, trace_level: int, with_graphs: bool) -> RunMetadataRecorder:
-        return RunMetadataRecorder(self, trace_level, with_graphs and self._allows_graphs)
+        """TensorFlow copies every constant into the partition graphs, several times over, at each traced step."""
+        if with_graphs and self._is_heavy is None:
+            self._is_heavy = bool(large_constants.in_live_graph(self._graph()))
+        return RunMetadataRecorder(self, trace_level, with_graphs and self._allows_graphs and not self._is_heavy)
+
+    def has_large_graphs(self, metadata: Message) -> bool:
+        """As when constant folding has made large constants of its own."""
+        if self._are_large is None and metadata.partition_graphs:
+            self._are_large = any(map(large_constants.are_in, metadata.partition_graphs))
+        return bool(self._are_large and metadata.partition_graphs)
 
     def bytes_held(self, metadata: Message) -> int:
-        """Roughly, in memory. Partition graphs can hold whole datasets, so they are measured, but only once."""
+        """Roughly, in memory. Partition graphs are measured only once."""
         graphs = metadata.partition_graphs
         if graphs and not self._graph_bytes:
             self._graph_bytes = sum(graph.ByteSize() + _NODE_BYTES * len(graph.node) for graph in graphs)

@@ -35,6 +35,8 @@ class Courier:
                 trigger = next((each.name or type(each).__name__ for each in award.triggers), "")
                 own_info = dataclasses.replace(info, trigger=trigger)
                 delivery = Delivery(capture, own_info, award, self._graph, self._graph_context())
+                if subscriber.folder:
+                    subscriber.folder.journal.note(step, 1)
                 jobs.setdefault(subscriber.state.queue, []).append((subscriber, delivery))
         for queue, deliveries in jobs.items():
             lost = functools.partial(_report_lost, deliveries)
@@ -50,7 +52,11 @@ class Courier:
 
 def _deliver_all(deliveries: _Deliveries) -> None:
     for subscriber, delivery in deliveries:
-        subscriber.deliver(delivery)
+        try:
+            subscriber.deliver(delivery)
+        finally:
+            if subscriber.folder:
+                subscriber.folder.journal.note(delivery.info.step or 0, -1)
 
 
 def _report_lost(deliveries: _Deliveries, error: BaseException) -> None:

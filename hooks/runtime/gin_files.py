@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import functools
 import glob
 import inspect
 import logging
@@ -50,7 +51,7 @@ def parse(files: Iterable[str], bindings: Iterable[str], import_from: Sequence[s
         gin.add_config_file_search_path(folder)
     sources = [(gin.parse_config_file, path, path) for path in paths]
     for read, source, label in sources + [(gin.parse_config, text, f"--gin_param={text!r}") for text in bindings]:
-        with _importing_from([*import_from, *folders, os.getcwd()]), _logging_silenced():
+        with _importing_from([*import_from, *folders, os.getcwd()]), _logging_silenced(), _reading_utf8():
             try:
                 _read_registering(read, source)
             except (
@@ -75,6 +76,17 @@ def _importing_from(folders: List[str]) -> Iterator[None]:
         yield
     finally:
         sys.path[:] = [entry for entry in sys.path if entry not in added]
+
+
+@contextlib.contextmanager
+def _reading_utf8() -> Iterator[None]:
+    """gin's own reader uses the locale's encoding."""
+    reader = (functools.partial(open, encoding="utf-8-sig"), os.path.isfile)
+    gin.config._FILE_READERS.insert(0, reader)
+    try:
+        yield
+    finally:
+        gin.config._FILE_READERS.remove(reader)
 
 
 @contextlib.contextmanager

@@ -15,12 +15,12 @@ from steptrace.model import protos
 from steptrace.model.recording import Context, Recording, Step
 from steptrace.model.trace import StepInfo
 from steptrace.run import Run
-from steptrace.store import layout
+from steptrace.store import background, layout
 from steptrace.store.capture import Capture, GraphSource
 from steptrace.store.manifest import JobState, StepEntry
 from steptrace.store.run_folder import JobInfo, RunFolder
 from steptrace.store.trace_files import TraceFiles
-from steptrace.units import duration
+from steptrace.units import duration, size
 
 if TYPE_CHECKING:
     from steptrace.hooks.base import StepHook
@@ -96,7 +96,7 @@ class Subscriber(Listener):
             self._report("on_step", error)
 
     def drop(self, step: int) -> None:
-        reason = f"traces arrived faster than {self.state.queue.waits_for} took them"
+        reason = f"{size(background.MAX_QUEUED_BYTES)} of traces were already waiting for {self.state.queue.waits_for}"
         self.missed(step, f"dropped: {reason}")
         if self.folder:
             self.folder.warn(f"dropped step {step}: {reason}")

@@ -1,6 +1,5 @@
 """Joins the three parts for one loop: the scheduler says when, a back end says how, and the hooks get the result."""
 
-import atexit
 import contextlib
 import dataclasses
 import os
@@ -20,6 +19,7 @@ from steptrace.capture.scheduler import FinishedStep, PlannedStep, Scheduler
 from steptrace.capture.step_clock import StepClock
 from steptrace.errors import describe_exception
 from steptrace.hooks.backends import AnyRecorder, Backend, Recorder
+from steptrace.hooks.runtime import exits
 from steptrace.hooks.runtime.delivery import Courier
 from steptrace.hooks.runtime.loop import Interruption, Loop, StepUnreadableError
 from steptrace.hooks.runtime.loop_meter import LoopMeter
@@ -35,7 +35,6 @@ _MOST_COMPANIONS = 16
 _unfinished: Set["Tracer[Recorder]"] = set()
 
 
-@atexit.register
 def finish_all() -> None:
     for tracer in list(_unfinished):
         tracer.finish(JobState.STOPPED)
@@ -88,6 +87,7 @@ class Tracer(Generic[AnyRecorder]):
         self.fast_path = FastPath()
         self.finished = False
         _unfinished.add(self)  # type: ignore[arg-type]
+        exits.register(finish_all)
 
     @property
     def subscribers(self) -> List[Subscriber]:

@@ -52,6 +52,8 @@ def advise_on(summary: Summary, steps: List[Step]) -> Advice:
         )
         caveats += focus.warnings
         caveats += ["The only traced step is a warm-up, so these findings may not hold later."] if focus.warm_up else []
+    elif focus is not None and focus.horovod:
+        caveats.append("A Horovod timeline has no ops, so no checker could run. `summary` shows its tensors.")
     else:
         caveats.append(
             f"There is no timed step here, so {'the ops were not checked' if loop else 'no checker could run'}."

@@ -8,6 +8,7 @@ import numpy as np
 
 from steptrace.analysis import breakdown, memory, op_totals, transfers
 from steptrace.analysis.breakdown import Breakdown, DeviceUse, Verdict
+from steptrace.analysis.collectives import Exchanges, exchanges
 from steptrace.analysis.critical_path import CriticalPath, critical_path
 from steptrace.analysis.memory import Peak
 from steptrace.analysis.op_totals import Total
@@ -88,6 +89,7 @@ class StepSummary:
     blame: Optional[Blame] = None
     warnings: List[str] = field(default_factory=list)
     train_ops: List[str] = field(default_factory=list)  # Where several took turns. The figures are of them all.
+    horovod: Optional[Exchanges] = None  # Such a timeline has no ops, and so no wall time or verdict.
 
 
 def summarize_step(
@@ -98,7 +100,8 @@ def summarize_step(
 ) -> StepSummary:
     info, place = runs.trace.info, (tracebacks or Tracebacks()).place
     first, last = runs.span()
-    time = breakdown.split_wall_time(runs) if info.timed else None
+    horovod = exchanges(runs)
+    time = breakdown.split_wall_time(runs) if info.timed and not horovod else None
     verdict = breakdown.verdict(time) if time else None
     ops = [OpTime(t.name, t.type, t.total_us, t.count, t.kind, place(t.name)) for t in op_totals.by_name(runs, TOP)]
     peaks = memory.peaks(runs.trace)
@@ -111,11 +114,11 @@ def summarize_step(
         step=info.step,
         task=info.task,
         source=info.source,
-        wall_us=last - first - runs.between_runs_us() if info.timed else None,
+        wall_us=last - first - runs.between_runs_us() if time else None,
         verdict=verdict,
         breakdown=time,
         culprit=next((op for op in ops if verdict and op.kind.value == verdict.value), None),
-        devices=breakdown.device_use(runs),
+        devices=[] if horovod else breakdown.device_use(runs),
         op_types=[OpType(t.name, t.kind, t.count, t.total_us, t.launch_us) for t in op_totals.by_type(runs)],
         ops=ops,
         scopes=op_totals.by_scope(runs, TOP),
@@ -133,6 +136,7 @@ def summarize_step(
         untraced_us=info.untraced_us or (nearby and nearby.mean_us) or None,
         between_runs_us=info.between_runs_us or (nearby and nearby.between_runs_us) or None,
         train_ops=[run.train_op for run in info.runs],
+        horovod=horovod,
         warnings=[*runs.trace.warnings, *_unlabelled(runs)],
     )
 

@@ -21,6 +21,7 @@ from steptrace.formats.xplane.steps import COMPILED
 from steptrace.model.executions import Executions
 from steptrace.model.recording import Recording, Step, without_warm_ups
 from steptrace.model.trace import Trace
+from steptrace.store.journal import LOST
 
 _WARM_UP_FACTOR = 3
 
@@ -124,9 +125,13 @@ def _why_no_loop(recording: Recording, task: str) -> str:
     return "Too few steps ran untraced after the warm-up to say what the whole loop takes."
 
 
+def _has_lost_steps(recording: Recording) -> bool:
+    return any(each.reason.startswith(LOST) for each in recording.missed)
+
+
 def summarize(recording: Recording, steps: List[Step]) -> Summary:
     summarizer = Summarizer(recording)
-    if steps or not (recording.failures or recording.loops):
+    if steps or not (recording.failures or recording.loops or _has_lost_steps(recording)):
         for step, trace in recording.read(steps):
             summarizer.add(step, trace)
     return summarizer.result()

@@ -11,6 +11,7 @@ from steptrace.errors import InputError
 Steps = Union[int, str, triggers.Trigger, Iterable[object], "Schedule"]
 NEVER = math.inf
 AUTO_STEPS = (6, 17, 30)  # From the loop's start, and uneven so as not to fall in with work done every Nth step.
+_THOUSANDS = re.compile(r"(?<!\d)[1-9]\d{0,2}(,\d{3})*?,0\d\d(,\d{3})*(?!\d)")
 _FORMS = "auto, 1, 200-204, every:1000, secs:600, signal, file:PATH, slow:3x or flight:2x"
 
 
@@ -66,8 +67,11 @@ class Schedule:
         elif isinstance(steps, range) and steps.step == 1 and steps:
             self._add_range(steps.start, steps.stop - 1)
         elif isinstance(steps, str):
-            for part in steps.split(","):
-                self._add_text(part.strip())
+            thousands = _THOUSANDS.search(steps)
+            if thousands:
+                raise InputError(f"a comma separates steps, so write {thousands[0].replace(',', '')} for one number.")
+            for part in [part.strip() for part in steps.split(",") if part.strip()] or [""]:
+                self._add_text(part)
         elif isinstance(steps, Iterable) and not isinstance(steps, (bytes, dict)):
             for part in steps:
                 self._add(part)

@@ -1,14 +1,17 @@
 """Finds the command, runs it, and turns errors into one message and an exit code."""
 
 import argparse
+import contextlib
 import gc
 import importlib
 import os
 import sys
-from typing import List, NoReturn, Optional
+from typing import List, NoReturn, Optional, TextIO, cast
 
 from steptrace import garbage
+from steptrace.cli.output import GuardedOutput
 from steptrace.errors import InputError, SteptraceError, describe_exception, unknown
+from steptrace.formats import files
 from steptrace.version import __version__
 
 OWN_FAULT_CODE = 3  # 1 is a failed gate, and 2 is bad input.
@@ -68,14 +71,15 @@ def main(arguments: Optional[List[str]] = None) -> int:
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="replace")  # An op's name may not fit the terminal's encoding.
     try:
-        code = _dispatch(arguments, owns_process)
-        sys.stdout.flush()
-        return code
+        with contextlib.redirect_stdout(cast(TextIO, GuardedOutput(sys.stdout))), files.recording_reads():
+            try:
+                return _dispatch(arguments, owns_process)
+            finally:
+                sys.stdout.flush()
     except SteptraceError as error:
         return _refuse(error)
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
+        return 0  # The output was a named pipe, whose reader has had enough.
     except KeyboardInterrupt:
         return 130
     except Exception as error:
@@ -108,5 +112,6 @@ def _report_own_fault(error: Exception) -> int:
 
 def _refuse(error: SteptraceError) -> int:
     message = "".join(character if character.isprintable() or character == "\n" else "?" for character in str(error))
-    print(f"steptrace: {message}", file=sys.stderr)
+    with contextlib.suppress(OSError, AttributeError):  # Standard error may be full or closed too.
+        sys.stderr.write(f"steptrace: {message}\n")
     return 2

@@ -4,14 +4,14 @@ import argparse
 
 from steptrace.cli import common, place
 from steptrace.errors import InputError, naming_input
-from steptrace.formats import messages
+from steptrace.formats import large_constants, messages
 from steptrace.model.executions import Executions
 from steptrace.planning import ordering
 from steptrace.store.reader import open_path
 from steptrace.store.storage import save
 from steptrace.units import plural
 from steptrace.views import planning_view
-from steptrace.views.page import Line
+from steptrace.views.page import Line, warnings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -46,9 +46,10 @@ def run(options: argparse.Namespace) -> int:
         messages.serialize(graph.graph_def if was_graph_def else graph, options.output, binary=True),
         [options.path],
     )
+    notes = large_constants.warnings_for(graph.graph_def)
     common.emit(
         options,
-        {"output": options.output, "edges": edges},
-        lambda: [Line(f"Wrote {options.output} with {plural(len(edges), 'new edge')}.")],
+        {"output": options.output, "edges": edges, "warnings": notes},
+        lambda: [Line(f"Wrote {options.output} with {plural(len(edges), 'new edge')}."), *warnings(notes)],
     )
     return 0

@@ -11,6 +11,7 @@ from steptrace.model.executions import Executions
 from steptrace.model.protos import Message
 from steptrace.planning import hardware, placer, replay
 from steptrace.planning.baseline import Baseline
+from steptrace.store.protection import refuse_if_protected
 from steptrace.store.reader import open_path
 from steptrace.store.storage import save
 from steptrace.views import planning_view
@@ -79,6 +80,8 @@ def run(options: argparse.Namespace) -> None:
             raise InputError(f"{options.links_from}: has no transfers of known size to fit links to. Use run metadata.")
         cluster = replay.fitted(cluster, runs)
     graph = graph_in(options.path)
+    if options.output:
+        refuse_if_protected(options.output)
     try:
         placed, result = placer.place(
             graph, cluster.with_links(link, link), options.budget - (time.monotonic() - started),

@@ -8,6 +8,7 @@ from typing import Dict, Sequence, Tuple
 from steptrace.analysis.tfprof import options as profile_options
 from steptrace.api import Profiler
 from steptrace.cli import common
+from steptrace.store.protection import refuse_if_protected
 from steptrace.views import json_view, profile_view
 
 
@@ -69,6 +70,8 @@ def run(options: argparse.Namespace) -> None:
     given = given_options(options)
     kind, path = profile_options.Options().updated(given).destination()
     profiler = open_profiler(options)
+    for output in filter(None, (path, options.write_op_log)):
+        refuse_if_protected(output)
     result = profiler.profile(options.view, {**given, "output": "none"})
     if options.write_op_log:
         profiler.write_op_log(options.write_op_log)

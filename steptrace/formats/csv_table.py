@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from typing import Iterable, Iterator, Sequence
 
 from steptrace.formats.format import Format
@@ -9,6 +10,7 @@ from steptrace.model.executions import KINDS, Executions
 from steptrace.model.trace import Trace
 from steptrace.units import tidy
 
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 COLUMNS = (
     "step",
     "task",
@@ -53,10 +55,10 @@ def csv_chunks(header: Sequence[str], records: Iterable[Sequence[object]]) -> It
 
 
 def _inert(cell: object) -> object:
-    """Keeps a spreadsheet from running a name as a formula."""
+    """Keeps a spreadsheet from running a name as a formula, and a terminal from obeying one."""
     if not isinstance(cell, str):
         return cell
-    return ("'" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else "") + cell.replace("\0", "")
+    return ("'" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else "") + _CONTROL.sub("?", cell)
 
 
 FORMAT = Format(

@@ -5,10 +5,29 @@ import errno
 import fnmatch
 import io
 import os
-from typing import BinaryIO, Iterator, List
+from types import ModuleType
+from typing import BinaryIO, Iterator, List, Set
 
-from steptrace.formats.tensorflow_bridge import load_tensorflow
-from steptrace.model.protos import Message
+_records: List[Set[str]] = []
+
+
+@contextlib.contextmanager
+def recording_reads() -> Iterator[None]:
+    """For the length of a command."""
+    _records.append(set())
+    try:
+        yield
+    finally:
+        _records.pop()
+
+
+def note_read(path: str) -> None:
+    for record in _records[-1:]:
+        record.add(path)
+
+
+def paths_read() -> Set[str]:
+    return set().union(*_records[-1:])
 
 
 def is_remote(path: str) -> bool:
@@ -16,8 +35,10 @@ def is_remote(path: str) -> bool:
 
 
 @contextlib.contextmanager
-def gfile(path: str) -> Iterator[Message]:
+def gfile(path: str) -> Iterator[ModuleType]:
     """The module, with its errors raised as `OSError`."""
+    from steptrace.formats.tensorflow_bridge import load_tensorflow  # It is slow to load, and seldom needed.
+
     tf = load_tensorflow(f"{path}: a path with a scheme")
     try:
         yield tf.io.gfile
@@ -67,6 +88,7 @@ def matching(folder: str, pattern: str) -> List[str]:
 
 
 def open_to_read(path: str) -> BinaryIO:
+    note_read(path)
     if not is_remote(path):
         return open(path, "rb")
     with gfile(path) as module, module.GFile(path, "rb") as file:

@@ -54,6 +54,18 @@ def documents(text: str, object_hook: Optional[Callable[[JsonObject], Json]] = N
         found.append(document)
 
 
+def event_documents(text: str, object_hook: Optional[Callable[[JsonObject], Json]] = None) -> List[Json]:
+    """Chrome's format lets a bare list of events go without its final bracket."""
+    ending = text[-100:].rstrip().rstrip(",").rstrip()
+    if first_character(text) != "[" or not ending.endswith("}"):
+        return documents(text, object_hook)
+    try:
+        return documents(text.rstrip().rstrip(",") + "]", object_hook)
+    except InputError:
+        documents(text)  # It says where the file itself is wrong.
+        raise
+
+
 def too_deep() -> InputError:
     return InputError(f"is nested more than {MAX_NESTING} levels deep, which no trace is.")
 

@@ -18,6 +18,7 @@ from steptrace.model.protos import Message, MessageClass
 
 _FIRST_FIELD = re.compile(r"\s*(?:#.*\s*)*(\w+)\s*:?\s*[{<\[]")
 _OP_TYPE = re.compile(r"[A-Za-z_][\w>.\-]*")
+_TENSORFLOWS_WORDS = re.compile(rb"/(job|device|cpu|gpu):|\x05dtype|_output_shapes")
 _BY_FIELD = {
     "stepstats": protos.RunMetadata,
     "costgraph": protos.RunMetadata,
@@ -132,7 +133,7 @@ def _from_binary(data: bytes) -> Message:
                 return message
         except (protobuf.DecodeError, UnicodeDecodeError, TypeError, RecursionError):
             continue
-    if _ends_early(data):
+    if _TENSORFLOWS_WORDS.search(data, 0, 1 << 16) and _ends_early(data):
         raise file_content.cut_off(len(data))
     raise InputError(f"this binary file is {NOT_A_TRACE}.")
 

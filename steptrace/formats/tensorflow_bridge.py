@@ -7,6 +7,7 @@ import sys
 from typing import Any, Dict, Iterator, List, Optional, Sequence
 
 from steptrace.errors import InputError, unknown
+from steptrace.formats import files, large_constants
 from steptrace.model import protos
 from steptrace.model.graph import Graph, attribute_of
 from steptrace.model.protos import Message
@@ -51,9 +52,31 @@ def export_graph(graph: Any) -> bytes:
     with graph.as_default():
         # An empty list would mean all of them.
         meta = tf.train.export_meta_graph(
-            graph=graph, collection_list=[keys.TRAIN_OP, *filter(graph.get_collection, wanted)]
+            graph=graph,
+            graph_def=_without_large_constants(tf, graph),
+            collection_list=[keys.TRAIN_OP, *filter(graph.get_collection, wanted)],
         )
     return bytes(meta.SerializeToString(deterministic=True))
+
+
+def _without_large_constants(tf: Any, graph: Any) -> Optional[Message]:
+    """None if it has none. It goes op by op, since the whole graph cannot be had without copying them."""
+    large = set(large_constants.in_live_graph(graph))
+    if not large:
+        return None
+    graph_def = tf.GraphDef(versions=graph.graph_def_versions)
+    for op in graph.get_operations():
+        if op in large:
+            large_constants.add_stand_in(graph_def, op)
+        else:
+            graph_def.node.extend([op.node_def])
+        if op.outputs:
+            graph_def.node[-1].attr["_output_shapes"].CopyFrom(
+                tf.AttrValue(list={"shape": [each.shape.as_proto() for each in op.outputs]})
+            )
+    functions = list(graph._functions.values())
+    graph_def.library.function.extend(getattr(each, "cached_definition", None) or each.definition for each in functions)
+    return graph_def
 
 
 def _input_shapes(node: Message) -> List[Message]:
@@ -116,6 +139,7 @@ class Checkpoint:
         if not os.path.isdir(os.path.dirname(path) or ".") and "://" not in path:
             raise InputError(f"{path}: no such file or folder.")
         self._tf, self.path = load_tensorflow("reading a checkpoint"), self._prefix(path)
+        files.note_read(self.path if os.path.isdir(self.path) else os.path.dirname(self.path) or ".")
         with self._errors_as_input_errors():
             self._reader = self._tf.train.load_checkpoint(self.path)
             self.shapes: Dict[str, Sequence[int]] = self._reader.get_variable_to_shape_map()

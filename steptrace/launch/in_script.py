@@ -6,9 +6,10 @@ first, and attaches only at the first session or eager op.
 
 import atexit
 import contextlib
+import importlib
 import os
 import sys
-from typing import Any, Callable, Iterator, List, Optional
+from typing import TYPE_CHECKING, Any, Callable, Iterator, List, Optional
 
 import wrapt
 
@@ -19,10 +20,15 @@ from steptrace.launch.hook_building import configure, private_gin
 from steptrace.launch.settings import LaunchSettings
 from steptrace.launch.verdict import print_verdicts
 
+if TYPE_CHECKING:
+    from steptrace.launch.startup.own_imports import OwnImports
+
+# A hook may ask for these in the middle of training, when the script's own modules come first.
+_LOADED_ON_DEMAND = ("api", "analysis.diff", "planning.prediction", "views.json_view", "views.report")
 _GPU_TRACER = "TF_ENABLE_OSS_GPU_PROFILER"
 
 
-def arm(settings: LaunchSettings) -> None:
+def arm(settings: LaunchSettings, own_imports: "OwnImports") -> None:
     # Now, so that an early SIGUSR1 does not kill the script.
     steps = None if settings.steps is None else Schedule(settings.steps)
     pid = os.getpid()
@@ -38,8 +44,10 @@ def arm(settings: LaunchSettings) -> None:
     def attach() -> None:
         atexit.unregister(explain)
         try:
-            with private_gin():
+            with own_imports, private_gin():
                 _attach(settings, steps)
+                for module in _LOADED_ON_DEMAND if own_imports.may_clash() else ():
+                    importlib.import_module(f"steptrace.{module}")
         except Exception as error:
             print(f"steptrace: cannot trace ({error}). The script goes on.", file=sys.stderr)
 
@@ -50,9 +58,10 @@ def arm(settings: LaunchSettings) -> None:
     def imported(_: object) -> None:
         startup.mark_end(startup.IMPORTS)
         if settings.tuned:  # Now, since pipelines are built before any session.
-            _tune_tensorflow(settings)
+            with own_imports:
+                _tune_tensorflow(settings)
         if settings.trial_dir:
-            _arm_trial(settings.trial_dir, settings.output_dir, unused_parameters)
+            _arm_trial(settings.trial_dir, settings.output_dir, unused_parameters, own_imports)
         else:
             _before_first_work(attach)
         if hidden:
@@ -102,14 +111,16 @@ def _tune_tensorflow(settings: LaunchSettings) -> None:
     TunedTensorFlow(Settings(**settings.tuned or {}))
 
 
-def _arm_trial(folder: str, trace_dir: Optional[str], unused_parameters: Callable[[], List[str]]) -> None:
+def _arm_trial(
+    folder: str, trace_dir: Optional[str], unused_parameters: Callable[[], List[str]], own_imports: "OwnImports"
+) -> None:
     def start() -> None:
-        with _or_exit(), private_gin():
+        with _or_exit(), own_imports, private_gin():
             from steptrace.launch.in_trial import TrialProcess
 
             TrialProcess(folder, trace_dir, unused_parameters)
 
-    with _or_exit():
+    with _or_exit(), own_imports:
         from steptrace.launch import sandbox
 
         sandbox.install(os.path.join(folder, "files"))

@@ -64,6 +64,8 @@ class Executions:
         self._take_executor_events()
         kernels, copies = _gpu_activity(trace)
         self.has_kernels = bool(kernels)
+        self._gpus = self._match_gpus(kernels, copies)
+        kernels = self._name_collective_kernels(kernels)
         self._attach(kernels)
         self.kind = _kinds(self.ops)[self.op]
         self._choose_costs()
@@ -160,6 +162,45 @@ class Executions:
         self.op, self.device = ops[self.event], devices[self.event]
         self.start, self.host_us = starts[self.event], column(trace.durations)[self.event]
 
+    def _match_gpus(self, kernels: List[_Activity], copies: List[_Activity]) -> Dict[int, int]:
+        """The device behind each CUDA ordinal. Streams are named by those, which `visible_device_list` renumbers."""
+        if not (kernels or copies):
+            return {}
+        on_gpu = self.on_gpu()
+        launches = [each for each in self.named({kernel.node for kernel in kernels}) if on_gpu[each]]
+        launched_on = {self.ops[self.op[each]].name: int(self.device[each]) for each in launches}
+        votes = collections.Counter((_ordinal(k.row), launched_on[k.node]) for k in kernels if k.node in launched_on)
+        matched: Dict[int, int] = {}
+        for (ordinal, device), _ in votes.most_common():
+            if ordinal not in matched and device not in matched.values():
+                matched[ordinal] = device
+        ordinals = {_ordinal(each.row) for each in (*kernels, *copies)} - set(matched)
+        gpus = {n for n, name in enumerate(self.devices) if names.parse_device(name).type == "GPU"}
+        gpus -= set(matched.values())
+        return {**matched, ordinals.pop(): gpus.pop()} if len(ordinals) == len(gpus) == 1 else matched
+
+    def _gpu_of(self, row: str) -> int:
+        return self._gpus[_ordinal(row)] if _ordinal(row) in self._gpus else self._device_id(row)
+
+    def _name_collective_kernels(self, kernels: List[_Activity]) -> List[_Activity]:
+        """NCCL launches from a thread of its own, so its kernels name no op. Each is the oldest open collective's."""
+        if not any(map(_is_nccl, kernels)):
+            return kernels
+        collectives = np.flatnonzero(self.of_type(names.is_collective))
+        starts, unserved = self.start[collectives], np.ones(len(collectives), dtype=bool)
+        ends, named = starts + self.host_us[collectives], []
+        for kernel in kernels:
+            if _is_nccl(kernel):
+                here = (self.device[collectives] == self._gpu_of(kernel.row)) & (starts <= kernel.start_us)
+                is_open = here & (ends >= kernel.start_us)
+                choices = [*np.flatnonzero(is_open & unserved)[:1], *np.flatnonzero(is_open)[:1]]
+                choices += [*np.flatnonzero(here & unserved)[:1]]  # An op may return before its kernel starts.
+                op = self.ops[self.op[collectives[choices[0]]]] if choices else Op(kernel.node, "NcclKernel")
+                unserved[choices[:1]] = False
+                kernel = kernel._replace(node=op.name, op=op)
+            named.append(kernel)
+        return named
+
     def _attach(self, kernels: List[_Activity]) -> None:
         """Gives each kernel to the execution that launched it, inventing one where no launch was recorded."""
         launched = {kernel.node for kernel in kernels}
@@ -174,9 +215,9 @@ class Executions:
             if kernel.node in starts:
                 owner = launches[kernel.node][max(bisect.bisect_right(starts[kernel.node], kernel.start_us) - 1, 0)]
                 if names.parse_device(self.devices[self.device[owner]]).type != "GPU":
-                    self.device[owner] = self._device_id(kernel.row)  # Merged files can mislabel a row.
+                    self.device[owner] = self._gpu_of(kernel.row)  # Merged files can mislabel a row.
             else:
-                key = (kernel.node, self._device_id(kernel.row))
+                key = (kernel.node, self._gpu_of(kernel.row))
                 if key not in invented:
                     invented[key] = len(self) + len(extra)
                     extra.append((Op(kernel.node, kernel.op.type), key[1], kernel.start_us))
@@ -233,7 +274,7 @@ class Executions:
         return transfers
 
     def _local_transfer(self, copy: _Activity) -> Transfer:
-        gpu = self.devices[self._device_id(copy.row)]
+        gpu = self.devices[self._gpu_of(copy.row)]
         host = next((name for name in self.devices if names.parse_device(name).type == "CPU"), "/device:CPU:0")
         direction = _DIRECTION.search(f"{copy.op.name} {copy.op.type} {copy.op.detail}")
         ends = {"HD": (host, gpu), "DH": (gpu, host)}.get((direction[1] + direction[2]).upper() if direction else "")
@@ -243,6 +284,22 @@ class Executions:
         return Transfer(
             _EDGE.sub("", copy.node), source, destination, byte_count, copy.start_us, copy.duration_us, False
         )
+
+
+def _ordinal(row: str) -> int:
+    return names.parse_device(row).number
+
+
+def _is_nccl(kernel: _Activity) -> bool:
+    is_unnamed = kernel.op.type == "unknown" or kernel.node == "unknown"
+    return is_unnamed and "nccl" in f"{kernel.node} {kernel.op.detail}".lower()
+
+
+def _is_ops_own(copy: _Activity) -> bool:
+    """A copy within one GPU, unless it carries a tensor to another device."""
+    direction = _DIRECTION.search(f"{copy.op.name} {copy.op.type} {copy.op.detail}")
+    is_sent = "edge_" in f"{copy.node} {copy.op.detail}" or names.op_kind(copy.op.type) == OpKind.TRANSFER
+    return bool(direction and (direction[1] + direction[2]).upper() == "DD" and not is_sent)
 
 
 def _kinds(ops: OpTable) -> Column:
@@ -277,5 +334,5 @@ def _gpu_activity(trace: Trace) -> Tuple[List[_Activity], List[_Activity]]:
     found: Tuple[List[_Activity], List[_Activity]] = ([], [])
     for key in sorted(best, key=lambda key: key[2]):
         is_copy = key in copies or (RowKind.MEMCPY in seen_on[key] and RowKind.ALL_STREAMS not in seen_on[key])
-        found[is_copy].extend([best[key]] * repeats[key])
+        found[is_copy and not _is_ops_own(best[key])].extend([best[key]] * repeats[key])
     return found

@@ -28,6 +28,8 @@ class OpKind(TextEnum):
 
 GPU_ROWS = (RowKind.ALL_STREAMS, RowKind.STREAM, RowKind.MEMCPY)
 PYTHON_ROW = "/python"
+HOROVOD_ROW = "Horovod"  # A trace with this row has collectives, and no other ops.
+NEGOTIATION = "HorovodNegotiate"
 STAGE_PREFIX = "Iterator::"  # Of the host row's events for the stages of a tf.data pipeline.
 
 _INPUT_TYPES = re.compile(
@@ -120,6 +122,10 @@ def op_kind(op_type: str) -> OpKind:
     if _TRANSFER_TYPES.fullmatch(op_type):
         return OpKind.TRANSFER
     return OpKind.CALL if op_type in CALL_TYPES or op_type.startswith("__inference_") else OpKind.COMPUTE
+
+
+def is_collective(op_type: str) -> bool:
+    return op_type.lstrip("_").startswith(("Nccl", "Collective", "Horovod"))
 
 
 def is_compiled_call(op_type: str) -> bool:

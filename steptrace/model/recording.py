@@ -123,7 +123,7 @@ class Recording:
 
     def nothing_traced(self) -> InputError:
         if self.missed:
-            cause = f"Step {self.missed[0].step} was missed: {self.missed[0].reason}."
+            cause = describe_missed(self.missed)
         else:
             cause = "It holds only a graph; try `steptrace profile`." if self.context.graph else ""
         return InputError(f"{self.path}: holds no traced step. {cause}".strip())
@@ -136,3 +136,11 @@ class Recording:
 def without_warm_ups(items: List[Item], is_warm_up: Callable[[Item], bool]) -> List[Item]:
     """Warm-up steps are used only when there are no others."""
     return [item for item in items if not is_warm_up(item)] or items
+
+
+def describe_missed(missed: List[MissedStep]) -> str:
+    """Those that share the first one's reason are named."""
+    alike = [str(each.step) for each in missed if each.reason == missed[0].reason][:12]
+    subject = f"Step {alike[0]} was" if len(alike) == 1 else f"Steps {', '.join(alike)} were"
+    more = f" `summary --json` lists {len(missed) - len(alike)} more." if len(missed) > len(alike) else ""
+    return f"{subject} missed: {missed[0].reason}.{more}"

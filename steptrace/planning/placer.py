@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Dict, List, Optional, Tuple
 
 from steptrace.errors import InputError
+from steptrace.formats import large_constants
 from steptrace.formats.tensorflow_bridge import infer_shapes
 from steptrace.model import protos
 from steptrace.model.graph import Graph
@@ -104,6 +105,7 @@ def place(
             "A worker cannot send while its only inter-op thread computes, which limits this plan. "
             'Give each a second one, and say so with "threads" in the cluster file.'
         )
+    warnings += large_constants.warnings_for(meta.graph_def)
     warnings += kernels.warnings if any(each.type == "GPU" for each in cluster.devices) else []
     warnings += workloads.without_formula([replace(workload.tasks[n], measured_us=None) for n in estimated])
     result = Placed(

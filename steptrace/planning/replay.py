@@ -30,6 +30,7 @@ def _costs(runs: Executions) -> Column:
     """Each execution's time with its device to itself: where k ops shared the cores, each is charged 1/k."""
     costs = np.where(runs.launched, np.maximum(runs.kernel_us, runs.host_us), runs.host_us)
     collective = runs.of_type(lambda op_type: not op_type.endswith(("Recv", "Send", "RecvTensor")))
+    costs = np.where(runs.launched & collective & (runs.kind == executions.TRANSFER), runs.kernel_us, costs)
     costs[(runs.kind == executions.CALL) | ((runs.kind == executions.TRANSFER) & ~collective)] = 0
     sharing = ~_needs_no_thread(runs) & ~runs.on_gpu() & _shares_cores(runs)
     tasks = np.array([names.parse_device(name).task_name for name in runs.devices])[runs.device]

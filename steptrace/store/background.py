@@ -154,6 +154,6 @@ def _reset_in_child() -> None:
 
 
 _guard = TerminationGuard(lambda: flush(SIGTERM_SECS))
-writer = WorkQueue("steptrace-writer", "the disk")  # The only thread that changes a run folder once it is open.
+writer = WorkQueue("steptrace-writer", "the writer")  # The only thread that changes an open run folder.
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_reset_in_child)

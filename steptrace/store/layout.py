@@ -12,6 +12,7 @@ STEP_TIMES = "step_times.json"
 LOOP = "loop.json"
 GIN_CONFIG = "operative_config.gin"
 TYPICAL_STEP = "typical_step.pb"
+JOURNAL = "waiting_steps.txt"
 EARLIER = "earlier-"
 GRAPH_FILES = (GRAPH, TRACEBACKS, GIN_CONFIG)
 
@@ -65,3 +66,9 @@ def is_step_path(path: str) -> bool:
 
 def is_earlier(folder: object) -> bool:
     return isinstance(folder, str) and re.fullmatch(EARLIER + r"\d+", folder) is not None
+
+
+def is_own_file(name: str) -> bool:
+    """Whether a run folder keeps a file of this name for itself."""
+    fixed = (MANIFEST, STEP_TIMES, LOOP, TYPICAL_STEP, JOURNAL, "steptrace.xplane.pb", *GRAPH_FILES)
+    return name in fixed or parse_step_file(name) is not None or name.startswith("events.out.tfevents.")

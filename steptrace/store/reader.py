@@ -15,12 +15,12 @@ from steptrace.formats import file_content, files, json_text, messages, table, t
 from steptrace.model import names, protos, python_row
 from steptrace.model.loop_times import LoopTimes
 from steptrace.model.protos import Message
-from steptrace.model.recording import Context, Recording, Step
+from steptrace.model.recording import Context, MissedStep, Recording, Step
 from steptrace.model.step_times import StepTimes
 from steptrace.model.trace import StepInfo, Trace
 from steptrace.model.tracebacks import Tracebacks
-from steptrace.store import layout
-from steptrace.store.manifest import Manifest, NewerFormatError, StepEntry
+from steptrace.store import journal, layout
+from steptrace.store.manifest import JobState, Manifest, NewerFormatError, StepEntry
 from steptrace.store.storage import PathLike
 
 Loaded = TypeVar("Loaded")
@@ -28,6 +28,7 @@ Loaded = TypeVar("Loaded")
 
 def open_path(location: PathLike) -> Recording:
     path = os.fsdecode(location)
+    files.note_read(path)
     if not files.exists(path):
         raise InputError(f"{path}: no such file or folder.")
     if not files.is_folder(path):
@@ -144,6 +145,9 @@ def _add_run_folder(recording: Recording, folder: str, task: str = "") -> None:
     if files.exists(typical):
         recording.typical_steps[task] = lambda: table.open_file(typical, one_run=True).steps[0].trace()
     recording.missed += [dataclasses.replace(missed, task=task) for missed in manifest.missed]
+    for number in journal.waiting_steps(folder) if manifest.state == JobState.RUNNING else ():
+        if number not in by_step:
+            recording.missed.append(MissedStep(number, f"{journal.LOST}, or is about to write it", task))
     recording.failures += [dataclasses.replace(failure, task=task) for failure in manifest.failures]
     if manifest.failures and manifest.failures[-1].time >= manifest.started:
         recording.latest_failure = recording.failures[-1]

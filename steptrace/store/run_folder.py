@@ -16,7 +16,7 @@ from steptrace.errors import FolderError, InputError, describe_exception
 from steptrace.formats.content import Content
 from steptrace.model.recording import Failure
 from steptrace.model.step_times import StepTimes
-from steptrace.store import layout, retention
+from steptrace.store import journal, layout, retention
 from steptrace.store.background import writer
 from steptrace.store.capture import Capture, GraphSource, SavedStep
 from steptrace.store.inventory import Inventory
@@ -89,6 +89,7 @@ class RunFolder:
         self._new_times: Deque[StepTimeColumns] = collections.deque(maxlen=16)
         self._warned = self._save_queued = False
         self._stored_graph: Optional[GraphSource] = None
+        self.journal = journal.Journal(self.path)
         self._store_again_at = self._tensorboard_bytes = 0
         try:
             self._resume(job)
@@ -105,6 +106,9 @@ class RunFolder:
         self._inventory.match_manifest_to_files()
         if manifest.state == JobState.RUNNING:
             self._inventory.adopt_unlisted_files()
+            for step in journal.waiting_steps(self.path):
+                if not manifest.has_step(step):
+                    manifest.set_missed(step, journal.LOST)
         manifest.versions = {
             "steptrace": __version__,
             "tensorflow": job.tensorflow,
@@ -115,6 +119,7 @@ class RunFolder:
         if _training_data:
             manifest.data, manifest.synthetic_data = _training_data
         self._inventory.write(layout.MANIFEST, manifest.chunks())
+        self.journal.open()
 
     def _load(self, name: str, parse: Callable[[bytes], Loaded]) -> Optional[Loaded]:
         path = os.path.join(self.path, name)
@@ -175,6 +180,7 @@ class RunFolder:
                 finally:
                     if not self._users:
                         del _open[self._key]
+                        self.journal.close()
                         self._lock.release()
                         self._stored_graph = None
 
@@ -264,6 +270,7 @@ class RunFolder:
         if not self._storage.exists(self._manifest_path):
             self._storage.make_folder(self.path)
             self._lock.renew()
+            self.journal.open()
             self._stored_graph = None
             for step in self._inventory.match_manifest_to_files():
                 self._manifest.set_missed(step, "deleted during the run")

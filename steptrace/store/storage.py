@@ -9,6 +9,7 @@ from typing import IO, ContextManager, Iterable, Iterator, List, Union
 
 from steptrace.errors import FolderError, InputError
 from steptrace.formats.content import Content
+from steptrace.store.protection import refuse_if_protected
 
 PathLike = Union[str, bytes, "os.PathLike[str]"]
 PARTIAL = re.compile(r"\..*\.[0-9a-f]{8}\.partial")
@@ -84,14 +85,9 @@ def folder_name(output_dir: object) -> str:
     return path.rstrip("/") if "://" in path else os.path.abspath(os.path.expanduser(path))
 
 
-def _refuse_an_input(path: str, inputs: Iterable[str]) -> None:
-    if os.path.exists(path) and any(os.path.exists(each) and os.path.samefile(each, path) for each in inputs):
-        raise FolderError(f"{path}: that is the input, and writing would destroy it. Choose another name.")
-
-
 def check_target(path: str, inputs: Iterable[str]) -> None:
     """For a command that works for long before it saves."""
-    _refuse_an_input(path, inputs)
+    refuse_if_protected(path, inputs)
     if os.path.isdir(path):
         raise FolderError(f"{path}: that is a folder. Name a file.")
     Storage().check_writable(os.path.dirname(path) or ".", "the result")
@@ -100,8 +96,10 @@ def check_target(path: str, inputs: Iterable[str]) -> None:
 def save(path: PathLike, content: Content, inputs: Iterable[str] = ()) -> None:
     """Writes a command's result, making its folder if need be, and never over one of its inputs."""
     path = os.fsdecode(path)
+    if "://" in path:
+        raise FolderError(f"{path}: results are written only to local paths.")
     try:
-        _refuse_an_input(path, inputs)
+        refuse_if_protected(path, inputs)
         if os.path.exists(path) and not os.path.isfile(path):  # A pipe or device cannot be replaced.
             with open(path, "wb") as file:
                 file.writelines(_blocks(content, compress=False))

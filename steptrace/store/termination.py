@@ -2,14 +2,22 @@
 
 A Python handler would not do: it waits for the main thread, which may sit in `Session.run` for ever, and the program
 would see it. faulthandler's C handler writes to a pipe at once, can be set from any thread, and is invisible to
-`signal.getsignal`.
+`signal.getsignal`. Meanwhile the main thread is stopped, as the signal would have stopped it.
 """
 
+import ctypes
 import faulthandler
 import os
 import signal
+import sys
 import threading
+from types import FrameType
 from typing import Callable, Optional, Set, Tuple
+
+from steptrace.interception import Interception
+
+_STANDARD_LIBRARY = os.path.dirname(threading.__file__)
+_LOCKING_PACKAGES = ("steptrace.store", "steptrace.capture", "steptrace.hooks.runtime")
 
 
 class TerminationGuard:
@@ -19,26 +27,25 @@ class TerminationGuard:
         self._holders: Set[int] = set()
         self._holding = self._terminating = False
         self._lock = threading.RLock()
-        self._masks = threading.local()
+        self._masks, self._is_over = threading.local(), threading.Event()
+        self._freezer = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)(self._freeze)
         if hasattr(os, "register_at_fork"):
+            self._register, self._unregister = faulthandler.register, faulthandler.unregister
+            for name in ("register", "unregister"):
+                Interception(faulthandler, name, self._give_way)
             os.register_at_fork(before=self._block, after_in_parent=self._unblock, after_in_child=self._reset_in_child)
 
     def hold(self, holder: object) -> None:
         with self._lock:
             self._holders.add(id(holder))
-            if (
-                self._holding
-                or self._terminating
-                or not hasattr(faulthandler, "register")
-                or not _has_default_handler()
-            ):
+            if self._holding or self._terminating or not hasattr(os, "register_at_fork") or _is_caught():
                 return
             if self._pipe is None:
                 pipe = os.pipe()
                 os.set_blocking(pipe[1], False)
                 threading.Thread(target=self._watch, args=pipe[:1], name="steptrace-sigterm", daemon=True).start()
                 self._pipe = pipe
-            faulthandler.register(signal.SIGTERM, file=self._pipe[1], all_threads=True)
+            self._register(signal.SIGTERM, file=self._pipe[1], all_threads=True)
             self._holding = True
 
     def release(self, holder: object) -> None:
@@ -51,17 +58,37 @@ class TerminationGuard:
         # If the program has set a handler meanwhile, unregistering would remove it.
         if self._holding and _has_default_handler():
             self._holding = False
-            faulthandler.unregister(signal.SIGTERM)
+            self._unregister(signal.SIGTERM)
+
+    def _give_way(self, call: Callable[..., object], signum: int, *args: object, **kwargs: object) -> object:
+        """faulthandler has one place for each signal, and the program's use of it comes first."""
+        with self._lock:
+            if signum == signal.SIGTERM:
+                self._let_through()
+            return call(signum, *args, **kwargs)
+
+    def _freeze(self, _: object) -> int:
+        """On the main thread. In steptrace's own code it may hold a lock that the writer needs, so it goes on a bit."""
+        frame: Optional[FrameType] = sys._getframe(1)
+        while frame and os.path.dirname(frame.f_code.co_filename) == _STANDARD_LIBRARY:
+            frame = frame.f_back
+        if frame and frame.f_globals.get("__name__", "").startswith(_LOCKING_PACKAGES):
+            ctypes.pythonapi.Py_AddPendingCall(self._freezer, None)
+        else:
+            self._is_over.wait()
+        return 0
 
     def _watch(self, pipe: int) -> None:
         os.read(pipe, 1)
         try:
+            ctypes.pythonapi.Py_AddPendingCall(self._freezer, None)
             self._flush()
         finally:
             with self._lock:
                 self._terminating = True
                 self._let_through()
             os.kill(os.getpid(), signal.SIGTERM)
+            self._is_over.set()  # For a process that outlives it, such as a container's first.
 
     # A child shares the pipe, so a signal that reached it before the reset would end its parent.
     def _block(self) -> None:
@@ -79,3 +106,9 @@ class TerminationGuard:
 
 def _has_default_handler() -> bool:
     return signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+
+
+def _is_caught() -> bool:
+    """Also by a handler in C, such as faulthandler's, of which the `signal` module knows nothing."""
+    handler_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.c_int)(("PyOS_getsig", ctypes.pythonapi))
+    return handler_of(signal.SIGTERM) is not None

@@ -10,6 +10,7 @@ from steptrace.formats.csv_table import csv_chunks
 from steptrace.formats.json_text import JsonObject
 from steptrace.model import names
 from steptrace.model.names import OpKind
+from steptrace.model.recording import MissedStep, describe_missed
 from steptrace.units import duration, plural, share, size, tidy
 from steptrace.views import cluster_view, loop_view, memory_view
 from steptrace.views.page import Line, Page, Style, table, warnings
@@ -28,6 +29,11 @@ def named(op: OpTime) -> str:
 
 def headline(step: StepSummary) -> str:
     time, wall = step.breakdown, step.wall_us or 0
+    if step.horovod:
+        return (
+            f"In {title(step).lower()}, Horovod negotiated for {duration(step.horovod.negotiation_us)} and ran "
+            f"collectives for {duration(step.horovod.collective_us)}. Its timeline has no ops, so there is no verdict."
+        )
     if time is None:
         return (
             f"{title(step)} is a cost graph: it has op times but no start times, so there is no wall time or verdict."
@@ -158,6 +164,12 @@ def transfer_table(step: StepSummary, top: Optional[int]) -> Page:
     return table(("Transfer", "Route", ">Size", ">Time"), rows, (str, str, size, duration))
 
 
+def horovod_table(step: StepSummary, top: Optional[int]) -> Page:
+    tensors = step.horovod.tensors[:top] if step.horovod else []
+    rows = [(each.tensor, each.negotiation_us, each.collective_us, each.collective) for each in tensors]
+    return table(("Tensor", ">Negotiation", ">Collective", "Kind"), rows, (str, duration, duration, str))
+
+
 def memory_tables(step: StepSummary, top: Optional[int]) -> Page:
     if not step.memory:
         return [Line("Memory: this trace has no allocation records.", Style.NOTE)]
@@ -217,10 +229,8 @@ def run_notes(summary: Summary) -> Page:
     page += memory_view.exhaustion(summary.out_of_memory) if summary.out_of_memory else []
     page += warnings(summary.warnings)
     # In a cluster the counter always jumps, and the step traced in its place is listed.
-    missed = [entry for entry in summary.missed if "jumped" not in str(entry.get("reason"))]
-    if missed:
-        more = f" {len(missed) - 1} more are in the manifest." if len(missed) > 1 else ""
-        page += warnings([f"Step {missed[0].get('step')} was missed: {missed[0].get('reason')}.{more}"])
+    missed = [MissedStep(**entry) for entry in summary.missed if "jumped" not in entry["reason"]]
+    page += warnings([describe_missed(missed)]) if missed else []
     return page
 
 
@@ -245,6 +255,9 @@ def page(summary: Summary, top: int = 8) -> Page:
         blocks += loop_view.parts_table(loop) + loop_view.input_table(loop.input) + loop_view.notes(loop)
     if step is None:
         return blocks + run_notes(summary)
+    if step.horovod:
+        hint = Line("Negotiation is mostly the wait for the last rank to have the tensor ready.", Style.NOTE)
+        return [*blocks, *run_notes(summary), *horovod_table(step, top), hint]
     blocks += (
         [Line(""), Line(f"In the trace: {headline(step)}", Style.HEADLINE)]
         if loop

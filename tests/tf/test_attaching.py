@@ -7,7 +7,7 @@ import pytest
 
 import steptrace
 from steptrace.hooks.runtime.compat import tf
-from tests.support import SCRIPTS, cli_json, finish, manifest, python, start, steps_in
+from tests.support import ROOT, SCRIPTS, cli_json, finish, manifest, python, start, steps_in
 from tests.tf.graphs import HAS_ESTIMATOR, IS_TF1, global_step, regression, train
 
 KINDS = (
@@ -110,3 +110,40 @@ def test_this_tensorflows_own_profile_of_an_unmarked_loop_is_split_into_its_step
         assert [each["count"] for step in steps for each in step["op_types"] if each["type"] == "MatMul"] == [1] * 4
         assert all(step["breakdown"]["input_us"] >= 50_000 for step in steps)
         assert not any("PyFunc" in each["type"] for step in steps for each in step["op_types"])
+
+
+NAMESAKES = """
+import statistics, cattrs
+import tensorflow.compat.v1 as tf
+import fractions
+with tf.Graph().as_default(), tf.Session() as session:
+    value = tf.random.normal([2])
+    for _ in range(40):
+        session.run(value)
+import google_crc32c, rich
+print(statistics.OWN, cattrs.OWN, google_crc32c.OWN, rich.OWN, fractions.Fraction(1, 2))
+"""
+
+
+@pytest.mark.parametrize("place", ["beside", "on the path"])
+def test_the_script_gets_its_own_modules_whatever_their_names(tmp_path, place):
+    folder = tmp_path / place
+    folder.mkdir()
+    for name in ("statistics", "cattrs", "google_crc32c", "rich"):
+        (folder / f"{name}.py").write_text(f"OWN = {name!r}")
+    script = (folder if place == "beside" else tmp_path) / "job.py"
+    script.write_text(NAMESAKES)
+    path = {"PYTHONPATH": f"{ROOT}:{folder}"} if place != "beside" else {}
+    result = python(*RUN, f"--output_dir={tmp_path / 't'}", script, env=path, cwd=str(script.parent))
+    assert (result.out, steps_in(tmp_path / "t")) == ("statistics cattrs google_crc32c rich 1/2\n", [6, 17, 30])
+    assert "A step takes" in result.err
+
+
+def test_a_gin_file_is_utf8_in_any_locale_and_a_bad_value_is_one_message(tmp_path):
+    (tmp_path / "a.gin").write_bytes("# \u00e9t\u00e9\nTraceHook.steps = [2]".encode())
+    ascii_only = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    program = [f"--output_dir={tmp_path / 't'}", SCRIPTS / "unedited.py", "plain", tmp_path]
+    python(*RUN, f"--gin_file={tmp_path / 'a.gin'}", *program, env=ascii_only)
+    assert steps_in(tmp_path / "t") == [2]
+    refused = python(*RUN, "--gin_param=TraceHook.formats=3", *program, code=2).err
+    assert ("formats must be a list" in refused, "Traceback" in refused) == (True, False)

@@ -121,6 +121,13 @@ def test_multi_worker_mirrored_strategy(cluster):
         (6, "worker-0"),
         (6, "worker-1"),
     ]
+    for path in (cluster.folder / "trace" / "worker-1").glob("run_metadata-*"):
+        metadata = tf.RunMetadata.FromString(path.read_bytes())
+        for node in (node for device in metadata.step_stats.dev_stats for node in device.node_stats):
+            node.all_start_micros += 60_000_000
+        path.write_bytes(metadata.SerializeToString())
+    offsets = cli_json("summary", cluster.folder / "trace")["cluster"]["clock_offsets_us"]
+    assert offsets == {"worker-0": 0, "worker-1": pytest.approx(60e6, abs=max(step["wall_us"] for step in steps[2:]))}
 
 
 def test_a_skewed_clock_is_aligned_from_transfers_and_a_repeated_device_counts_once():
@@ -133,6 +140,11 @@ def test_a_skewed_clock_is_aligned_from_transfers_and_a_repeated_device_counts_o
     true = steptrace.load(metadata).summary()
     assert max(each.bytes for each in true.focus.transfers if each.source.startswith("/job:ps")) == 300 * 300 * 4
     assert len(true.focus.devices) == 2
+    unlogged = tf.RunMetadata.FromString(metadata.SerializeToString())
+    for device in unlogged.step_stats.dev_stats:
+        for node in [node for node in device.node_stats if node.node_name == "RecvTensor"]:
+            device.node_stats.remove(node)
+    assert steptrace.load(unlogged).summary().cluster.variables == true.cluster.variables != []
     for device in metadata.step_stats.dev_stats:
         for node in device.node_stats if "/job:ps" in device.device else ():
             node.all_start_micros += 60_000_000

@@ -7,7 +7,10 @@ import time
 
 import pytest
 
+from steptrace.hooks import TraceHook
+from steptrace.hooks.runtime.compat import tf
 from tests.support import SCRIPTS, cli_json, finish, manifest, missed, python, start, steps_in
+from tests.tf.graphs import global_step, regression, train
 
 SCRIPT = SCRIPTS / "faulty.py"
 ALL = list(range(1, 31))
@@ -83,3 +86,28 @@ def test_sigkill_at_random_moments_leaves_whole_files(tmp_path):
         job.kill()
         job.communicate()
         assert_whole(tmp_path)
+
+
+ABRUPT = SCRIPTS / "abrupt.py"
+
+
+@pytest.mark.parametrize(("how", "code"), [("child", 0), ("exit", 3), ("terminated", -signal.SIGTERM)])
+def test_an_abrupt_end_loses_no_trace_and_is_not_put_off(tmp_path, how, code):
+    result = python(ABRUPT, how, tmp_path, code=code)
+    assert steps_in(tmp_path) == [entry["step"] for entry in manifest(tmp_path)["steps"]] == ALL[:8]
+    assert result.out.count("still running") <= 2  # Of the seventy that writing would leave time for.
+
+
+@pytest.mark.parametrize("how", ["dumps_from_the_start", "dumps_later"])
+def test_the_scripts_own_faulthandler_still_dumps_and_ends_it(tmp_path, how):
+    result = python(ABRUPT, how, tmp_path, code=-signal.SIGTERM)
+    assert ("in train" in result.err, result.out) == (True, "")
+
+
+def test_steps_that_a_kill_lost_are_named_by_readers_and_by_the_next_job(tmp_path):
+    python(ABRUPT, "killed", tmp_path, code=-signal.SIGKILL)
+    lost = [entry["step"] for entry in cli_json("summary", tmp_path)["missed"] if "killed" in entry["reason"]]
+    assert lost and sorted(lost + steps_in(tmp_path)) == ALL[:8]
+    with tf.Graph().as_default():
+        train([TraceHook(tmp_path, [9])], regression(global_step())[0], 9)
+    assert sorted(missed(tmp_path)) == lost

@@ -336,3 +336,15 @@ def test_the_stages_of_an_input_pipeline_nest_in_every_format(tmp_path):
 def test_a_timeline_made_without_trace_options_says_so(tmp_path):
     (tmp_path / "t.json").write_text(timeline.Timeline(tf.RunMetadata().step_stats).generate_chrome_trace_format())
     assert "FULL_TRACE" in refusal("summary", tmp_path / "t.json")
+
+
+@pytest.mark.parametrize("scheme", ["file", "ram"][: 2 - IS_TF1])
+def test_commands_read_any_path_that_the_hooks_can_write(tmp_path, scheme):
+    folder = f"file://{tmp_path}/t" if scheme == "file" else "ram://t"
+    train([TraceHook(folder, [2, 3])], regression(global_step())[0], 20)
+    summary = cli_json("summary", folder)
+    assert ([step["step"] for step in summary["steps"]], summary["warnings"]) == ([2, 3], [])
+    assert summary["loop"] and cli_json("profile", folder)["root"]["params"] > 0
+    assert cli_json("summary", f"{folder}/timeline-3.json")["steps"][0]["wall_us"] == summary["steps"][1]["wall_us"]
+    assert "no such file" in refusal("summary", f"{folder}/nothing")
+    assert "nowhere" in refusal("summary", "nowhere://t")

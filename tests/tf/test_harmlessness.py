@@ -8,7 +8,7 @@ import pytest
 
 from steptrace.hooks import CostModelHook, ProfilerHook, TraceHook, tracing
 from steptrace.hooks.runtime.compat import tf
-from tests.support import SCRIPTS, cli, manifest, python, steps_in
+from tests.support import SCRIPTS, cli, cli_json, manifest, python, steps_in
 from tests.tf.graphs import IS_TF1, Witness, global_step, regression, train
 
 
@@ -43,13 +43,43 @@ def test_the_callers_run_options_come_back_unchanged_even_from_a_failed_run(tmp_
     assert witness.traced == [1, 3]
 
 
-def test_a_run_metadata_that_the_caller_reuses_does_not_change_a_queued_trace(tmp_path):
-    train_op, metadata = regression(global_step())[0], tf.RunMetadata()
+@pytest.mark.parametrize("asked", [{}, {"trace_level": "SOFTWARE_TRACE"}, {"output_partition_graphs": True}])
+def test_the_callers_run_metadata_holds_only_what_it_asked_for_and_may_be_reused(tmp_path, asked):
+    train_op, metadata, fields = regression(global_step())[0], tf.RunMetadata(), []
     with tf.train.MonitoredTrainingSession(hooks=[TraceHook(tmp_path, [1])]) as session:
-        session.run(train_op, run_metadata=metadata)
-        stats = metadata.SerializeToString()
-        metadata.Clear()
-    assert tf.RunMetadata.FromString((tmp_path / "run_metadata-1.pb").read_bytes()) == tf.RunMetadata.FromString(stats)
+        for _ in range(2):
+            session.run(train_op, options=tf.RunOptions(**asked), run_metadata=metadata)
+            fields.append((bool(metadata.step_stats.dev_stats), len(metadata.partition_graphs)))
+            metadata.Clear()
+    assert fields[0] == fields[1]
+    saved = tf.RunMetadata.FromString((tmp_path / "run_metadata-1.pb").read_bytes())
+    assert saved.step_stats.dev_stats and saved.partition_graphs
+
+
+HEAVY = """
+import resource, sys, numpy as np, tensorflow.compat.v1 as tf
+tf.disable_v2_behavior()
+table = tf.constant(np.random.RandomState(0).rand(25_000, 1000).astype("float32"))
+rows = tf.gather(table, tf.random.uniform([4], 0, 9, tf.int32))
+loss = tf.reduce_sum(tf.matmul(rows, tf.get_variable("weights", [1000, 4])))
+train_op = tf.train.AdamOptimizer().minimize(loss, tf.train.get_or_create_global_step())
+def resident():
+    return int(open("/proc/self/statm").read().split()[1]) * resource.getpagesize()
+with tf.Session() as session:
+    session.run(tf.global_variables_initializer())
+    sizes = [session.run(train_op) or resident() for _ in range(20)]
+print(max(*sizes, resident()) - sizes[0])
+"""
+
+
+def test_a_dataset_in_the_graph_is_neither_written_nor_held(tmp_path):
+    (tmp_path / "job.py").write_text(HEAVY)
+    result = python("-m", "steptrace", "run", "--steps=3-12", f"--output_dir={tmp_path / 't'}", tmp_path / "job.py")
+    assert (steps_in(tmp_path / "t"), int(result.out) < 50e6) == (list(range(3, 13)), True)
+    assert sum(path.stat().st_size for path in (tmp_path / "t").iterdir()) < 3e6
+    assert cli_json("memory", tmp_path / "t")["peak_bytes"] > 100e6
+    assert cli_json("profile", tmp_path / "t")["root"]["float_ops"] >= 2 * 2 * 4 * 1000 * 4
+    assert "cannot be imported" in cli("place", tmp_path / "t", "--cluster=v100x4", "--most_tries=1").out
 
 
 def test_traces_are_on_disk_when_an_exception_leaves_the_loop(tmp_path):

@@ -185,3 +185,10 @@ def test_checkpoint_lists_flags_and_compares(tmp_path):
     (tmp_path / "new.data-00000-of-00001").write_bytes(b"cut")
     assert "not a readable checkpoint" in refusal("checkpoint", new)
     assert "not a readable checkpoint" in refusal("checkpoint", tmp_path / "none")
+
+
+def test_tfprofs_own_presets_are_taken_whole(graph):
+    tf.get_variable("weights", [3, 4])
+    preset = tf.profiler.ProfileOptionBuilder.trainable_variables_parameter()
+    assert "dump_to_file" in preset
+    assert steptrace.profile(graph, options=preset).root.params == 12

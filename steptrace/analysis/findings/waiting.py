@@ -47,7 +47,23 @@ def _input_fix(evidence: Evidence, op: Optional[str]) -> str:
 
 
 def large_transfers(evidence: Evidence) -> Iterator[Finding]:
-    if evidence.step.transfers and evidence.matters(evidence.time.transfer_us, WORTH_IT):
+    runs = evidence.runs
+    collectives = runs.of_type(names.is_collective)
+    is_collectives = evidence.busy_us(collectives) > sum(each.total_us for each in evidence.step.transfers)
+    if is_collectives and evidence.matters(evidence.time.transfer_us, WORTH_IT):
+        op = evidence.costliest(collectives)
+        yield Finding(
+            "large_transfers",
+            "The devices wait for collectives",
+            f"For {evidence.part(evidence.time.transfer_us)} only collectives such as all-reduce ran. "
+            f"The slowest is {op}.",
+            "Use a larger batch on each device or add up gradients over several steps, so as to reduce less often. "
+            "Check that the devices use their fastest link, and that none of them arrives late.",
+            op,
+            saves_us=evidence.time.transfer_us,
+            kind=PartKind.TRANSFER,
+        )
+    elif evidence.step.transfers and evidence.matters(evidence.time.transfer_us, WORTH_IT):
         slowest = evidence.step.transfers[0]
         yield Finding(
             "large_transfers",

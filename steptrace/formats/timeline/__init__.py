@@ -1,7 +1,6 @@
 """Chrome's trace format: TensorFlow's `Timeline`, the TF 2 profiler's trace.json, and steptrace's own."""
 
 import contextlib
-import re
 import sys
 from typing import List, Tuple
 
@@ -14,8 +13,6 @@ from steptrace.formats.json_text import Json
 from steptrace.formats.timeline import schema, writer
 from steptrace.formats.timeline.reader import TimelineCollector
 from steptrace.model.recording import Recording
-
-_LATER_DOCUMENT = re.compile(r"\]\s*\{")
 
 
 def _is_timeline(content: FileContent) -> bool:
@@ -34,17 +31,9 @@ def _documents(content: FileContent) -> Tuple[TimelineCollector, List[Json]]:
         # After an error the file is read again whole, so that the message counts lines and bytes rightly.
         with contextlib.suppress(InputError), content.stream() as stream:
             rest = bulk.take_leading_events(stream, collector).decode("utf-8", "replace")
-            return collector, json_text.documents(_closed(rest), collector)
+            return collector, json_text.event_documents(rest, collector)
         collector = TimelineCollector()
-    return collector, json_text.documents(_closed(content.text), collector)
-
-
-def _closed(text: str) -> str:
-    """The format lets a bare list of events go without its final bracket."""
-    ending = text[-100:].rstrip().rstrip(",").rstrip()
-    if json_text.first_character(text) == "[" and ending.endswith("}") and not _LATER_DOCUMENT.search(text):
-        return text.rstrip().rstrip(",") + "]"
-    return text
+    return collector, json_text.event_documents(content.text, collector)
 
 
 def _read(content: FileContent, one_run: bool) -> Recording:
@@ -54,10 +43,12 @@ def _read(content: FileContent, one_run: bool) -> Recording:
     except InputError:
         raise
     except json_text.SHAPE_ERRORS:
-        schema.check(_closed(content.text))
+        schema.check(content.text)
         raise
     if not collector.events_seen and isinstance(documents[0], list) and documents[0]:
         raise InputError(f"this JSON is {messages.NOT_A_TRACE}.")
+    if not any(map(len, traces)):
+        raise InputError(collector.why_no_ops())
     return Recording(content.path, splitting.steps_of(traces, one_run or any(trace.info.step for trace in traces)))
 
 

@@ -8,7 +8,7 @@ from typing import Dict, FrozenSet, List, NamedTuple, Optional, Sequence, Tuple,
 
 import numpy as np
 
-from steptrace.formats import labels, typed_json
+from steptrace.formats import labels, messages, typed_json
 from steptrace.formats.json_text import Json, JsonObject, check_nesting
 from steptrace.formats.timeline import tf2_profiler
 from steptrace.formats.timeline.writer import ROW_SUFFIX
@@ -76,6 +76,8 @@ class TimelineCollector:
             self._open[fields.get("pid"), fields.get("tid")].append(fields)
         elif phase == "E" and self._open[fields.get("pid"), fields.get("tid")]:
             begun = self._open[fields.get("pid"), fields.get("tid")].pop()
+            if fields.get("args"):
+                begun["args"] = {**(begun.get("args") or {}), **fields["args"]}
             self._slice(begun, float(fields["ts"]) - float(begun["ts"]))
         return None
 
@@ -98,6 +100,17 @@ class TimelineCollector:
         self._track_ids.frombytes(tracks[places].tobytes())
         self._groups.fromlist(slices.groups)
         self.events_seen += count
+
+    def why_no_ops(self) -> str:
+        rows = self._process_names.values()
+        if any(row.startswith("/host:") for row in rows) and "Allocators" not in rows:
+            return (
+                "is the TensorFlow 2 profiler's trace, but it has only the host's events, and no ops. "
+                "None ran while it was on, or host_tracer_level was below 2."
+            )
+        if not self.events_seen or "Allocators" in rows:
+            return messages.NO_OPS
+        return "is a Chrome trace, but steptrace does not understand it: none of its events is a TensorFlow op."
 
     def _metadata(self, event: JsonObject) -> None:
         pid = event.get("pid")

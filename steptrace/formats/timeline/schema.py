@@ -40,7 +40,7 @@ def check(text: str) -> None:
         return None
 
     try:
-        documents = json_text.documents(text, check_event)
+        documents = json_text.event_documents(text, check_event)
     except InputError as error:
         raise InputError(f"{error} The event is {str(events[0])[:160]}" if events else str(error)) from None
     for document in documents:
