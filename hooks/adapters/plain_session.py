@@ -37,6 +37,7 @@ def roles_in(graph: Any, where: Destination) -> RunRoles:
 
 class _InsideHooks(threading.local):
     now = False
+    has_callers_metadata = True  # Or else TensorFlow made it, for the hooks to read.
 
 
 class PlainAdapter:
@@ -45,8 +46,8 @@ class PlainAdapter:
     def __init__(self, session: Any, hooks: List[StepHook], where: Destination, roles: RunRoles) -> None:
         self._session, self._hooks = weakref.ref(session), hooks
         self.run_hooks = [hook for hook in hooks if overrides(hook, "before_run") or overrides(hook, "after_run")]
-        self._inside_hooks = _InsideHooks()
-        self.traced = TracedSession(session, where, roles)
+        self._inside_hooks = inside = _InsideHooks()
+        self.traced = TracedSession(session, where, roles, are_callers=lambda: (True, inside.has_callers_metadata))
         vars(session)[PLAIN_HOOKS] = [*vars(session).get(PLAIN_HOOKS, ()), *hooks]
 
     def start(self) -> None:
@@ -92,6 +93,7 @@ class PlainAdapter:
         """TensorFlow's own class merges the hooks' wishes, and then comes back through `run`."""
         hooked = _HookedSession(self._session(), self.run_hooks)
         options = options and tf.RunOptions.FromString(options.SerializeToString())  # It merges them in place.
+        self._inside_hooks.has_callers_metadata = run_metadata is not None
         with self._calling_hooks():
             results = hooked.run(fetches, feed_dict, options, run_metadata)
         if hooked.should_stop():

@@ -70,7 +70,7 @@ class Placing:
         if not seen:
             present = [names.parse_device(each.name) for each in session.list_devices()]
             missing = [name for wanted, name in self._devices.items() if not any(map(wanted.allows, present))]
-            if missing or len(planned) * 2 < len(fresh):
+            if missing or len(planned) * 2 < min(len(fresh), len(self.nodes)):
                 cause = f"the session has no device {missing[0]}" if missing else "it is of another graph"
                 self._give_up(graph, cause)
                 return

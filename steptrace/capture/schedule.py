@@ -70,8 +70,8 @@ class Schedule:
             thousands = _THOUSANDS.search(steps)
             if thousands:
                 raise InputError(f"a comma separates steps, so write {thousands[0].replace(',', '')} for one number.")
-            for part in [part.strip() for part in steps.split(",") if part.strip()] or [""]:
-                self._add_text(part)
+            for part in re.sub(r",\s*$", "", steps).split(","):
+                self._add_text(part.strip())
         elif isinstance(steps, Iterable) and not isinstance(steps, (bytes, dict)):
             for part in steps:
                 self._add(part)

@@ -18,6 +18,6 @@ class LaunchSettings(NamedTuple):
     script_folder: str
     stop_after: Optional[int]
     python_path: Optional[str]  # The user's own PYTHONPATH, which the script must see.
-    placement: Optional[str] = None
     tuned: Optional["JsonObject"] = None  # The changes of a `Settings`.
     trial_dir: Optional[str] = None  # For a trial, where all that it writes goes. It traces only with an `output_dir`.
+    placement: Optional[str] = None  # A placed graph to follow.

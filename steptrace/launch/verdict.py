@@ -8,7 +8,14 @@ from typing import Iterable
 import steptrace
 
 _PATIENCE_SECS = 120
-_COMMAND = "import sys; sys.path.insert(0, sys.argv.pop(1)); from steptrace.cli.verdict import main; main(sys.argv[1:])"
+_COMMAND = """
+import os, sys
+theirs = os.environ.get("PYTHONPATH", "").split(os.pathsep)
+sys.path.sort(key=[*map(os.path.abspath, theirs)].__contains__)
+sys.path.insert(0, sys.argv.pop(1))
+from steptrace.cli.verdict import main
+main(sys.argv[1:])
+"""
 
 
 def print_verdicts(folders: Iterable[str]) -> None:

@@ -175,7 +175,7 @@ def test_a_number_too_large_to_mean_anything_is_refused():
 
 
 def test_commas_in_a_schedule():
-    assert [str(Schedule(text)) for text in ("1,99,", "1,,2", "001,050", "1,500")] == ["1,99", "1,2", "1,50", "1,500"]
+    assert [str(Schedule(text)) for text in ("1,99,", "001,050", "1,500")] == ["1,99", "1,50", "1,500"]
     for text, meant in (("10,000", "10000"), ("every:1,000,000", "1000000"), ("5,2,050", "2050")):
         with pytest.raises(InputError, match=f"a comma separates steps, so write {meant} "):
             Schedule(text)

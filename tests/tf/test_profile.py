@@ -16,7 +16,7 @@ import steptrace
 from steptrace.hooks import TraceHook
 from steptrace.hooks.runtime.compat import tf
 from tests.support import cli, cli_json, refusal
-from tests.tf.graphs import small_cnn, train
+from tests.tf.graphs import reference_only, small_cnn, train
 from tests.tf.test_flops import CONV1, CONV2
 
 
@@ -187,8 +187,9 @@ def test_checkpoint_lists_flags_and_compares(tmp_path):
     assert "not a readable checkpoint" in refusal("checkpoint", tmp_path / "none")
 
 
+@reference_only
 def test_tfprofs_own_presets_are_taken_whole(graph):
     tf.get_variable("weights", [3, 4])
-    preset = tf.profiler.ProfileOptionBuilder.trainable_variables_parameter()
+    preset = tf.contrib.tfprof.model_analyzer.TRAINABLE_VARS_PARAMS_STAT_OPTIONS
     assert "dump_to_file" in preset
     assert steptrace.profile(graph, options=preset).root.params == 12

@@ -32,9 +32,8 @@ class OwnImports:
         namesakes = {name for name in list(sys.modules) if "." not in name and self._is_namesake(name)}
         self._scripts_modules = _take(namesakes)
         self._before = set(sys.modules)
-        self._hidden = {
-            name: each for name, each in self._hidden.items() if sys.modules.setdefault(name, each) is not each
-        }
+        for name in [each for each in self._hidden if each.partition(".")[0] not in self._before]:
+            sys.modules[name] = self._hidden.pop(name)
         sys.path[:] = self._libraries + [entry for entry in sys.path if entry not in self._libraries]
 
     def __exit__(self, *error: object) -> None:
@@ -76,9 +75,7 @@ class OwnImports:
 
     def _is_namesake(self, name: str) -> bool:
         file = _file_of(name)
-        if not file or name.startswith(_SHARED) or file.startswith(tuple(each + os.sep for each in self._libraries)):
-            return False
-        return self._origin(name) is not None
+        return bool(file) and not name.startswith(_SHARED) and self._origin(name) not in (None, file)
 
 
 def _file_of(name: str) -> "Optional[str]":
