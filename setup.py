@@ -22,7 +22,7 @@ setup(
         "steptrace": ["py.typed"],
         "steptrace.configs": ["*.gin"],
         "steptrace.planning": ["*.json", "*.txt"],
-        "steptrace.views": ["*.html", "*.css", "*.js"],
+        "steptrace.views.web": ["*.html", "*.css", "*.js", "*.txt"],
     },
     install_requires=[
         "absl-py>=0.9",

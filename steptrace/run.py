@@ -48,7 +48,7 @@ class Run:
         from steptrace.analysis.summary import summarize
 
         if self._summary is None:
-            self._summary = summarize(self._recording, self._steps)
+            self._summary = summarize(self._recording, self._steps, with_layers=True)
         return self._summary
 
     def to_dict(self) -> JsonObject:

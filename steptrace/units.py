@@ -1,8 +1,11 @@
 """Quantities in the units that a person reads."""
 
-from typing import Optional, Sequence
+import contextlib
+import contextvars
+from typing import Iterator, Optional, Sequence
 
 UNKNOWN = "?"
+_microseconds = contextvars.ContextVar("microseconds", default=" us")
 
 
 def _scaled(value: float, step: int, units: Sequence[str]) -> str:
@@ -14,7 +17,17 @@ def _scaled(value: float, step: int, units: Sequence[str]) -> str:
 
 
 def duration(micros: Optional[float]) -> str:
-    return UNKNOWN if micros is None else _scaled(micros, 1000, (" us", " ms", " s"))
+    return UNKNOWN if micros is None else _scaled(micros, 1000, (_microseconds.get(), " ms", " s"))
+
+
+@contextlib.contextmanager
+def for_a_page() -> Iterator[None]:
+    """A page can show any character, and a terminal may not."""
+    token = _microseconds.set(" \u00b5s")
+    try:
+        yield
+    finally:
+        _microseconds.reset(token)
 
 
 def size(byte_count: Optional[float]) -> str:

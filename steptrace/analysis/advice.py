@@ -42,14 +42,14 @@ def advise(recording: Recording, steps: List[Step]) -> Advice:
     return advise_on(summarize(recording, steps), steps)
 
 
-def advise_on(summary: Summary, steps: List[Step]) -> Advice:
+def advise_on(summary: Summary, steps: List[Step], runs: Optional[Executions] = None) -> Advice:
+    """`runs` are those of the step in focus, if they are at hand."""
     focus, loop = summary.focus, summary.loop
     findings, caveats = [], list(summary.warnings)
     if focus is not None and focus.breakdown is not None:
         step = next(each for each in steps if (each.info.step, each.info.task) == (focus.step, focus.task))
-        findings = _in_the_trace(
-            Evidence(summary, steps, focus, Executions(step.trace()), focus.breakdown, focus.wall_us or 0, step)
-        )
+        runs = Executions(step.trace()) if runs is None else runs
+        findings = _in_the_trace(Evidence(summary, steps, focus, runs, focus.breakdown, focus.wall_us or 0, step))
         caveats += focus.warnings
         caveats += ["The only traced step is a warm-up, so these findings may not hold later."] if focus.warm_up else []
     elif focus is not None and focus.horovod:

@@ -1,7 +1,7 @@
 """Where did the step's wall time go?"""
 
 from dataclasses import dataclass
-from typing import List, Optional, Tuple
+from typing import Dict, List, Optional, Tuple
 
 import numpy as np
 
@@ -91,14 +91,18 @@ def split_wall_time(runs: Executions) -> Breakdown:
     )
 
 
-def verdict(time: Breakdown) -> Verdict:
-    shares = {
+def shares(time: Breakdown) -> Dict[Verdict, float]:
+    """They add up to the wall time."""
+    return {
         Verdict.COMPUTE: time.compute_us - time.tiny_us,
         Verdict.INPUT: time.input_us,
         Verdict.TRANSFER: time.transfer_us,
         Verdict.OVERHEAD: time.idle_us + time.tiny_us,
     }
-    return max(shares, key=shares.__getitem__)
+
+
+def verdict(time: Breakdown) -> Verdict:
+    return max(shares(time), key=shares(time).__getitem__)
 
 
 def device_use(runs: Executions) -> List[DeviceUse]:

@@ -5,10 +5,12 @@ import statistics
 from dataclasses import dataclass, field
 from typing import Dict, List, Optional, Sequence, Tuple
 
-from steptrace.analysis import op_totals
+from steptrace.analysis import op_totals, side_by_side
+from steptrace.analysis.layers import Layer, LayerTree, costs_of
 from steptrace.analysis.loop.account import LoopAccount
 from steptrace.analysis.loop.measured_steps import MeasuredSteps
 from steptrace.analysis.loop.parts import Part, PartKind, totals_by_kind
+from steptrace.analysis.side_by_side import PartChange, SideBySide
 from steptrace.analysis.spread import MIN_SAMPLES, Spread, clearly_above, spread
 from steptrace.analysis.summary import Summarizer, steady
 from steptrace.model.loop_times import LoopStyle
@@ -65,15 +67,6 @@ class OpChange:
 
 
 @dataclass
-class PartChange:
-    kind: PartKind
-    name: str
-    source: Optional[str]
-    before_us: float
-    after_us: float
-
-
-@dataclass
 class Diff:
     before: str
     after: str
@@ -90,13 +83,15 @@ class Diff:
     before_step_us: Optional[float] = None  # The mean of the whole loop, where both runs measured it.
     after_step_us: Optional[float] = None
     parts: List[PartChange] = field(default_factory=list)  # Of the loop, the largest change first.
+    layers: List[Change] = field(default_factory=list)  # At any depth, with their gradients and updates.
+    side_by_side: Optional[SideBySide] = None  # Every figure of both runs, changed or not.
 
 
 class _Side:
     """Its times are for one of the optimizer's steps, however many Keras ran in each execution."""
 
     def __init__(self, recording: Recording, steps: List[Step]) -> None:
-        summarizer, ops, scopes, families = Summarizer(recording), {}, {}, {}
+        summarizer, ops, scopes, families, trees = Summarizer(recording), {}, {}, {}, {}
         self.has_session = all(times.style == LoopStyle.SESSION for times in recording.loops.values())
         self.is_known = bool(recording.loops)
         per = max((times.steps_per_execution for times in recording.loops.values()), default=1)
@@ -105,6 +100,7 @@ class _Side:
             ops[id(summary)] = {t.name: (t.type, t.total_us / per) for t in op_totals.by_name(runs)}
             scopes[id(summary)] = {t.name: t.total_us / per for t in op_totals.by_scope(runs)}
             families[id(summary)] = {t.name: t.total_us / per for t in op_totals.totals(runs, op_totals.family_of)}
+            trees[id(summary)] = LayerTree(runs, None).root
         whole = summarizer.result()
         kept, self.loop = steady(whole.steps), whole.loop
         if self.loop and per > 1:
@@ -115,6 +111,12 @@ class _Side:
         self.types = [{total.type: total.total_us / per for total in step.op_types} for step in kept]
         self.scopes = [scopes[id(step)] for step in kept]
         self.ops = [ops[id(step)] for step in kept]
+        self.layers = [{each.name: each.micros / per for each in trees[id(step)].walk() if each.name} for step in kept]
+        self.tree: Optional[Layer] = None
+        if whole.focus:
+            step, runs = summarizer.source_of(whole.focus)
+            sizes = LayerTree(runs, costs_of(recording, step, runs)).root
+            self.tree = side_by_side.typical_tree(sizes, [trees[id(step)] for step in kept], per)
         measured = [MeasuredSteps(times) for times in recording.loops.values() if not times.threads_share_steps]
         around = [each.outside_train_ops_us * each.times.steps_per_iteration for each in measured if each.count]
         self.around_us = statistics.mean(around) / per if around else None
@@ -226,7 +228,7 @@ def compare(
     if is_port:  # The two name nothing alike.
         loops = (_by_kind(loops[0]), _by_kind(loops[1])) if loops else None
         for side in (old, new):
-            side.types, side.scopes, side.ops = side.families, [], []
+            side.types, side.scopes, side.ops, side.layers, side.tree = side.families, [], [], [], None
     parts = _part_changes(*loops) if loops else []
     if loops and step_time:
         conclusive = _judge_by_means(step_time, *loops, parts, threshold)
@@ -247,4 +249,13 @@ def compare(
         before_step_us=loops[0].step_us if loops else None,
         after_step_us=loops[1].step_us if loops else None,
         parts=[part for part in parts if loops and abs(part.after_us - part.before_us) > _OP_SHARE * loops[0].step_us],
+        layers=_changes(old.layers, new.layers, drift),
+        side_by_side=SideBySide(
+            parts,
+            side_by_side.paired_trees(old.tree, new.tree),
+            side_by_side.paired(old.types, new.types),
+            side_by_side.paired(
+                *([{name: pair[1] for name, pair in step.items()} for step in each.ops] for each in (old, new))
+            ),
+        ),
     )

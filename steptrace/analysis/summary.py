@@ -3,13 +3,14 @@
 import collections
 import dataclasses
 from dataclasses import dataclass, field
-from typing import Dict, List, Optional, Tuple
+from typing import Dict, Iterable, List, Optional, Tuple
 
 from steptrace.analysis.breakdown import Verdict
 from steptrace.analysis.clock_offsets import aligned
 from steptrace.analysis.cluster import ClusterSummary, ClusterWatcher
 from steptrace.analysis.critical_path import CriticalPath, critical_path
 from steptrace.analysis.footprint.exhaustion import Exhaustion, explain
+from steptrace.analysis.layers import Layer, LayerTree, costs_of
 from steptrace.analysis.loop.account import LoopAccount, LoopWatcher
 from steptrace.analysis.spread import Spread, spread
 from steptrace.analysis.step_summary import StepSummary, blame, summarize_step
@@ -49,6 +50,7 @@ class Summary:
     loop: Optional[LoopAccount] = None
     why_no_loop: Optional[str] = None
     out_of_memory: Optional[Exhaustion] = None  # If the latest failure was that.
+    layers: Optional[Layer] = None  # Of the step in focus.
 
     @property
     def focus(self) -> Optional[StepSummary]:
@@ -65,6 +67,8 @@ class Summarizer:
     def __init__(self, recording: Recording) -> None:
         self._recording = recording
         self._steps: List[StepSummary] = []
+        self._sources: List[Step] = []
+        self._latest_runs: Optional[Executions] = None
         self._cluster = ClusterWatcher(recording)
         self._loops = {task: LoopWatcher(times, recording.context) for task, times in recording.loops.items()}
 
@@ -86,7 +90,15 @@ class Summarizer:
             except InputError as error:
                 self._recording.warn(f"Ignored {error}")
         self._steps.append(summary)
+        self._sources.append(step)
+        self._latest_runs = runs
         return summary, runs, path
+
+    def source_of(self, summary: StepSummary) -> Tuple[Step, Executions]:
+        """Only the latest step is still in memory, so any other is read again."""
+        index = next(index for index, each in enumerate(self._steps) if each is summary)
+        step, is_latest = self._sources[index], index == len(self._steps) - 1
+        return step, self._latest_runs if is_latest and self._latest_runs is not None else Executions(step.trace())
 
     def result(self) -> Summary:
         recording, steps = self._recording, self._steps
@@ -129,12 +141,21 @@ def _has_lost_steps(recording: Recording) -> bool:
     return any(each.reason.startswith(LOST) for each in recording.missed)
 
 
-def summarize(recording: Recording, steps: List[Step]) -> Summary:
+def readable(recording: Recording, steps: List[Step]) -> Iterable[Tuple[Step, Trace]]:
+    """Having no trace is an error only if there is nothing else to tell."""
+    has_other_news = recording.failures or recording.loops or _has_lost_steps(recording)
+    return recording.read(steps) if steps or not has_other_news else ()
+
+
+def summarize(recording: Recording, steps: List[Step], with_layers: bool = False) -> Summary:
     summarizer = Summarizer(recording)
-    if steps or not (recording.failures or recording.loops or _has_lost_steps(recording)):
-        for step, trace in recording.read(steps):
-            summarizer.add(step, trace)
-    return summarizer.result()
+    for step, trace in readable(recording, steps):
+        summarizer.add(step, trace)
+    summary = summarizer.result()
+    if with_layers and summary.focus and not summary.focus.horovod:
+        step, runs = summarizer.source_of(summary.focus)
+        summary.layers = LayerTree(runs, costs_of(recording, step, runs)).root
+    return summary
 
 
 def steady(steps: List[StepSummary]) -> List[StepSummary]:

@@ -6,7 +6,9 @@ import re
 from steptrace.analysis.diff import DEFAULT_THRESHOLD, compare
 from steptrace.cli import common
 from steptrace.store.reader import open_path
-from steptrace.views import diff_view
+from steptrace.store.storage import save
+from steptrace.views import diff_page, diff_view
+from steptrace.views.page import Line
 
 
 def _percentage(text: str) -> float:
@@ -27,6 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="10%",
         help="exit 1 if the step slowed by more than this, or if that cannot be told",
     )
+    parser.add_argument("-o", "--output", metavar="diff.html", help="also write a page with both runs side by side")
     common.add_steps(parser)
     common.add_json(parser)
 
@@ -35,5 +38,8 @@ def run(options: argparse.Namespace) -> int:
     before, after = open_path(options.before), open_path(options.after)
     threshold = DEFAULT_THRESHOLD if options.fail_over is None else options.fail_over
     diff = compare(before, before.choose(options.steps), after, after.choose(options.steps), threshold)
-    common.emit(options, diff, lambda: diff_view.page(diff))
+    if options.output:
+        save(options.output, diff_page.render(diff))
+    written = [Line(f"Wrote {options.output}.")] if options.output else []
+    common.emit(options, diff, lambda: [*diff_view.page(diff), *written])
     return int(options.fail_over is not None and (diff.regressed or not diff.conclusive))

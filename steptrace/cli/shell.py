@@ -24,6 +24,7 @@ _COMMANDS = {
     "op": "ops by type",
     "graph": "ops by data flow, from the outputs back",
     "code": "ops by the source line that made them",
+    "layer": "layers, each with its gradients and updates",
     "advise": "ranked findings",
     "set": "keeps options for later commands; alone, lists them",
     "help": "this text",

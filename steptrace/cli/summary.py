@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> None:
     recording = open_path(options.path)
-    summary = summarize(recording, recording.choose(options.steps))
+    summary = summarize(recording, recording.choose(options.steps), with_layers=not options.csv)
     if options.csv:
         sys.stdout.writelines(summary_view.csv(summary))
     else:

@@ -105,19 +105,25 @@ class Executions:
         firsts, counts, name_ids = bounds[self.op], np.diff(bounds)[self.op], self.ops.name_ids[self.op]
         users = np.repeat(np.arange(len(self)), counts)
         tensors = tensors[np.repeat(firsts - (np.cumsum(counts) - counts), counts) + np.arange(len(users))]
-        known, texts = self.ops.names.numbers, self.ops.names.values
-        nodes, slots = np.full(len(texts) + 1, -1), np.zeros(len(texts), dtype=np.int32)
-        nodes[name_ids] = name_ids
-        has_run = nodes >= 0
-        for tensor in np.unique(tensors[~has_run[tensors]]).tolist():
-            node, slots[tensor] = names.split_tensor(texts[tensor])
-            number = known.get(node, -1)
-            nodes[tensor] = number if has_run[number] else known.get(names.before_partitioning(node), -1)
+        nodes, slots = self.sources_of_names()
         by_name, wanted = np.argsort(name_ids, kind="stable"), nodes[tensors]
         keys = name_ids[by_name].astype(np.int64) * len(self) + by_name
         before = np.searchsorted(keys, wanted * len(self) + users) - 1
         found = (before >= 0) & (name_ids[by_name[before]] == wanted)
         return users[found], by_name[before[found]], slots[tensors[found]]
+
+    def sources_of_names(self) -> Tuple[Column, Column]:
+        """For each of `ops.names`, the number of the name of the op that it is or comes from, or -1; and the slot."""
+        known, texts, ran = self.ops.names.numbers, self.ops.names.values, self.ops.name_ids[self.op]
+        nodes, slots = np.full(len(texts) + 1, -1), np.zeros(len(texts), dtype=np.int32)
+        nodes[ran] = ran
+        has_run, is_input = nodes >= 0, np.zeros(len(nodes), dtype=bool)
+        is_input[self.ops.inputs[1]] = True
+        for tensor in np.flatnonzero(is_input & ~has_run).tolist():
+            node, slots[tensor] = names.split_tensor(texts[tensor])
+            number = known.get(node, -1)
+            nodes[tensor] = number if has_run[number] else known.get(names.before_partitioning(node), -1)
+        return nodes[:-1], slots
 
     def dependencies(self) -> List[List[Tuple[int, int]]]:
         """For each execution, the execution and slot behind each input."""

@@ -38,6 +38,7 @@ class OpTable:
         self.names, self.types = Texts(), Texts()  # `names` also has the tensors that inputs name.
         self._name_ids, self._type_ids = array("i"), array("i")
         self._input_ids, self._input_ends = array("i"), array("i", [0])
+        self._forms, self._form_ids = Texts(), array("i")  # For each of `names`, once asked for.
         self._details: Dict[int, str] = {}
         self._whole: List[Op] = []  # The first so many, once they have been built.
 
@@ -106,8 +107,8 @@ class OpTable:
 
     def by_form_of_name(self, question: Callable[[str], int]) -> Column:
         """For a question to which one digit is like another. Most names of a large graph differ only in digits."""
-        forms, names, numbers = Texts(), self.names.values, array("i")
-        for first in range(0, len(names), _BATCH):
+        forms, names, numbers = self._forms, self.names.values, self._form_ids
+        for first in range(len(numbers), len(names), _BATCH):
             batch = names[first : first + _BATCH]
             joined = "\n".join(batch).encode("ascii", "replace").translate(_SAME_DIGITS).decode().split("\n")
             numbers += forms.number_all(joined if len(joined) == len(batch) else batch)

@@ -21,7 +21,7 @@ def findings(advice: Advice, most: int) -> Page:
     return _listed(advice, most) or [Line("No findings: nothing here is worth changing.")]
 
 
-def _saving(finding: Finding) -> str:
+def saving(finding: Finding) -> str:
     if finding.saving_us:
         bound = "at most" if finding.saving_us == finding.saves_us else "about"
         return f" (saves {bound} {duration(finding.saving_us)} a step)"
@@ -33,7 +33,7 @@ def _listed(advice: Advice, most: Optional[int]) -> Page:
     for rank, finding in enumerate(advice.findings[:most], start=1):
         blocks += [
             Line(""),
-            Line(f"{rank}. {finding.title}{_saving(finding)}", Style.HEADLINE),
+            Line(f"{rank}. {finding.title}{saving(finding)}", Style.HEADLINE),
             Line(f"   {finding.evidence}"),
         ]
         blocks += [Line(f"   Where: {finding.source}")] if finding.source else []

@@ -20,7 +20,7 @@ def findings(cluster: ClusterSummary) -> Page:
             "Partition the largest variables, or place them by size."
         )
     moved = ", ".join(f"{task} by {duration(-offset)}" for task, offset in cluster.clock_offsets_us.items() if offset)
-    return warnings(found) + ([Line(f"Clocks were aligned from transfers: {moved}.", Style.NOTE)] if moved else [])
+    return warnings(found) + ([Line(f"Clocks were aligned: {moved}.", Style.NOTE)] if moved else [])
 
 
 def tables(cluster: ClusterSummary, top: int) -> Page:

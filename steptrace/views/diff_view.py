@@ -1,11 +1,12 @@
 """Lays out a comparison of two runs."""
 
-from typing import List
+from typing import Callable, Dict, List, Optional
 
 from steptrace.analysis.diff import Change, Diff, Direction
 from steptrace.analysis.loop.parts import PartKind
+from steptrace.analysis.side_by_side import LayerPair
 from steptrace.analysis.spread import MIN_SAMPLES, Spread
-from steptrace.units import duration, plural
+from steptrace.units import count, duration, plural, size
 from steptrace.views.loop_view import KIND_NAMES
 from steptrace.views.page import Line, Page, Style, table, warnings
 
@@ -16,7 +17,7 @@ def _with_spread(spread: Spread) -> str:
     )
 
 
-def _headline(diff: Diff) -> str:
+def headline(diff: Diff) -> str:
     time = diff.step_time
     too_few = f"Too few steps to tell a change from noise: each run needs ten untraced ones, or {MIN_SAMPLES} traced."
     if time is None:
@@ -46,22 +47,54 @@ def _changes(heading: str, changes: List[Change], top: int) -> Page:
     rows = [
         (
             change.name, change.before_us, change.after_us, "new" if change.change is None else f"{change.change:+.0%}",
-            "may be noise" if change.direction == Direction.SAME else change.direction,
+            judgement(change),
         )
         for change in changes[:top]
     ]  # fmt: skip
     return table((heading, ">Before", ">After", ">Change", "Judged"), rows, (str, _with_spread, _with_spread, str, str))
 
 
+def _by_name(pair: Optional[LayerPair]) -> Dict[str, LayerPair]:
+    return {pair.name: pair, **{k: v for each in pair.children for k, v in _by_name(each).items()}} if pair else {}
+
+
+def _layer_changes(diff: Diff, top: int) -> Page:
+    """In the order of the tree. A layer is left out if one layer inside it has all of its change."""
+    pairs = _by_name(diff.side_by_side and diff.side_by_side.layers)
+    changed = {change.name: change for change in diff.layers if change.name in pairs}
+    for name in list(changed):
+        inner = [each.change_us() for each in pairs[name].children if each.name in changed]
+        if len(inner) == 1 and abs(inner[0] - pairs[name].change_us()) < abs(inner[0]) / 10:
+            del changed[name]
+
+    def both(pair: LayerPair, figure: str, style: Callable[[float], str]) -> Optional[str]:
+        old, new = (getattr(side, figure, None) or 0 for side in (pair.before, pair.after))
+        return None if not (old or new) else style(old) if old == new else f"{style(old)} -> {style(new)}"
+
+    figures = [(each, duration) for each in ("micros", "forward_us", "backward_us", "update_us")]
+    figures += [("params", count), ("float_ops", count), ("bytes", size)]
+    rows = [
+        (name, *(both(pairs[name], *each) for each in figures), judgement(changed[name]))
+        for name in sorted(list(changed)[:top])
+    ]
+    return table(
+        ("Layer", ">Time", ">Forward", ">Backward", ">Update", ">Params", ">FLOPs", ">Allocated", "Judged"), rows
+    )
+
+
+def judgement(change: Change) -> str:
+    return "may be noise" if change.direction == Direction.SAME else change.direction
+
+
 def page(diff: Diff, top: int = 10) -> Page:
-    blocks: Page = [Line(_headline(diff), Style.HEADLINE), *warnings(diff.warnings)]
+    blocks: Page = [Line(headline(diff), Style.HEADLINE), *warnings(diff.warnings)]
     parts = [
         (KIND_NAMES[part.kind], part.name, part.before_us, part.after_us, part.source) for part in diff.parts[:top]
     ]
     blocks += table(
         ("Part of the loop", "What", ">Before", ">After", "Line"), parts, (str, str, duration, duration, str)
     )
-    blocks += _changes("Op type", diff.op_types, top) + _changes("Scope", diff.scopes, top)
+    blocks += _changes("Op type", diff.op_types, top) + _layer_changes(diff, top)
     for verb, ops in (("came", diff.added), ("went", diff.removed)):
         rows = [(op.name, op.type, op.total_us) for op in ops[:top]]
         blocks += table((f"{plural(len(ops), 'op')} {verb}", "Type", ">Time"), rows, (str, str, duration))

@@ -74,7 +74,7 @@ def _owner_table(heading: str, owners: List[MemoryOwner], top: Optional[int]) ->
     return table((heading, ">At the peak", *_KIND_HEADINGS), rows, (str, *[size] * (1 + len(_KINDS))))
 
 
-def _tensor_table(device: DeviceMemory, top: Optional[int], with_shapes: bool) -> Page:
+def tensor_table(device: DeviceMemory, top: Optional[int], with_shapes: bool) -> Page:
     rows = [
         (each.op, each.kind, each.role or "x".join(map(str, each.shape or ())) * with_shapes, each.bytes, each.source)
         for each in device.tensors[:top]
@@ -95,7 +95,7 @@ def _over_time(device: DeviceMemory) -> Page:
 
 
 def owner_tables(account: MemoryAccount, device: DeviceMemory, top: Optional[int]) -> Page:
-    tensors = _tensor_table(device, top, with_shapes=account.batch == account.traced_batch)
+    tensors = tensor_table(device, top, with_shapes=account.batch == account.traced_batch)
     return _owner_table("Layer", device.layers, top) + _owner_table("Line", device.lines, top) + tensors
 
 
@@ -123,4 +123,4 @@ def exhaustion(failure: Exhaustion) -> Page:
         blocks.append(Line("Not even one example would fit, so the model itself must shrink.", Style.HEADLINE))
     else:
         blocks.append(Line(f"No batch size is advised: {failure.why_no_batch}", Style.NOTE))
-    return blocks + (_tensor_table(account.devices[0], 3, account.batch == account.traced_batch) if account else [])
+    return blocks + (tensor_table(account.devices[0], 3, account.batch == account.traced_batch) if account else [])

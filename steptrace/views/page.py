@@ -41,7 +41,8 @@ def table(
     shown = [index for index in range(len(headings)) if any(row[index] not in (None, "") for row in values)]
     styles = formats or [str] * len(headings)
     cells: List[Sequence[str]] = [["" if row[i] is None else styles[i](row[i]) for i in shown] for row in values]
-    return [Table([headings[i] for i in shown], cells, [[row[i] for i in shown] for row in values])] if values else []
+    keys: List[Sequence[object]] = [[getattr(row[i], "median", row[i]) for i in shown] for row in values]
+    return [Table([headings[i] for i in shown], cells, keys)] if values else []
 
 
 def warnings(texts: Iterable[str]) -> Page:

@@ -2,7 +2,7 @@
 
 from typing import Callable, Dict, Iterator, List, Optional, Sequence, Tuple
 
-from steptrace.analysis.tfprof.op_costs import BYTES, MEASURES, TIMES, CoverageBasis
+from steptrace.analysis.tfprof.op_costs import BYTES, MEASURES, PHASE_TIMES, TIMES, CoverageBasis
 from steptrace.analysis.tfprof.profile import Node, Profile
 from steptrace.errors import InputError
 from steptrace.formats.content import Content
@@ -21,7 +21,7 @@ _FORMATS: Dict[str, Callable[[float], str]] = {
 }
 
 
-def _shapes(shapes: Sequence[Shape]) -> str:
+def shapes_text(shapes: Sequence[Shape]) -> str:
     return " ".join(
         UNKNOWN if shape is None else "x".join(UNKNOWN if n < 0 else str(n) for n in shape) or "scalar"
         for shape in shapes
@@ -40,9 +40,11 @@ def figure(node: Node, measure: str) -> str:
 def _cell(node: Node, column: str) -> str:
     if column in MEASURES:
         return figure(node, column)
+    if column in PHASE_TIMES:
+        return duration(getattr(node, column))
     return {
-        "shapes": lambda: _shapes(node.shapes),
-        "input_shapes": lambda: _shapes(node.input_shapes),
+        "shapes": lambda: shapes_text(node.shapes),
+        "input_shapes": lambda: shapes_text(node.input_shapes),
         "device": lambda: ", ".join(map(names.short_device, node.devices)),
         "op_types": lambda: ", ".join(node.op_types),
         "tensor_value": lambda: node.tensor_value or "",
@@ -97,7 +99,7 @@ def page(profile: Profile, fold: bool = False) -> Page:
     columns = list(profile.columns)
     if "params" in columns and "shapes" not in columns and len(columns) == 1:
         columns.append("shapes")
-    numeric = (*MEASURES, "flops_per_sec", "bytes_per_flop")
+    numeric = (*MEASURES, *PHASE_TIMES, "flops_per_sec", "bytes_per_flop")
     headings = [profile.view, *((">" if column in numeric else "") + column for column in columns)]
     cells: List[Sequence[str]] = [
         ["  " * min(depth, 30) + node.name, *(_cell(node, c) for c in columns)] for node, depth in rows

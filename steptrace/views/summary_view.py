@@ -3,6 +3,7 @@
 from typing import Iterator, Optional
 
 from steptrace.analysis.breakdown import TINY_US, Verdict
+from steptrace.analysis.spread import Spread
 from steptrace.analysis.step_summary import OpTime, StepSummary
 from steptrace.analysis.summary import Overall, Summary
 from steptrace.capture.triggers import AfterSlowStep
@@ -12,7 +13,7 @@ from steptrace.model import names
 from steptrace.model.names import OpKind
 from steptrace.model.recording import MissedStep, describe_missed
 from steptrace.units import duration, plural, share, size, tidy
-from steptrace.views import cluster_view, loop_view, memory_view
+from steptrace.views import cluster_view, layer_view, loop_view, memory_view
 from steptrace.views.page import Line, Page, Style, table, warnings
 
 _COUNT = "{:,}".format
@@ -57,7 +58,7 @@ def headline(step: StepSummary) -> str:
     elif step.verdict == Verdict.OVERHEAD:
         evidence = (
             f"for {part(time.idle_us + time.tiny_us)} nothing ran, "
-            f"or only its {plural(time.tiny_ops, 'op')} under {TINY_US} us"
+            f"or only its {plural(time.tiny_ops, 'op')} under {duration(TINY_US)}"
         )
     else:
         top = f", and the costliest is {named(culprit)} at {duration(culprit.total_us)}" if culprit else ""
@@ -115,13 +116,12 @@ def notes(step: StepSummary, has_loop: bool = False) -> Page:
     return page
 
 
-def op_tables(step: StepSummary, top: Optional[int], overall: Optional[Overall] = None) -> Page:
+def op_type_table(step: StepSummary, top: Optional[int], overall: Optional[Overall] = None) -> Page:
     total = sum(each.total_us for each in step.op_types)
     spreads = overall.op_types if overall else {}
 
-    def across(op_type: str) -> Optional[str]:
-        spread = spreads.get(op_type)
-        return (spread and f"{duration(spread.median)} ({duration(spread.low)} to {duration(spread.high)})") or None
+    def across(spread: Spread) -> str:
+        return f"{duration(spread.median)} ({duration(spread.low)} to {duration(spread.high)})"
 
     rows = [
         (
@@ -130,16 +130,12 @@ def op_tables(step: StepSummary, top: Optional[int], overall: Optional[Overall] 
             t.total_us,
             t.total_us,
             t.launch_us,
-            across(t.type),
+            spreads.get(t.type),
         )
         for t in step.op_types[:top]
     ]
-    formats = (str, _COUNT, duration, lambda micros: share(micros, total), duration, str)
-    headings = ("Op type", ">Count", ">Time", ">Share", ">Launch", ">Median (quartiles)")
-    scopes = [
-        (scope.name, scope.count, scope.total_us, scope.total_us) for scope in step.scopes[: top and max(top // 2, 1)]
-    ]
-    return table(headings, rows, formats) + table(("Scope", ">Count", ">Time", ">Share"), scopes, formats)
+    formats = (str, _COUNT, duration, lambda micros: share(micros, total), duration, across)
+    return table(("Op type", ">Count", ">Time", ">Share", ">Launch", ">Median (quartiles)"), rows, formats)
 
 
 def device_table(step: StepSummary) -> Page:
@@ -274,7 +270,10 @@ def page(summary: Summary, top: int = 8) -> Page:
     for other in [other for other in others if other.blame][-5:]:
         blocks += [line for line in notes(other) if isinstance(line, Line) and "flight recorder" in line.text]
     few = max(top // 2 - 1, 1)
-    blocks += notes(step, bool(loop)) + time_lines(step) + device_table(step) + op_tables(step, top, summary.overall)
+    blocks += (
+        notes(step, bool(loop)) + time_lines(step) + device_table(step) + op_type_table(step, top, summary.overall)
+    )
+    blocks += layer_view.tree_table(summary.layers, 2 * top) if summary.layers else []
     blocks += transfer_table(step, few) + memory_tables(step, few)
     return blocks + (cluster_view.tables(summary.cluster, top) if summary.cluster else [])
 

@@ -15,6 +15,7 @@ CLUSTER = {"devices": [{"type": "CPU", "frequency": 2000, "num_cores": 2, "count
 COMMANDS = [
     "report r -o {}",
     "report loose -o {} --steps=1",
+    "diff r other.json -o {}",
     "convert r other.json {} --to=timeline",
     "simulate r --cluster=c.json -o {}",
     "simulate r --placement=g.meta -o {}",

@@ -19,7 +19,7 @@ _TOUCHES_FEW_ROWS = ("Gather", "SparseApply", "Scatter", "Identity", "Shape", "V
 
 def dense_gradient(evidence: Evidence) -> Iterator[Finding]:
     runs = evidence.runs
-    if not any(op.type in _GATHERS for op in runs.ops):
+    if set(_GATHERS).isdisjoint(runs.ops.types.values):
         return
     ran = list(zip((runs.ops[op] for op in runs.op.tolist()), evidence.work()))
     for table, rows in _tables(evidence, ran):

@@ -80,7 +80,8 @@ class Evidence:
         return None if meta is None else Graph(meta)
 
     def where(self, test: Callable[[str], object]) -> Column:
-        named = np.array([bool(test(op.name)) for op in self.runs.ops], dtype=bool)[self.runs.op]
+        """The computing ops whose names pass a test to which one digit is like another."""
+        named = self.runs.ops.by_form_of_name(lambda name: bool(test(name)))[self.runs.op]
         return named & (self.runs.kind == executions.COMPUTE)
 
     def busy_us(self, chosen: Column) -> float:

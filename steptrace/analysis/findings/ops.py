@@ -36,7 +36,7 @@ def expensive_ops(evidence: Evidence) -> Iterator[Finding]:
             if "PyFunc" in op.type
             else fix,
             op.name,
-            saves_us=evidence.busy_us(evidence.where(op.name.__eq__)),
+            saves_us=evidence.busy_us(evidence.runs.ops.named([op.name])[evidence.runs.op]),
             kind=PartKind.COMPUTE,
         )
 
@@ -48,11 +48,11 @@ def tiny_ops(evidence: Evidence) -> Iterator[Finding]:
         commonest = max(
             (each for each in evidence.step.op_types if each.type not in ("Const", "NoOp")), key=lambda each: each.count
         )
-        examples = tiny & np.array([op.type == commonest.type for op in evidence.runs.ops])[evidence.runs.op]
+        examples = tiny & evidence.runs.of_type(commonest.type.__eq__)
         yield Finding(
             "tiny_ops",
             "The step is spent dispatching tiny ops",
-            f"{plural(evidence.time.tiny_ops, 'op')} take under {breakdown.TINY_US} us each, "
+            f"{plural(evidence.time.tiny_ops, 'op')} take under {duration(breakdown.TINY_US)} each, "
             f"and {commonest.type} alone runs "
             f"{commonest.count:,} times. They and the gaps between them fill {evidence.part(lost)}.",
             "Stack small tensors and work on them at once, or use a larger batch.",
@@ -102,7 +102,9 @@ def _unfused_batch_norms(evidence: Evidence) -> Column:
             else:
                 over_images = not _OTHER_NORMS.search(op.name)
             scopes |= {_layer(op.name)} if over_images else set()
-    return evidence.where(lambda name: _NORMALIZES.search(name) and _layer(name) in scopes)
+    for index in np.flatnonzero(candidates).tolist():
+        candidates[index] = _layer(runs.ops[runs.op[index]].name) in scopes
+    return candidates
 
 
 def _has_quick_fused_kernel(evidence: Evidence) -> bool:

@@ -35,10 +35,10 @@ def input_starvation(evidence: Evidence) -> Iterator[Finding]:
 
 
 def _input_fix(evidence: Evidence, op: Optional[str]) -> str:
-    ops = evidence.runs.ops
-    if any(each.name == op and "Queue" in each.type for each in ops):
+    runs = evidence.runs
+    if any("Queue" in runs.ops[runs.op[index]].type for index in runs.named([op or ""])[:1]):
         return "Give the queue more producer threads, or make each producer faster."
-    stages = " ".join(each.name for each in ops if each.name.startswith(names.STAGE_PREFIX))
+    stages = " ".join(name for name in runs.ops.names.values if name.startswith(names.STAGE_PREFIX))
     fixes = {"Prefetch": "end the pipeline with prefetch", "ParallelMap": "give map num_parallel_calls"}
     untried = [fix for stage, fix in fixes.items() if stage not in stages]
     return (

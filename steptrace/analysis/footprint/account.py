@@ -3,7 +3,7 @@
 import collections
 import math
 from dataclasses import dataclass, field
-from typing import Callable, Dict, List, Optional, Tuple
+from typing import Callable, Dict, Iterable, List, Optional, Tuple
 
 import numpy as np
 
@@ -23,6 +23,7 @@ _STEPS_COMPARED = 10
 _MUCH_LARGER, _AS_FULL = 2, 0.99
 _ROWS = 50
 _CURVE_POINTS = 200
+_KINDS = [kind.value for kind in MemoryKind]
 _MOST_BATCH = 1 << 40
 
 
@@ -204,14 +205,18 @@ def _device(name: str, levels: Levels, sizes: Column, tracebacks: Tracebacks, is
         sum(part.bytes for part in parts),
         max(time, 0) if is_timed else None,
         sorted(parts, key=lambda part: -part.bytes),
-        _owners(held, lambda op: op_totals.scope_of(op) if "/" in op else op or "(no op)"),
+        _owners(held, layer_name),
         _owners(held, lambda op: tracebacks.place(op) or "(no line)") if tracebacks else [],
         [
             HeldTensor(b.op, b.kind, size, b.shape, b.role, tracebacks.place(b.layer_op or b.op))
             for b, size in held[:_ROWS]
         ],
-        _curve(levels, sizes, totals) if is_timed else None,
+        curve_by(levels, sizes, [block.kind.value for block in levels.blocks], _KINDS) if is_timed else None,
     )
+
+
+def layer_name(op: str) -> str:
+    return op_totals.scope_of(op) if "/" in op else op or "(no op)"
 
 
 def _owners(held: List[Tuple[Block, int]], name_of: Callable[[str], str]) -> List[MemoryOwner]:
@@ -223,14 +228,17 @@ def _owners(held: List[Tuple[Block, int]], name_of: Callable[[str], str]) -> Lis
     return sorted(owners, key=lambda owner: -owner.bytes)
 
 
-def _curve(levels: Levels, sizes: Column, totals: Column) -> Dict[str, List[float]]:
-    """Thinning keeps each stretch's highest and last points, so the peak survives."""
+def curve_by(levels: Levels, sizes: Column, owners: List[str], shown: Iterable[str]) -> Dict[str, List[float]]:
+    """The times, as "us", and each shown owner's bytes from then on. `owners` has one for each block.
+
+    Thinning keeps each stretch's highest and last points, so the peak survives.
+    """
+    totals = levels.after_each_change(sizes)
     first = max(int(np.searchsorted(levels.times, 0, "right")) - 1, 0)
     changes = np.arange(min(first, int(totals.argmax())), len(totals))
     stretches = np.array_split(changes, min(len(changes), _CURVE_POINTS))
     kept = sorted({int(index) for part in stretches for index in (part[totals[part].argmax()], part[-1])})
     curve = {"us": np.maximum(levels.times[kept], 0).tolist()}
-    for kind in MemoryKind:
-        own = sizes * [block.kind == kind for block in levels.blocks]
-        curve[kind.value] = levels.after_each_change(own)[kept].tolist()
+    for name in shown:
+        curve[name] = levels.after_each_change(sizes * [owner == name for owner in owners])[kept].tolist()
     return curve

@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Dict, Iterable, List, Mapping, Optional, Sequence, Set
 
+from steptrace.analysis import op_totals
 from steptrace.analysis.flops import executed_shapes, formulas
 from steptrace.errors import InputError
 from steptrace.formats.function_calls import MODEL
@@ -22,6 +23,7 @@ from steptrace.units import plural
 
 TRAINABLE = "_trainable_variables"  # tfprof's name for this op type.
 TIMES = ("micros", "accelerator_micros", "cpu_micros")
+PHASE_TIMES = ("forward_us", "update_us", "backward_us")  # In the order of `op_totals.PHASES`.
 BYTES = ("requested_bytes", "peak_bytes", "residual_bytes", "output_bytes")
 MEASURES = ("params", "float_ops", *TIMES, *BYTES, "occurrence")
 # An op's measures also hold "unknown_ops", those without a FLOP count, and "moved_bytes", read and written.
@@ -211,6 +213,7 @@ def _add_step(
     costs: Costs, runs: Executions, metadata: Optional[Message], graph: Optional[Graph], totals: Dict[str, Measures]
 ) -> None:
     columns = zip(*(column.tolist() for column in (runs.op, runs.device, runs.kind, runs.host_us, runs.kernel_us)))
+    phases, cost_us = op_totals.phases(runs.ops).tolist(), runs.cost_us.tolist()
     works = executed_shapes.work_of(runs, metadata, graph)
     for index, (work, (op_id, device, kind, host_us, kernel_us)) in enumerate(zip(works, columns)):
         ran, usage = runs.ops[op_id], runs.usage(index)
@@ -230,6 +233,8 @@ def _add_step(
         total["micros"] += host_us + kernel_us
         total["cpu_micros"] += host_us
         total["accelerator_micros"] += kernel_us
+        if kind == executions.COMPUTE:
+            total[PHASE_TIMES[phases[op_id]]] += cost_us[index]
         if kind != executions.COMPUTE:
             total["waiting_micros"] += host_us + kernel_us
         elif work.float_ops is None:

@@ -9,7 +9,7 @@ from steptrace.analysis.tfprof.op_costs import MEASURES, TRAINABLE
 from steptrace.errors import InputError, unknown
 from steptrace.formats.json_text import Json
 
-VIEWS = ("scope", "op", "graph", "code")
+VIEWS = ("scope", "op", "graph", "code", "layer")
 MEASURE_OF = {**{name: name for name in MEASURES}, "bytes": "requested_bytes"}
 ORDERS = ("name", *MEASURE_OF)
 COLUMNS = (

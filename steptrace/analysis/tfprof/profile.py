@@ -6,7 +6,7 @@ from typing import Dict, Iterator, List, Optional, Tuple
 from steptrace.analysis.checkpoint import preview
 from steptrace.analysis.flops import formulas
 from steptrace.analysis.tfprof import trees
-from steptrace.analysis.tfprof.op_costs import MEASURES, Costs, Coverage, Measures
+from steptrace.analysis.tfprof.op_costs import MEASURES, PHASE_TIMES, Costs, Coverage, Measures
 from steptrace.analysis.tfprof.options import MEASURE_OF, VIEWS, Options
 from steptrace.analysis.tfprof.trees import Branch, matcher
 from steptrace.errors import InputError, unknown
@@ -43,6 +43,9 @@ class Node:
     source: Optional[Frame]
     tensor_value: Optional[str]
     children: List["Node"] = field(default_factory=list)
+    forward_us: Optional[float] = None
+    backward_us: Optional[float] = None
+    update_us: Optional[float] = None
 
     def walk(self) -> Iterator["Node"]:
         yield self
@@ -76,6 +79,7 @@ def profile(costs: Costs, view: str, options: Options, checkpoint: Optional[Chec
     display.settle(tree)
     defaults = [name for name in ("params", "float_ops", "micros", "requested_bytes") if name in costs.known]
     defaults += ["occurrence", "flops_per_sec", "bytes_per_flop"] if view == "op" and costs.steps else []
+    defaults += ["forward_us", "backward_us", "update_us"] if view == "layer" and costs.steps else []
     columns = [MEASURE_OF.get(name, name) for name in options.select] or defaults
     return Profile(view, display.node(tree), costs.steps, columns, costs.coverage, costs.warnings)
 
@@ -162,4 +166,5 @@ class _Display:
             source=branch.frame,
             tensor_value=preview(stored.tensor(branch.name)) if stored else None,
             children=[self.node(child) for child in branch.children],
+            **{phase: total[phase] for phase in PHASE_TIMES if self._costs.steps},
         )

@@ -4,8 +4,10 @@ import os
 import re
 from typing import Callable, Dict, Iterator, List, Optional, Sequence, Set, Tuple
 
-from steptrace.analysis.tfprof.op_costs import TRAINABLE, Costs, Measures, OpCost
+from steptrace.analysis.layer_names import LayerPath, layer_of
+from steptrace.analysis.tfprof.op_costs import PHASE_TIMES, TRAINABLE, Costs, Measures, OpCost
 from steptrace.errors import InputError
+from steptrace.model import names
 from steptrace.model.tracebacks import Frame
 
 ROOT = "_TFProfRoot"
@@ -45,6 +47,8 @@ def build(view: str, costs: Costs, account_type_regexes: Sequence[str]) -> Branc
     root = Branch(ROOT)
     if view == "scope":
         _by_scope(root, list(filter(accounted, ops)))
+    elif view == "layer":
+        _by_layer(root, list(filter(accounted, ops)), costs)
     elif view == "op":
         _by_type(root, list(filter(accounted, ops)))
     elif view == "graph":
@@ -56,6 +60,9 @@ def build(view: str, costs: Costs, account_type_regexes: Sequence[str]) -> Branc
             branch.own.add(op.measures)
             if not account_type_regexes and TRAINABLE not in op.types:
                 branch.own["params"] -= op.measures["params"]
+        if view == "layer":  # As in `summary`: a GPU op's time is its kernels', and a wait is no layer's.
+            branch.own["micros"] = sum(branch.own[phase] for phase in PHASE_TIMES)
+            branch.own["waiting_micros"] = 0
         for part in (branch.own, *(child.total for child in branch.children)):
             branch.total.add(part)
     return root
@@ -73,6 +80,19 @@ def _by_scope(root: Branch, ops: List[OpCost]) -> None:
             branches[name].children.append(branches[child])
             name = child
         branches[op.name].ops.append(op)
+
+
+def _by_layer(root: Branch, ops: List[OpCost], costs: Costs) -> None:
+    variables = {op.name for op in costs.ops.values() if op.type in names.VARIABLE_TYPES}
+    branches: Dict[LayerPath, Branch] = {(): root}
+    for op in ops:
+        if any(op.measures[key] for key in (*PHASE_TIMES, "params", "float_ops", "unknown_ops", "requested_bytes")):
+            path = layer_of(op.name, variables)
+            for depth in range(1, len(path) + 1):
+                if path[:depth] not in branches:
+                    branches[path[:depth]] = Branch("/".join(path[:depth]))
+                    branches[path[: depth - 1]].children.append(branches[path[:depth]])
+            branches[path].ops.append(op)
 
 
 def _by_type(root: Branch, ops: List[OpCost]) -> None:

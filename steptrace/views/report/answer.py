@@ -1,0 +1,85 @@
+"""What the report opens on: any failure, the loop's account, the findings and the input pipeline."""
+
+from typing import List, Optional
+
+from steptrace.analysis.advice import Advice
+from steptrace.analysis.findings.evidence import Finding
+from steptrace.analysis.loop.account import LoopAccount
+from steptrace.analysis.loop.parts import PartKind, totals_by_kind
+from steptrace.analysis.summary import Summary
+from steptrace.formats.json_text import JsonObject
+from steptrace.model.recording import Recording
+from steptrace.model.trace import Shape
+from steptrace.model.tracebacks import Frame, users_frames
+from steptrace.views import advice_view, json_view, loop_view, summary_view
+from steptrace.views.page import Line, Style
+from steptrace.views.profile_view import shapes_text
+from steptrace.views.report.op_index import Sources
+from steptrace.views.web import blocks
+
+_SECTIONS = {"peak_memory": "memory", "job": "cluster", "accelerator_use": "devices", "graph_growth": "times"}
+
+
+def data(recording: Recording, summary: Summary, advice: Advice, sources: Sources) -> JsonObject:
+    tracebacks = recording.context.tracebacks
+    for times in recording.loops.values():  # So that a finding's line can be shown with its callers.
+        for number in range(len(times.stacks)):
+            sources.number(users_frames(times.stack(number)))
+        for line in times.hook_lines.values():
+            sources.number((Frame(**vars(line)),))
+
+    def stack(op: Optional[str], place: Optional[str]) -> int:
+        own = tracebacks.user_stack(op) if op else ()
+        return sources.number(own if any(frame.place == place for frame in own) else sources.at(place))
+
+    loop = summary.loop
+    return {
+        "failures": [
+            {
+                "text": summary_view.failure_line(each).text,
+                "op": each["op"],
+                "shapes": shapes_text([_shape(shape) for shape in each["input_shapes"] or ()]),
+                "place": each["source"],
+                "stack": stack(each["op"], each["source"]),
+            }
+            for each in summary.failures[-3:]
+        ],
+        "notes": blocks(summary_view.run_notes(summary)[len(summary.failures[-3:]) :]),
+        "loop": _loop(loop) if loop else {"notes": blocks([Line(summary.why_no_loop or "", Style.NOTE)])},
+        "input": json_view.plain(loop.input) if loop else None,
+        "caveats": [
+            each for each in advice.warnings if each not in (*summary.warnings, *(loop.warnings if loop else ()))
+        ],
+        "findings": [
+            {
+                **json_view.plain(finding),
+                "saving": advice_view.saving(finding).strip(" ()"),
+                "stack": stack(finding.op, finding.source),
+                "section": _section(finding, loop),
+            }
+            for finding in advice.findings
+        ],
+    }
+
+
+def _shape(sizes: Optional[List[Optional[int]]]) -> Shape:
+    return None if sizes is None else tuple(-1 if size is None else size for size in sizes)
+
+
+def _section(finding: Finding, loop: Optional[LoopAccount]) -> str:
+    """The part of the page that has its evidence."""
+    if finding.checker in _SECTIONS and not (loop and finding.kind):
+        return _SECTIONS[finding.checker]
+    if finding.kind == PartKind.INPUT and loop and loop.input and (loop.input.stages or loop.input.queue):
+        return "input"
+    return "timeline" if finding.op or not loop else "parts"
+
+
+def _loop(loop: LoopAccount) -> JsonObject:
+    return {
+        "headline": loop_view.headline(loop),
+        "stepUs": loop.step_us,
+        "plan": blocks(loop_view.plan_lines(loop)),
+        "kinds": [[kind, loop_view.KIND_NAMES[kind], micros] for kind, micros in totals_by_kind(loop.parts).items()],
+        "notes": blocks(loop_view.parts_table(loop) + loop_view.notes(loop)),
+    }

@@ -1,0 +1,52 @@
+"""Puts a page together: one file, with its scripts, style and data inside."""
+
+import base64
+import dataclasses
+import json
+import os
+from typing import Iterator, List, Sequence
+
+import numpy as np
+
+from steptrace.formats.json_text import Json, JsonObject
+from steptrace.views.page import Page
+
+CHARTS = "uplot-1.6.32"
+
+
+class Packed:
+    """Numbers that the page reads straight into a typed array."""
+
+    def __init__(self, values: Json, kind: str) -> None:
+        self.kind, self.values = kind, np.ascontiguousarray(values, dtype=np.dtype(kind.lower()).newbyteorder("<"))
+
+
+def blocks(content: Page) -> List[JsonObject]:
+    return [dataclasses.asdict(block) for block in content]
+
+
+def page(template: str, scripts: Sequence[str], data: JsonObject) -> Iterator[str]:
+    has_charts = f"{CHARTS}.js" in scripts
+    licence = f"/* uPlot, which draws the charts:\n{_asset('uplot-LICENSE.txt')}*/\n" * has_charts
+    style = _asset(f"{CHARTS}.css") * has_charts + _asset("style.css")
+    text = _asset(template).replace("/*STYLE*/", style).replace("/*SCRIPT*/", licence + "\n".join(map(_asset, scripts)))
+    head, tail = text.split("<!--DATA-->")
+    arrays: List[Packed] = []
+
+    def reference(packed: Packed) -> JsonObject:
+        arrays.append(packed)
+        return {"packed": len(arrays) - 1, "kind": packed.kind}
+
+    yield head
+    # "<" is escaped so that no name can close the script element or open a comment.
+    payload = json.dumps(data, separators=(",", ":"), default=reference).replace("<", "\\u003c")
+    yield from ('<script id="data" type="application/json">', payload, "</script>\n")
+    for number, packed in enumerate(arrays):
+        encoded = base64.b64encode(packed.values.tobytes()).decode()
+        yield from (f'<script id="packed-{number}" type="text/plain">', encoded, "</script>\n")
+    yield tail
+
+
+def _asset(name: str) -> str:
+    with open(os.path.join(os.path.dirname(__file__), name), encoding="utf-8") as file:
+        return file.read()

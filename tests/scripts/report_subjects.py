@@ -1,0 +1,88 @@
+"""report_subjects.py FOLDER: records a large model, a wider one, a cluster and a failed step, for the browser tests."""
+
+import contextlib
+import json
+import os
+import socket
+import sys
+import time
+
+import numpy as np
+
+from steptrace.hooks import TraceHook
+from steptrace.hooks.runtime.compat import tf
+
+WIDTH = 32
+
+
+def tokenize(row):
+    time.sleep(0.015)
+    return np.arange(16, dtype="int32")
+
+
+def dense(values, width, name):
+    with tf.variable_scope(name):
+        return tf.nn.relu(values @ tf.get_variable("kernel", [int(values.shape[1]), width]))
+
+
+def transformer(words, layers, wide_layer=None):
+    with tf.variable_scope("bert"):
+        with tf.variable_scope("embeddings"):
+            values = tf.gather(tf.get_variable("words", [1000, WIDTH]), tf.reshape(words, [-1]))
+        for number in range(layers):
+            with tf.variable_scope(f"encoder/layer_{number}"):
+                query, key = dense(values, WIDTH, "attention/query"), dense(values, WIDTH, "attention/key")
+                values += tf.nn.softmax(tf.matmul(query, key, transpose_b=True), name="attention/weights") @ values
+                hidden = dense(values, WIDTH * (256 if number == wide_layer else 4), "intermediate")
+                values = tf.tanh(values + dense(hidden, WIDTH, "output"))
+    return tf.train.AdamOptimizer(1e-6).minimize(tf.reduce_mean(values), tf.train.get_or_create_global_step())
+
+
+def log_statistics():
+    time.sleep(0.02)
+
+
+def large(name, wide_layer=None):
+    rows = tf.data.Dataset.range(10**6).map(lambda row: tf.reshape(tf.py_func(tokenize, [row], tf.int32), [16]))
+    words = tf.data.make_one_shot_iterator(rows.batch(4, drop_remainder=True)).get_next()
+    train_op = transformer(words, 12, wide_layer)
+    with tf.train.MonitoredSession(hooks=[TraceHook(name, "1,6,13,20", formats=["run_metadata"])]) as session:
+        for _ in range(32):
+            session.run(train_op)
+            log_statistics()
+
+
+def cluster():
+    with socket.socket() as one, socket.socket() as two, socket.socket() as three:
+        for each in (one, two, three):
+            each.bind(("127.0.0.1", 0))
+        addresses = [f"127.0.0.1:{each.getsockname()[1]}" for each in (one, two, three)]
+    spec = {"ps": addresses[:1], "worker": addresses[1:]}
+    servers = [tf.train.Server(spec, *task) for task in (("worker", 0), ("worker", 1), ("ps", 0))]
+    for index in range(2):
+        os.environ["TF_CONFIG"] = json.dumps({"cluster": spec, "task": {"type": "worker", "index": index}})
+        setter = tf.train.replica_device_setter(worker_device=f"/job:worker/task:{index}", cluster=spec)
+        with tf.Graph().as_default(), tf.device(setter):
+            train_op = transformer(tf.random.uniform([4, 16], 0, 1000, tf.int32), 2)
+            creator = tf.train.ChiefSessionCreator(master=servers[index].target)
+            with tf.train.MonitoredSession(creator, [TraceHook("cluster", [6, 14])]) as session:
+                for _ in range(24):
+                    session.run(train_op)
+                    time.sleep(0.04 * index)
+    del os.environ["TF_CONFIG"]
+
+
+def failed():
+    rows = tf.placeholder_with_default(tf.constant(4, tf.int64), [])
+    words = tf.cast(tf.random.uniform([rows, 1 << 20], name="huge")[:4, :16], tf.int32)
+    train_op = transformer(words, 1)
+    with contextlib.suppress(tf.errors.ResourceExhaustedError):
+        with tf.train.MonitoredSession(hooks=[TraceHook("failed", [99])]) as session:
+            session.run(train_op)
+            session.run(train_op, {rows: 1 << 30})
+
+
+os.chdir(sys.argv[1])
+for record in (lambda: large("large"), lambda: large("wide", 3), cluster, failed):
+    with tf.Graph().as_default():
+        record()
