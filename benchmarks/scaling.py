@@ -2,6 +2,7 @@
 
 import functools
 import random
+import shutil
 import sys
 from typing import Callable, Dict, List
 
@@ -15,6 +16,19 @@ from steptrace.store.storage import save
 EVENTS, ROUNDS, MOST_BYTES, MOST_START_SECS = 1_000_000, 5, 600e6, 0.5
 TYPES = ("MatMul", "Relu", "Add", "Conv2D", "Mul")
 SMALL_RUN = "tests/fixtures/run_v1"
+MOST_FRAME_MS = 1000 / 30
+USE = """async () => {
+    $("timeline").scrollIntoView();
+    const frames = [], painted = () => new Promise(requestAnimationFrame);
+    for (let turn = 0; turn < 40; turn++) {
+        const started = await painted();
+        timeline.zoom(0.8, timeline.data.span / 3);
+        frames.push(await painted() - started);
+    }
+    const started = performance.now();
+    change({ q: "layer7" });
+    return [performance.now() - started, frames];
+}"""
 LOAD = "import json, sys; json.load(open(sys.argv[1]))"
 
 
@@ -53,6 +67,19 @@ def _compare(name: str, stem: str) -> None:
         measure.judge(f"{name}: {key}, memory", f"{peaks[key] / 1e6:.0f} MB", peaks[key] < MOST_BYTES)
 
 
+def _in_chromium(name: str, page_path: str) -> None:
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        opening = measure.seconds(lambda: page.goto(f"file://{page_path}"))
+        search_ms, frames_ms = page.evaluate(USE)
+    figures = (
+        f"a frame takes {measure.spread(frames_ms, 1, 'ms')}, a search {search_ms:.0f} ms, opening {opening:.1f} s"
+    )
+    measure.judge(f"{name}: the page", figures, sorted(frames_ms)[len(frames_ms) // 2] < MOST_FRAME_MS)
+
+
 def _start_up() -> None:
     def seconds(*arguments: str) -> Callable[[], float]:
         return lambda: measure.process("-m", "steptrace", *arguments)[0]
@@ -71,3 +98,4 @@ def run(scratch: str) -> None:
     for name, distinct_ops in (("5,000 ops in a loop", 5000), ("every op its own", EVENTS)):
         write(f"{scratch}/huge", distinct_ops)
         _compare(name, f"{scratch}/huge")
+        _in_chromium(name, f"{scratch}/huge.html")

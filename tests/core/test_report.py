@@ -41,8 +41,8 @@ def runs(tmp_path_factory):
 @pytest.fixture
 def show(browser, tmp_path):
     problems, page = [], browser.new_page()
-    page.set_default_timeout(20_000)
-    page.on("pageerror", problems.append)
+    page.set_default_timeout(15_000)
+    page.on("pageerror", lambda error: problems.append(error))
     page.on("console", lambda message: message.type == "error" and problems.append(message.text))
     page.on("request", lambda request: request.url.startswith(("file:", "data:")) or problems.append(request.url))
 
@@ -124,7 +124,8 @@ def test_a_search_counts_each_execution_once_and_brings_each_match_into_view(sho
     count = wanted["count"]
     assert page.inner_text("#matches") == f"{count} found, {duration(wanted['total_us'])}"
     assert {row[1] for row in rows(page, "#ops")} == {"MatMul"}
-    is_in_view = """() => { const { row, event } = matches[matchNumber - 1], { scrollTop, clientHeight } = timeline.frame;
+    is_in_view = """() => { const { row, event } = matches[matchNumber - 1];
+        const { scrollTop, clientHeight } = timeline.frame;
         const y = row.top + row.lanes.findIndex((lane) => lane.events.includes(event)) * LANE - scrollTop;
         return y > 0 && y < clientHeight && timeline.from <= row.start[event] && row.start[event] < timeline.to; }"""
     for number in [*range(1, count + 1), 1]:
@@ -149,7 +150,7 @@ def test_a_finding_leads_to_its_evidence_and_its_line(show, runs):
 def test_an_op_is_selected_from_anywhere_and_its_neighbours_can_be_followed(show, runs):
     page, name = show(runs / "large"), "bert/encoder/layer_3/intermediate/matmul"
     page.fill("#search", name)
-    page.get_by_role("button", name=name, exact=True).click()
+    page.locator("#ops").get_by_role("button", name=name, exact=True).click()
     assert page.inner_text("#chosen-name") == name
     shown = facts(page)
     assert (shown["Input shapes"], shown["Output shapes"], shown["Device"]) == ("64x32 32x128", "64x128", "CPU:0")
@@ -260,6 +261,7 @@ def test_tables_sort_by_value_say_what_they_leave_out_and_fit_a_tablet(show, run
     page.click("#ops .rows .link")
     assert len(rows(page, "#ops")) == 212
     page.wait_for_function("() => document.documentElement.scrollWidth <= 768")
+    assert page.locator(".grid").evaluate_all("all => all.every(each => each.scrollWidth <= each.clientWidth)")
     assert page.locator("#ops td:first-child").first.bounding_box()["width"] >= 190
     page.focus("#search")
     page.keyboard.press("Tab")

@@ -15,9 +15,9 @@ from steptrace.hooks.runtime.compat import tf
 WIDTH = 32
 
 
-def tokenize(row):
-    time.sleep(0.015)
-    return np.arange(16, dtype="int32")
+def tokenize(rows):
+    time.sleep(0.03)
+    return np.arange(64, dtype="int32")
 
 
 def dense(values, width, name):
@@ -43,8 +43,8 @@ def log_statistics():
 
 
 def large(name, wide_layer=None):
-    rows = tf.data.Dataset.range(10**6).map(lambda row: tf.reshape(tf.py_func(tokenize, [row], tf.int32), [16]))
-    words = tf.data.make_one_shot_iterator(rows.batch(4, drop_remainder=True)).get_next()
+    batches = tf.data.Dataset.range(10**6).batch(4).map(lambda rows: tf.py_func(tokenize, [rows], tf.int32))
+    words = tf.reshape(tf.data.make_one_shot_iterator(batches).get_next(), [4, 16])
     train_op = transformer(words, 12, wide_layer)
     with tf.train.MonitoredSession(hooks=[TraceHook(name, "1,6,13,20", formats=["run_metadata"])]) as session:
         for _ in range(32):

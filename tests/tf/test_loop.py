@@ -13,7 +13,7 @@ import steptrace
 from steptrace.hooks import StepHook, TraceHook, tracing
 from steptrace.hooks.runtime.compat import tf
 from tests.support import FIXTURES, SCRIPTS, cli, cli_json, manifest, python, steps_in
-from tests.tf.graphs import IS_TF1, global_step, needs_estimator, regression, train
+from tests.tf.graphs import IS_TF1, global_step, needs_estimator, reference_only, regression, train
 from tests.tf.test_steps import batches, estimator
 
 ONES = np.ones([4, 8], "f")
@@ -388,3 +388,20 @@ def test_stop_after_ends_a_long_job_as_if_it_had_finished(tmp_path):
     )
     assert (result.out, "Traceback" in result.err) == ("ended at 23\nfinally\n", False)
     assert (manifest(tmp_path)["state"], cli_json("summary", tmp_path)["loop"]["steps"]) == ("finished", 20)
+
+
+@reference_only
+def test_a_map_that_tensorflow_fuses_with_its_batch_runs_ahead_and_is_timed_by_its_own_calls(tmp_path):
+    rows = tf.data.Dataset.range(10**6).map(
+        lambda row: tf.py_func(lambda row: time.sleep(0.015) or row, [row], tf.int64)
+    )
+    with tf.control_dependencies([tf.data.make_one_shot_iterator(rows.batch(4)).get_next()]):
+        train_op = tf.assign_add(global_step(), 1)
+    with tf.train.MonitoredSession(hooks=[TraceHook(tmp_path, "auto")]) as session:
+        for _ in range(36):
+            session.run(train_op)
+            time.sleep(0.02)
+    report = cli_json("summary", tmp_path)["loop"]["input"]
+    (limiting,) = (stage for stage in report["stages"] if stage["limits"])
+    assert (report["is_buffered"], limiting["element_us"]) == (True, pytest.approx(15_500, rel=0.2))
+    assert [finding["kind"] for finding in cli_json("advise", tmp_path)["findings"]] == ["input"]

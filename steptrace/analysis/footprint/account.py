@@ -205,7 +205,7 @@ def _device(name: str, levels: Levels, sizes: Column, tracebacks: Tracebacks, is
         sum(part.bytes for part in parts),
         max(time, 0) if is_timed else None,
         sorted(parts, key=lambda part: -part.bytes),
-        _owners(held, layer_name),
+        _owners(held, lambda op: op_totals.scope_of(op) if "/" in op else op or "(no op)"),
         _owners(held, lambda op: tracebacks.place(op) or "(no line)") if tracebacks else [],
         [
             HeldTensor(b.op, b.kind, size, b.shape, b.role, tracebacks.place(b.layer_op or b.op))
@@ -213,10 +213,6 @@ def _device(name: str, levels: Levels, sizes: Column, tracebacks: Tracebacks, is
         ],
         curve_by(levels, sizes, [block.kind.value for block in levels.blocks], _KINDS) if is_timed else None,
     )
-
-
-def layer_name(op: str) -> str:
-    return op_totals.scope_of(op) if "/" in op else op or "(no op)"
 
 
 def _owners(held: List[Tuple[Block, int]], name_of: Callable[[str], str]) -> List[MemoryOwner]:

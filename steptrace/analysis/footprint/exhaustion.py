@@ -30,6 +30,8 @@ def explain(recording: Recording, failure: Failure) -> Exhaustion:
         batch = failure.batch_size or (footprint.batch.size if footprint.batch else None)
         if footprint.is_batch_assumed or not (batch and footprint.batch):
             raise InputError("its batch size is not known.")
+        if footprint.why_incomplete:  # Its sizes could be a small part of what the step needed.
+            raise InputError(footprint.why_incomplete)
         result.account = accounts.account_of(footprint, recording, batch)
         if not failure.limit_bytes:
             raise InputError("the limit was not recorded. Give it to `steptrace memory --fit`.")

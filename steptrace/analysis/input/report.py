@@ -144,7 +144,7 @@ class InputWatcher:
             return python_us, len(stage_events.by_stage(last, self._events))
 
         candidates = Pipelines(self._graph).behind(op)
-        return max(candidates, key=activity) if candidates else None
+        return stage_events.mark_fused(max(candidates, key=activity), self._events) if candidates else None
 
     def _stage_times(self, context: Context, last: Stage) -> List[StageTime]:
         events, found = stage_events.by_stage(last, self._events), []

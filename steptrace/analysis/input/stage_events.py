@@ -2,7 +2,7 @@
 
 import collections
 import re
-from typing import Dict, List, Optional
+from typing import Dict, Iterable, List, Optional
 
 from steptrace.analysis.input.stages import Stage
 from steptrace.model import names
@@ -47,6 +47,14 @@ def by_stage(last: Stage, totals: Dict[str, Tally]) -> Dict[str, Tally]:
             found[stage.op].add(0 if stage.op in counted else totals[path].count, totals[path].us)
             counted.add(stage.op)
     return dict(found)
+
+
+def mark_fused(last: Stage, paths: Iterable[str]) -> Stage:
+    for path in filter(lambda each: each.endswith("MapAndBatch"), paths):
+        stage = _stage_at(last, path.split("::"))
+        if stage and stage.type == "Map":
+            stage.is_fused = True
+    return last
 
 
 def _stage_at(last: Stage, path: List[str]) -> Optional[Stage]:

@@ -33,10 +33,11 @@ class Stage:
     python_tokens: Set[str] = field(default_factory=set)
     function_ops: List[str] = field(default_factory=list)  # The types of the ops in its function.
     source: Optional[str] = None  # Where no graph says.
+    is_fused: bool = False  # TensorFlow ran this map and its batch as one stage, on a thread of its own.
 
     @property
     def runs_ahead(self) -> bool:
-        return self.type in _BUFFERS or "Parallel" in self.type
+        return self.is_fused or self.type in _BUFFERS or "Parallel" in self.type
 
     def walk(self) -> Iterator["Stage"]:
         yield self

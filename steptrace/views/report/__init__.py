@@ -88,6 +88,7 @@ def _step_text(step: StepSummary, whole: Summary) -> JsonObject:
         "label": summary_view.title(step) + (" (warm-up)" if step.warm_up else ""),
         "key": "/".join(filter(None, (step.task, str(step.step)))),
         "step": step.step,
+        "task": step.task,
         "wall": step.wall_us,
         "verdict": step.verdict,
         "headline": summary_view.headline(step),

@@ -1,14 +1,15 @@
 """Who holds each device's memory over a step."""
 
 import collections
-from typing import Callable, Counter
+from typing import Counter, List
 
 import numpy as np
 
 from steptrace.analysis.footprint import footprint
-from steptrace.analysis.footprint.account import account_of, curve_by, layer_name, resident_of
-from steptrace.analysis.footprint.block import Block
+from steptrace.analysis.footprint.account import account_of, curve_by, resident_of
+from steptrace.analysis.footprint.block import MemoryKind
 from steptrace.analysis.footprint.footprint import Levels
+from steptrace.analysis.layer_names import layer_of
 from steptrace.analysis.layers import MOST_OPS
 from steptrace.errors import InputError
 from steptrace.formats.json_text import JsonObject
@@ -19,7 +20,7 @@ from steptrace.views.page import Line, Style, warnings
 from steptrace.views.report.op_index import OpIndex
 from steptrace.views.web import blocks
 
-_OWNERS = 9
+_OWNERS, _LARGE_SHARE = 14, 0.4
 _REST = ""
 
 
@@ -37,9 +38,9 @@ def memory_data(recording: Recording, step: Step, runs: Executions, index: OpInd
     for device in account.devices:
         levels = held.devices[device.name]
         stacks = {
-            "layer": _stack(levels, lambda block: layer_name(block.layer_op or block.op)),
-            "op": _stack(levels, lambda block: block.op),
-            "kind": _stack(levels, lambda block: block.kind.value),
+            "layer": _stack(levels, _layers_of(levels)),
+            "op": _stack(levels, [block.op for block in levels.blocks]),
+            "kind": _stack(levels, [block.kind.value for block in levels.blocks]),
         }
         index.numbers([*(tensor.op for tensor in device.tensors), *(owner[0] for owner in stacks["op"]["owners"])])
         tensors = blocks(memory_view.tensor_table(device, None, with_shapes=True))
@@ -47,16 +48,37 @@ def memory_data(recording: Recording, step: Step, runs: Executions, index: OpInd
     return {"notes": blocks(notes), "devices": devices, "resident": resident.samples if resident else []}
 
 
-def _stack(levels: Levels, owner_of: Callable[[Block], str]) -> JsonObject:
-    """The owners that hold most at the peak or over the step, and then all the others as one."""
-    sizes, owners = levels.sizes(1), list(map(owner_of, levels.blocks))
-    peak_us = levels.times[levels.after_each_change(sizes).argmax()]
-    end_us = max(levels.times.max(), 1)
+def _weights(levels: Levels, owners: List[str]) -> Counter[str]:
+    """What each owner holds at the peak, and on average over the step."""
+    sizes = levels.sizes(1)
+    peak_us, end_us = levels.times[levels.after_each_change(sizes).argmax()], max(levels.times.max(), 1)
     lifetimes = (np.clip(levels.ends, 0, end_us) - np.clip(levels.starts, 0, end_us)) / end_us
     weights: Counter[str] = collections.Counter()
     for owner, weight in zip(owners, sizes * (((levels.starts <= peak_us) & (levels.ends > peak_us)) + lifetimes)):
         weights[owner] += weight
-    shown = [owner for owner, _ in weights.most_common(_OWNERS) if owner]
+    return weights
+
+
+def _layers_of(levels: Levels) -> List[str]:
+    """For each block. A layer that holds most of the memory says little, so it gives way to those inside it."""
+    variables = {block.op for block in levels.blocks if block.kind == MemoryKind.VARIABLES}
+    ops = [block.layer_op or block.op for block in levels.blocks]
+    paths, depths = [layer_of(op, variables) or (op,) for op in ops], [1] * len(ops)
+    while True:
+        owners = ["/".join(path[:depth]) for path, depth in zip(paths, depths)]
+        weights = _weights(levels, owners)
+        most = sum(weights.values()) * _LARGE_SHARE
+        deeper = [min(depth + (weights[owner] > most), len(path)) for owner, path, depth in zip(owners, paths, depths)]
+        if deeper == depths:
+            return owners
+        depths = deeper
+
+
+def _stack(levels: Levels, owners: List[str]) -> JsonObject:
+    """The owners that hold most, and then all the others as one."""
+    sizes, weights = levels.sizes(1), _weights(levels, owners)
+    least = sum(weights.values()) / 500
+    shown = [owner for owner, weight in weights.most_common(_OWNERS) if owner and weight > least]
     keys = {owner: str(number) for number, owner in enumerate(shown)}  # An op may be called "us".
     curve = curve_by(levels, sizes, [keys.get(owner, _REST) for owner in owners], [*keys.values(), _REST])
     series = [[owner, curve[keys.get(owner, _REST)]] for owner in (*shown, _REST)]

@@ -5,7 +5,7 @@ const EVIDENCE_NAMES = {
 };
 
 function failureElement({ text, shapes, stack, place }) {
-  return element("div", { className: "failure" }, element("h1", {}, text), shapes && element("p", {}, `Its inputs' shapes: ${shapes}.`), stackElement(stack, place));
+  return element("div", { className: "failure" }, element("h1", {}, text), shapes && element("p", {}, `The shapes of its inputs: [${shapes.replaceAll(" ", "], [")}].`), stackElement(stack, place));
 }
 
 function findingElement(finding, showEvidence) {
@@ -49,7 +49,7 @@ function showAnswer({ failures, notes, loop, findings, caveats, input }, focus, 
   $("loop-headline").textContent = loop.headline ?? focus?.headline ?? "";
   $("loop-headline").hidden = !$("loop-headline").textContent;
   const kinds = loop.kinds?.map(([kind, name, micros]) => [name, micros, PART_COLOURS[kind]]);
-  fill("loop-split", [...(kinds ? barWithLegend(kinds) : splitElements(focus)), ...blockElements(loop.plan)]);
+  fill("loop-split", kinds ? [...barWithLegend(kinds), ...blockElements(loop.plan), focus?.task && note(`This is the loop of ${focus.task}.`)] : []);
   fill("run-notes", [...blockElements(notes), ...caveats.map((text) => element("p", { className: "warning" }, text))]);
   fill("findings", findings.map((finding) => findingElement(finding, showEvidence)));
   $("no-findings").hidden = findings.length > 0 || !(loop.headline || focus?.verdict);

@@ -5,7 +5,8 @@ const PART_COLOURS = {
   fetch: "#5bbfa5", graph_change: "#b5472a", other_run: "#6aa2e8", hook: "#d977b0", checkpoint: "#8c6d31",
   summary: "#b3a626", evaluation: "#2a8fa3", unexplained: "#c5ceda",
 };
-const SERIES = ["#2f6fd0", "#1f9d7a", "#d98a1f", "#8a56c9", "#c9506f", "#6aa2e8", "#8c6d31", "#5bbfa5", "#d977b0"];
+const SERIES = ["#2f6fd0", "#1f9d7a", "#d98a1f", "#8a56c9", "#c9506f", "#6aa2e8", "#8c6d31", "#5bbfa5", "#d977b0",
+  "#b3a626", "#2a8fa3", "#b5472a", "#b79be0", "#44546a"];
 const PHASE_COLOURS = { forward_us: "#2f6fd0", backward_us: "#c9506f", update_us: "#1f9d7a" };
 const pageData = JSON.parse($("data").textContent);
 
@@ -26,7 +27,9 @@ function element(tag, properties = {}, ...children) {
   return made;
 }
 const note = (text) => element("p", { className: "note" }, text);
-const link = (text, onclick) => element("button", { className: "link", onclick }, text);
+// A long name breaks after its slashes.
+const breakable = (text) => text.split(/(?<=\/)/).flatMap((part) => [part, element("wbr")]);
+const link = (text, onclick) => element("button", { className: "link", onclick }, ...breakable(text));
 
 function fill(id, children) {
   $(id).replaceChildren(...children.filter(Boolean));

@@ -10,14 +10,15 @@ const resizer = new ResizeObserver((changes) => {
 });
 
 // `at(x, y, plot, left, top)` says what is under the pointer: a `tip`, and perhaps a `click`.
-function chart({ data, series, x, y, height = 220, at = () => null, scatter = false }) {
+function chart({ data, series, x, y, height = 220, at = () => null }) {
   const host = element("div", { className: "chart" });
   const axis = ({ label, incrs }, more) => ({
     stroke: "#5f6b7a", font: "11px system-ui, sans-serif", grid: { stroke: "#e9edf2", width: 1 }, ticks: { show: false },
     values: (_, marks) => marks.map((mark) => (mark == null ? "" : label(mark))), ...(incrs && { incrs }), ...more,
   });
   const scale = ({ range, log }) => ({ time: false, range: () => range, ...(log && { distr: 3 }) });
-  const decades = scatter ? { filter: (_, marks) => marks.map((mark) => (Number.isInteger(Math.round(Math.log10(mark) * 1e6) / 1e6) ? mark : null)) } : {};
+  const powers = (_, __, low, high) => Array.from({ length: Math.round(Math.log10(high / low)) + 1 }, (___, power) => low * 10 ** power);
+  const decades = x.log ? { splits: powers, filter: (_, marks) => marks } : {};
   const plot = new uPlot({
     width: 600, height, padding: [12, 40, 0, 0], legend: { show: false }, cursor: { show: false },
     scales: { x: scale(x), y: scale(y) }, axes: [axis(x, { size: 26, space: 90, ...decades }), axis(y, { size: 68, ...decades })],
@@ -120,14 +121,14 @@ function roofline(ops, choose) {
   const [across, up] = [decades(0), decades(1)], speed = largest(points.map((point) => point[1])), bandwidth = largest(points.map((point) => point[1] / point[0]));
   const foot = Math.max(across[0], up[0] / bandwidth), roof = [[foot, foot * bandwidth], [speed / bandwidth, speed], [across[1], speed]];
   const drawn = chart({
-    scatter: true, height: 260, data: uPlot.join([roof, points].map(columnsOf)),
+    height: 260, data: uPlot.join([roof, points].map(columnsOf)),
     series: [{ stroke: "#7b8794", dash: [5, 4], spanGaps: true, points: { show: false } }, dots("#2f6fd0bb", 8)],
-    x: { range: across, log: true, label: (value) => quantity(value) + " FLOP/B" },
+    x: { range: across, log: true, label: (value) => quantity(value) + "/B" },
     y: { range: up, log: true, label: (value) => quantity(value) + "/s" },
     at: (_, __, ...place) => {
       const [intensity, rate, op] = nearest(points, ...place) ?? [];
       return rate && { tip: `${ops.names[op]}\n${quantity(rate)} FLOP/s, ${quantity(intensity)} FLOPs a byte, ${duration(ops.micros[op])}`, click: () => choose(op) };
     },
   });
-  return [drawn, note(`The roof is the best that any op reached in this step, not the hardware's limit: ${quantity(speed)} FLOP/s and ${bytes(bandwidth)}/s.`)];
+  return [drawn, note(`Each dot is an op: its FLOPs a second, against its FLOPs a byte. The roof is the best that any op reached in this step, not the hardware's limit: ${quantity(speed)} FLOP/s and ${bytes(bandwidth)}/s.`)];
 }

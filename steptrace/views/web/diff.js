@@ -27,8 +27,8 @@ function loopBars() {
 function layerTable(root) {
   const figures = [["Forward", "forward_us", duration], ["Backward", "backward_us", duration], ["Update", "update_us", duration], ["Params", "params", quantity], ["FLOPs", "float_ops", quantity], ["Allocated", "bytes", bytes]];
   const pair = ([title, key, format]) => ({
-    title, number: true,
-    cell: ({ before, after }) => [...new Set([before?.[key], after?.[key]].map((value) => format(value ?? 0)))].join(" \u2192 "),
+    title, number: true, className: "pairs",
+    cell: ({ before, after }) => [...new Set([before?.[key], after?.[key]].map((value) => format(value ?? 0).replace(" ", "\u00a0")))].join("\u00a0\u2192 "),
   });
   const open = new Set(["", ...Object.keys(judged.layers).flatMap((name) => name.split("/").map((_, depth, parts) => parts.slice(0, depth).join("/")))]);
   const known = figures.filter(([, key]) => root.before[key] || root.after[key]);

@@ -34,14 +34,15 @@ class Ops {
     return this.order.filter((op) => inside[this.layer?.[op]]);
   }
 
-  // For each op, 1 if its name, type or line has the text. It is null for no text.
+  // For each op, 1 if it matches; or null for no text. A whole type or line finds just its own ops, as in their tables.
   matching(text) {
     const query = text.trim().toLowerCase();
     if (!query) return null;
-    this.lowered ??= this.names.map((name) => name.toLowerCase());
-    const byType = this.types.map((type) => type.toLowerCase().includes(query));
-    const byPlace = this.places?.map((place) => place.toLowerCase() === query), found = new Uint8Array(this.count.length);
-    for (const op of this.order) found[op] = byType[this.type[op]] || byPlace?.[this.place[op]] || this.lowered[op].includes(query);
+    const equal = (texts) => texts?.map((each) => each.toLowerCase() === query), found = new Uint8Array(this.count.length);
+    const isType = equal(this.types), isPlace = equal(this.places), inType = this.types.map((type) => type.toLowerCase().includes(query));
+    const lowered = (this.lowered ??= this.names.map((name) => name.toLowerCase()));
+    const test = isType.includes(true) ? (op) => isType[this.type[op]] : (op) => isPlace?.[this.place[op]] || inType[this.type[op]] || lowered[op].includes(query);
+    for (const op of this.order) found[op] = test(op);
     return found;
   }
 }
@@ -50,12 +51,12 @@ function opTable(ops, listed, choose, chosen) {
   const rate = (op) => ops.flops[op] / (ops.micros[op] / 1e6);
   const columns = [
     { title: "Op", className: "name", key: (op) => ops.names[op], cell: (op) => link(ops.names[op], () => choose(op)) },
-    { title: "Type", className: "short", key: (op) => ops.typeOf(op) },
+    { title: "Type", className: "type", key: (op) => ops.typeOf(op) },
     figureColumn("Count", (op) => ops.count[op], whole),
     { title: "Time", number: true, key: (op) => ops.micros[op], cell: (op) => duration(ops.micros[op]) },
     ...(ops.flops?.some(Boolean) ? [
       figureColumn("FLOPs", (op) => ops.flops[op], quantity),
-      figureColumn("FLOP/s", (op) => (ops.micros[op] ? rate(op) : 0), quantity),
+      { ...figureColumn("FLOP/s", (op) => (ops.micros[op] ? rate(op) : 0), quantity), className: "optional" },
     ] : []),
     ...(ops.places ? [{ title: "Made at", className: "short", key: (op) => ops.placeOf(op) }] : []),
   ];

@@ -49,6 +49,7 @@ function showView(wanted) {
   $("verdict").textContent = `${view.verdict}-bound`;
   $("verdict").style.background = PART_COLOURS[view.verdict];
   $("headline").textContent = view.headline;
+  $("headline").hidden = view.headline === $("loop-headline").textContent;
   fill("split", splitElements(view));
   fill("notes", blockElements(view.notes));
   const hasLayers = ops.layers[0]?.micros > 0, kinds = [hasLayers && "Layers", hasLayers && ops.stack && "Source lines"].filter(Boolean);
@@ -58,7 +59,7 @@ function showView(wanted) {
     step: true,
     ops: true,
     timeline: Boolean(view.timeline),
-    layers: hasLayers,
+    layers: hasLayers && view.layers.children.length > 0,
     flame: hasLayers,
     lines: fill("lines", hasLayers && ops.stack ? [lineTable()] : []),
     memory: showMemory(),
@@ -82,8 +83,8 @@ function showMemory() {
   const chooseLayer = (name) => (ops.layers.some((layer) => layer.name === name) || ops.find(name) < 0 ? go.layer : go.named)(name);
   const choose = { op: go.named, layer: chooseLayer }[by];
   $("memory-by").parentElement.hidden = !devices.length;
-  fill("memory", devices.map((device) => element("div", { className: "device" }, element("div", {}, ...memoryChart(device, by, choose)), ...blockElements(device.tensors, LINKS))));
-  return fill("memory-notes", blockElements(notes));
+  fill("memory", devices.map((device) => element("div", { className: "device" }, ...memoryChart(device, by, choose), ...blockElements(device.tensors, LINKS, 5))));
+  return fill("memory-notes", [...blockElements(notes), devices.length > 0 && note("The sizes under each chart are those at its peak.")]);
 }
 
 function lineTable() {
@@ -143,20 +144,20 @@ function showSelection() {
   const actions = { ...go, timeline: view.timeline && showInTimeline };
   fill("details-body", !isOpen ? [] : state.op ? opDetails(ops, state.op, actions) : layerDetails(ops, state.layer, actions));
   for (const line of $("ops").querySelectorAll("tbody tr")) line.classList.toggle("chosen", +line.dataset.op === op);
+  showFlame();
   if ($("layers-section").hidden) return;
   view.open ??= largeNodes(view.layers, (each) => each.micros);
   layer?.split("/").slice(0, -1).forEach((_, depth, parts) => view.open.add(parts.slice(0, depth + 1).join("/")));
   const hadFocus = $("layers").contains(document.activeElement);
   fill("layers", [layerTable(layer || undefined)]);
   if (hadFocus) $("layers").querySelector(".chosen .link")?.focus({ preventScroll: true });
-  showFlame();
 }
 
 function layerTable(chosen) {
   const root = view.layers, phases = (layer) => Object.entries(PHASE_COLOURS).map(([phase, colour]) => [`${phase.slice(0, -3)} ${duration(layer[phase])}`, layer[phase], colour]);
   const figures = [["Forward", "forward_us", duration], ["Backward", "backward_us", duration], ["Update", "update_us", duration], ["Params", "params", quantity], ["FLOPs", "float_ops", quantity], ["Allocated", "bytes", bytes]];
   return treeTable([
-    { title: "", className: "graphic", cell: (layer) => bar(phases(layer), root.micros) },
+    { title: "", className: "graphic optional", cell: (layer) => bar(phases(layer), root.micros) },
     figureColumn("Time", (layer) => layer.micros, duration),
     figureColumn("Share", (layer) => layer.micros, (micros) => share(micros, root.micros)),
     ...figures.filter(([, key]) => root[key]).map(([title, key, format]) => figureColumn(title, (layer) => layer[key], format)),

@@ -5,9 +5,11 @@ function figureColumn(title, key, format) {
   return { title, key, number: true, cell: (row) => (key(row) ? format(key(row)) : "") };
 }
 
+const classOf = (column) => `${column.number ? "number" : ""} ${column.className ?? ""}`;
+
 function cells(columns, row) {
   const content = (column) => (column.cell ?? column.key)(row);
-  return columns.map((column) => element("td", { className: column.number ? "number" : column.className ?? "" }, content(column)));
+  return columns.map((column) => element("td", { className: classOf(column) }, content(column)));
 }
 
 function grid(heads, body) {
@@ -28,7 +30,7 @@ function sortableTable(columns, rows, { first = FIRST_ROWS, decorate = () => {} 
     foot.replaceChildren(...(shown < rows.length ? [`Showing ${whole(shown)} of ${whole(rows.length)}. `, more] : []));
   };
   const heads = columns.map((column) => {
-    const head = element("th", { className: column.number ? "number" : "", scope: "col" }, element("button", {}, column.title));
+    const head = element("th", { className: classOf(column), scope: "col" }, element("button", {}, column.title));
     head.onclick = () => {
       const before = head.getAttribute("aria-sort"), descending = before ? before === "ascending" : Boolean(column.number);
       heads.forEach((other) => other.removeAttribute("aria-sort"));
@@ -45,7 +47,7 @@ function sortableTable(columns, rows, { first = FIRST_ROWS, decorate = () => {} 
 }
 
 // Lines and tables that Python has laid out. `links` gives, by heading, what a click on a cell's text does.
-function blockElements(blocks = [], links = {}) {
+function blockElements(blocks = [], links = {}, first = FIRST_ROWS) {
   return blocks.map((block) => {
     if (!block.headings) return element("p", { className: block.style }, block.text);
     const columns = block.headings.map((heading, at) => ({
@@ -55,7 +57,7 @@ function blockElements(blocks = [], links = {}) {
       key: (row) => block.sort_keys[row][at],
       cell: (row) => (links[heading] ? link(block.rows[row][at], () => links[heading](block.rows[row][at])) : block.rows[row][at]),
     }));
-    return sortableTable(columns, block.rows.map((_, row) => row));
+    return sortableTable(columns, block.rows.map((_, row) => row), { first });
   });
 }
 
@@ -85,7 +87,7 @@ function treeTable(columns, root, open, { choose, chosen } = {}) {
     lines.find((line) => focused !== undefined && line.dataset.layer === focused)?.querySelector("button").focus({ preventScroll: true });
   };
   draw();
-  const heads = [{ title: "Layer" }, ...columns].map((column) => element("th", { className: column.number ? "number" : "", scope: "col" }, column.title));
+  const heads = [{ title: "Layer" }, ...columns].map((column) => element("th", { className: classOf(column), scope: "col" }, column.title));
   return grid(heads, body);
 }
 
