@@ -74,9 +74,7 @@ def _in_chromium(name: str, page_path: str) -> None:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
         opening = measure.seconds(lambda: page.goto(f"file://{page_path}"))
         search_ms, frames_ms = page.evaluate(USE)
-    figures = (
-        f"a frame takes {measure.spread(frames_ms, 1, 'ms')}, a search {search_ms:.0f} ms, opening {opening:.1f} s"
-    )
+    figures = f"a frame {measure.spread(frames_ms, 1, 'ms')}, a search {search_ms:.0f} ms, opening {opening:.1f} s"
     measure.judge(f"{name}: the page", figures, sorted(frames_ms)[len(frames_ms) // 2] < MOST_FRAME_MS)
 
 

@@ -16,6 +16,16 @@ _NODE_BYTES = 600
 _PROFILERS = ("tensorflow.python.profiler.profiler_v2", "tensorflow.python.eager.profiler")
 
 
+def _keep_ctrl_c() -> None:
+    """TensorFlow 1 frees a run's options and metadata through a `__del__` that does nothing.
+
+    Python ignores whatever such a method raises, so a Ctrl-C that lands in it is lost, and the job goes on.
+    """
+    buffer = getattr(sys.modules.get("tensorflow.python.pywrap_tensorflow"), "TF_Buffer", None)
+    if buffer and getattr(vars(buffer).get("__del__"), "__name__", "") == "<lambda>":
+        del buffer.__del__
+
+
 class _HardwareTracer:
     """A process has one. A second FULL_TRACE raises, after its step has been applied."""
 
@@ -88,6 +98,7 @@ class RunMetadataRecorder(Recorder):
 class RunMetadataBackend(Backend[RunMetadataRecorder]):
     def __init__(self, config: Optional[Message], graph: LiveGraph) -> None:
         self._allows_graphs = not (config and getattr(config.experimental, "disable_output_partition_graphs", False))
+        _keep_ctrl_c()
         self._graph, self._graph_bytes = weakref.ref(graph), 0
         self._is_heavy: Optional[bool] = None
         self._are_large: Optional[bool] = None

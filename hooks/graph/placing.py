@@ -2,7 +2,7 @@
 
 import logging
 import os
-from typing import Any, Dict, Optional, Set
+from typing import Any, List, Optional, Set
 
 from tensorflow.python.client.session import BaseSession
 
@@ -29,20 +29,22 @@ class Placing:
             self._promise = plan_file.prediction_in(meta)
         self._devices = {names.parse_device(node.device): node.device for node in self.nodes.values()}
         self._graph: Optional[Any] = None
-        self._interceptions: Dict[str, Interception] = {}
+        self._interceptions: List[Interception] = []
         self._warned: Set[str] = set()
 
     def start(self, graph: Optional[Any] = None) -> None:
         """For that graph, or for every one."""
         self.stop()
         self._graph = graph
-        for name, replacement in (("__init__", self._open), ("_extend_graph", self._extend)):
-            self._interceptions[name] = Interception(BaseSession, name, replacement)
+        self._interceptions = [
+            Interception(BaseSession, "__init__", self._open),
+            Interception(BaseSession, "_extend_graph", self._extend),
+        ]
 
     def stop(self) -> None:
         self._graph = None
         while self._interceptions:
-            self._interceptions.popitem()[1].undo()
+            self._interceptions.pop().undo()
 
     def _open(self, init: Any, session: Any, target: Any = "", graph: Any = None, config: Any = None) -> None:
         """A session of this process has one CPU device unless it asks for more."""

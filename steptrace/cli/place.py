@@ -64,14 +64,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> None:
     started = time.monotonic()
-    cluster, link = options.cluster and hardware.load_cluster(options.cluster), link_from(options)
+    named, link = hardware.load_cluster(options.cluster) if options.cluster else None, link_from(options)
     source = open_path(options.costs or options.path)
     if options.costs and not source.steps:
         raise source.nothing_traced()
     costs = Baseline(source, source.choose()) if source.steps else None
-    if not (cluster or (costs and len(costs.cluster.devices) > 1)):
+    cluster = named or (costs.cluster if costs and len(costs.cluster.devices) > 1 else None)
+    if cluster is None:
         raise InputError("name the devices to place on with --cluster: k40x4, v100x4, or a cluster file.")
-    cluster = cluster or (costs and costs.cluster)
     if options.links_from:
         recording = open_path(options.links_from)
         _, trace = next(recording.read(recording.steps[-1:]))

@@ -2,7 +2,7 @@
 
 import collections
 import re
-from typing import Dict, Iterable, List, Mapping, Optional, Sequence
+from typing import Dict, Iterable, List, Mapping, Match, Optional, Sequence
 
 from steptrace.errors import InputError
 from steptrace.model import names, protos
@@ -12,6 +12,7 @@ from steptrace.model.protos import Message
 MODEL = "a model's forward pass"  # As a `meta_graph_version`, it says that no batch size has been chosen.
 _CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 _BARE_CALL = re.compile(r"(^|/)(Stateful)?PartitionedCall(_\d+)?$")
+_NODE_NAME = re.compile(r"[^^:]+")
 _DEEPEST = 100
 
 
@@ -135,7 +136,9 @@ def _first_user(graph: Graph, name: str) -> Optional[str]:
 
 
 def _rename(graph_def: Message, renamed: Dict[str, str]) -> None:
+    def new_name(match: Match[str]) -> str:
+        return renamed.get(match[0], match[0])
+
     for node in graph_def.node:
         node.name = renamed.get(node.name, node.name)
-        inputs: List[str] = node.input
-        inputs[:] = [re.sub(r"[^^:]+", lambda name: renamed.get(name[0], name[0]), each, count=1) for each in inputs]
+        node.input[:] = [_NODE_NAME.sub(new_name, each, count=1) for each in node.input]

@@ -106,8 +106,9 @@ def _object(kind: type) -> Callable[[Json, object], object]:
 
 
 _converter = cattrs.Converter()
-for _type, _hook in ((float, _number), (int, _count), (str, _text)):
-    _converter.register_structure_hook(_type, _hook)
+_converter.register_structure_hook(float, _number)
+_converter.register_structure_hook(int, _count)
+_converter.register_structure_hook(str, _text)
 for _spec in (DeviceEnvironment, DeviceSpec, TaskSpec, LinkSpec, LinksSpec, ClusterSpec):
     _converter.register_structure_hook(_spec, _object(_spec))
 

@@ -29,7 +29,8 @@ def coarsened(problem: Problem, by_scope: bool) -> Tuple[Problem, List[int]]:
             allowed[other] &= allowed[one]
 
     index_of = {task.name: index for index, task in enumerate(tasks)}
-    is_stored, is_forward = [], []  # Stored: made from weights, constants and shapes alone.
+    is_forward: List[bool] = []
+    is_stored: List[bool] = []  # Made from weights, constants and shapes alone.
     users: List[List[int]] = [[] for _ in tasks]
     for index, task in enumerate(tasks):
         data = [producer for producer, slot in task.inputs if slot >= 0]

@@ -1,6 +1,6 @@
 """Lays out a comparison of two runs."""
 
-from typing import Callable, Dict, List, Optional
+from typing import Callable, Dict, List, Optional, Tuple
 
 from steptrace.analysis.diff import Change, Diff, Direction
 from steptrace.analysis.loop.parts import PartKind
@@ -8,7 +8,7 @@ from steptrace.analysis.side_by_side import LayerPair
 from steptrace.analysis.spread import MIN_SAMPLES, Spread
 from steptrace.units import count, duration, plural, size
 from steptrace.views.loop_view import KIND_NAMES
-from steptrace.views.page import Line, Page, Style, table, warnings
+from steptrace.views.page import CellFormat, Line, Page, Style, table, warnings
 
 
 def _with_spread(spread: Spread) -> str:
@@ -60,7 +60,7 @@ def _by_name(pair: Optional[LayerPair]) -> Dict[str, LayerPair]:
 
 def _layer_changes(diff: Diff, top: int) -> Page:
     """In the order of the tree. A layer is left out if one layer inside it has all of its change."""
-    pairs = _by_name(diff.side_by_side and diff.side_by_side.layers)
+    pairs = _by_name(diff.side_by_side.layers if diff.side_by_side else None)
     changed = {change.name: change for change in diff.layers if change.name in pairs}
     for name in list(changed):
         inner = [each.change_us() for each in pairs[name].children if each.name in changed]
@@ -71,7 +71,9 @@ def _layer_changes(diff: Diff, top: int) -> Page:
         old, new = (getattr(side, figure, None) or 0 for side in (pair.before, pair.after))
         return None if not (old or new) else style(old) if old == new else f"{style(old)} -> {style(new)}"
 
-    figures = [(each, duration) for each in ("micros", "forward_us", "backward_us", "update_us")]
+    figures: List[Tuple[str, CellFormat]] = [
+        (each, duration) for each in ("micros", "forward_us", "backward_us", "update_us")
+    ]
     figures += [("params", count), ("float_ops", count), ("bytes", size)]
     rows = [
         (name, *(both(pairs[name], *each) for each in figures), judgement(changed[name]))

@@ -47,5 +47,5 @@ def tree_table(root: Layer, rows: int) -> Page:
         for label, each in shown
     ]  # fmt: skip
     headings = ("Layer", ">Time", ">Share", ">Forward", ">Backward", ">Update", ">Params", ">FLOPs", ">Allocated")
-    formats = (str, duration, lambda micros: share(micros, root.micros), *[duration] * 3, count, count, size)
+    formats = (str, duration, lambda us: share(us, root.micros), duration, duration, duration, count, count, size)
     return table(headings, figures, formats) if len(shown) > 1 else []

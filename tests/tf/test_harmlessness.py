@@ -1,6 +1,8 @@
 """Profiling never harms training."""
 
 import gc
+import linecache
+import sys
 import threading
 import weakref
 
@@ -185,3 +187,22 @@ def test_sampling_amid_garbage_collection_reads_no_frame_that_has_gone():
     result = python(SCRIPTS / "sampled_with_garbage.py")
     assert int(result.out) > 0
     assert "Exception in thread" not in result.err
+
+
+def test_no_finalizer_runs_in_a_step_since_one_would_swallow_ctrl_c(tmp_path):
+    train_op, finalizers = regression(global_step())[0], []
+
+    def watch(frame, event, _):
+        if event == "call" and "__del__" in linecache.getline(frame.f_code.co_filename, frame.f_lineno):
+            finalizers.append(frame.f_code)
+
+    with tf.train.MonitoredSession(hooks=[TraceHook(tmp_path, [3])]) as session:
+        session.run(train_op)
+        gc.collect()
+        sys.setprofile(watch)
+        try:
+            for _ in range(3):
+                session.run(train_op)
+        finally:
+            sys.setprofile(None)
+    assert (finalizers, steps_in(tmp_path)) == ([], [3])

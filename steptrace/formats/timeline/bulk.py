@@ -23,7 +23,7 @@ _Small = Annotated[int, msgspec.Meta(ge=-1, lt=1 << 31)]
 _IGNORED_PHASES = frozenset("stf")  # Arrows.
 
 
-class _BulkEvent(msgspec.Struct, gc=False):
+class _BulkEvent(msgspec.Struct, gc=False):  # type: ignore[call-arg]
     ph: str
     ts: float
     pid: _Small

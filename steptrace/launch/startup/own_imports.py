@@ -57,7 +57,7 @@ class OwnImports:
             return None
         spec = importing.ModuleSpec(name, self, origin=found.origin, loader_state=ours.__spec__)
         spec.submodule_search_locations, spec.has_location = found.submodule_search_locations, True
-        return spec  # type: ignore[no-any-return]
+        return spec
 
     def create_module(self, spec: "ModuleSpec") -> "ModuleType":
         return self._hidden[spec.name]
