@@ -76,7 +76,7 @@ class SessionLoop(Loop):
         if self._hook_lines is None:
             self._hook_lines = hook_lines.find(sorted(self.hook_names), self._made_at)
         times.session_stack, times.hook_lines = stacks.number(self._made_at), self._hook_lines
-        times.queue_threads, times.promise = {}, vars(self.graph.graph).get(PROMISE)
+        times.queue_threads, times.promise = {}, getattr(self.graph.graph, PROMISE, None)
         for runner in self.graph.graph.get_collection(tf.GraphKeys.QUEUE_RUNNERS):
             if isinstance(runner, tf.train.QueueRunner):
                 queue = runner.queue.queue_ref.op.name

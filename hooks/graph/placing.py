@@ -56,9 +56,9 @@ class Placing:
 
     def _extend(self, extend: Any, session: Any) -> None:
         graph = session.graph
-        seen = vars(graph).get(_SEEN, 0)
+        seen = getattr(graph, _SEEN, 0)
         if seen < graph.version and self._graph in (None, graph):
-            vars(graph)[_SEEN] = graph.version
+            setattr(graph, _SEEN, graph.version)
             try:
                 self._place(session, seen)
             except Exception as error:
@@ -76,7 +76,7 @@ class Placing:
                 cause = f"the session has no device {missing[0]}" if missing else "it is of another graph"
                 self._give_up(graph, cause)
                 return
-            vars(graph)[PROMISE] = self._promise
+            setattr(graph, PROMISE, self._promise)
         for op in fresh:
             device = self.nodes[op.name].device if op in planned else self._beside(op)
             if device and device != op.device:
@@ -89,7 +89,7 @@ class Placing:
         return next((self.nodes[name].device for name in partners if name in self.nodes), None)
 
     def _give_up(self, graph: Any, cause: str) -> None:
-        vars(graph)[_SEEN] = float("inf")
+        setattr(graph, _SEEN, float("inf"))
         if cause not in self._warned:
             self._warned.add(cause)
             _log.warning("steptrace: %s was not applied, as %s. Training goes on without it.", self._name, cause)

@@ -122,7 +122,8 @@ class Executions:
         for tensor in np.flatnonzero(is_input & ~has_run).tolist():
             node, slots[tensor] = names.split_tensor(texts[tensor])
             number = known.get(node, -1)
-            nodes[tensor] = number if has_run[number] else known.get(names.before_partitioning(node), -1)
+            number = number if has_run[number] else known.get(names.before_partitioning(node), -1)
+            nodes[tensor] = number if has_run[number] else -1
         return nodes[:-1], slots
 
     def dependencies(self) -> List[List[Tuple[int, int]]]:

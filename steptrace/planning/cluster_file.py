@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from dataclasses import dataclass, field
-from typing import Callable, Dict, List, Optional, Type, TypeVar
+from typing import Callable, Dict, List, Optional, Tuple, Type, TypeVar
 
 import cattrs
 
@@ -117,9 +117,21 @@ def _structured(value: Json, kind: Type[Spec]) -> Spec:
     try:
         return _converter.structure(value, kind)
     except (cattrs.BaseValidationError, InputError) as error:
-        found = cattrs.transform_error(error, "", lambda cause, _: str(cause) if isinstance(cause, InputError) else "")
-        cause, _, key = found[0].rpartition(" @ ")
-        raise InputError(f"{key.lstrip('.') or 'the cluster'}: {cause.rstrip('.') or 'must be a list'}.") from None
+        cause, key = _first_cause(error)
+        said = str(cause).rstrip(".") if isinstance(cause, InputError) else "must be a list"
+        raise InputError(f"{key.lstrip('.') or 'the cluster'}: {said}.") from None
+
+
+def _first_cause(error: Exception) -> Tuple[Exception, str]:
+    """With the path to its key. The `transform_error` that Python 3.7 gets would drop a nested error's own words."""
+    key = ""
+    while isinstance(error, (cattrs.ClassValidationError, cattrs.IterableValidationError)):
+        placed, others = error.group_exceptions()
+        if not placed:
+            return others[0], key
+        error, note = placed[0]
+        key += f"[{note.index}]" if isinstance(note, cattrs.IterableValidationNote) else f".{note.name}"
+    return error, key
 
 
 def checked(content: Json) -> ClusterSpec:

@@ -16,8 +16,8 @@ from steptrace.planning.workload import Task, Workload
 _MOST_FUSED = 4
 
 
-def take_shapes(graph: Graph, base: Baseline) -> None:
-    """The outputs that were recorded, and the batch size that they show for the others."""
+def take_shapes(graph: Graph, base: Baseline, batch_size: Optional[int]) -> bool:
+    """The recorded outputs, and for the others the batch size that those show. False if another was asked for."""
     runs, described = base.runs, protos.GraphDef()
     batches: Counter[int] = collections.Counter()
     recorded = {runs.ops[op].name: runs.usage(index).outputs for index, op in enumerate(runs.op.tolist())}
@@ -29,12 +29,15 @@ def take_shapes(graph: Graph, base: Baseline) -> None:
             written, shapes[output.slot] = shapes[output.slot], output.shape
             batches.update(output.shape[:1] if written and output.shape and written[0] < 0 else ())
     batch = max(batches, key=batches.__getitem__, default=-1)
+    if batch_size and batch_size != batch:
+        return False
     for name, shapes in known.items():
         listed = described.node.add(name=name).attr["_output_shapes"].list
         for shape in shapes:
             dims = [{"size": batch if size < 0 and not axis else size} for axis, size in enumerate(shape or ())]
             listed.shape.add(dim=dims, unknown_rank=shape is None)
     graph.take_shapes_from(described)
+    return True
 
 
 def apply(workload: Workload, base: Baseline) -> List[Tuple[str, str]]:

@@ -7,7 +7,7 @@ from typing import Dict, List, Optional, Tuple
 
 from steptrace.errors import InputError
 from steptrace.formats import large_constants
-from steptrace.formats.tensorflow_bridge import infer_shapes
+from steptrace.formats.tensorflow_bridge import infer_shapes, leaves_batch_open
 from steptrace.model import protos
 from steptrace.model.graph import Graph
 from steptrace.model.protos import Message
@@ -60,10 +60,11 @@ def place(
     graph = Graph(protos.convert(meta, protos.MetaGraphDef))
     for node in graph.nodes.values() if ignore_devices else ():
         node.device = ""
-    if costs and not batch_size:
-        measured_costs.take_shapes(graph, costs)
-    warnings = infer_shapes(graph, batch_size) if batch_size or not costs else []
-    costs = None if only_shapes else costs
+    has_shapes = costs is not None and measured_costs.take_shapes(graph, costs, batch_size)
+    warnings = [] if has_shapes else infer_shapes(graph, batch_size)
+    if costs and not has_shapes and leaves_batch_open(graph) and not only_shapes:
+        warnings.append(f"The traces do not show a batch of {batch_size}, so their times were not used.")
+    costs = None if only_shapes or (not has_shapes and leaves_batch_open(graph)) else costs
     is_all_measured = bool(costs) and {each.type for each in cluster.devices} == {"CPU"}
     ran = [task.name for task in costs.workload.tasks] if costs else []
     workload, kernels = workloads.of_graph(graph, not is_all_measured, ran), KernelRegistry(meta.graph_def)

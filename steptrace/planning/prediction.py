@@ -157,9 +157,11 @@ def _hold_back(workload: Workload, waiting: Task, wait_us: float) -> None:
     """The account's wait is time in which nothing else ran, so all but what leads up to it follows it."""
     waiting.measured_us, waiting.speedup = wait_us, 1
     index = next(number for number, task in enumerate(workload.tasks) if task is waiting)
-    before = {index}
-    for number in range(index, -1, -1):
-        before.update(producer for producer, _ in workload.tasks[number].inputs if number in before)
+    before, pending = {index}, [index]
+    while pending:
+        producers = {producer for producer, _ in workload.tasks[pending.pop()].inputs} - before
+        before |= producers
+        pending += producers
     for number, task in enumerate(workload.tasks):
         if number not in before and all(producer in before for producer, _ in task.inputs):
             task.inputs = [*task.inputs, (index, -1)]

@@ -107,7 +107,9 @@ def test_this_tensorflows_own_profile_of_an_unmarked_loop_is_split_into_its_step
     python(tmp_path / "job.py", tmp_path)
     for name in ("eager", "function"):
         steps = cli_json("summary", tmp_path / name)["steps"]
-        assert [each["count"] for step in steps for each in step["op_types"] if each["type"] == "MatMul"] == [1] * 4
+        assert [each["count"] for step in steps for each in step["op_types"] if each["type"].endswith("MatMul")] == [
+            1
+        ] * 4
         assert all(step["breakdown"]["input_us"] >= 50_000 for step in steps)
         assert not any("PyFunc" in each["type"] for step in steps for each in step["op_types"])
 

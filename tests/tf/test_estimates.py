@@ -14,7 +14,7 @@ from steptrace.hooks.runtime.compat import tf
 from steptrace.model import protos
 from steptrace.model.graph import Graph
 from steptrace.planning import hardware, kernels, workload
-from tests.tf.graphs import reference_only
+from tests.tf.graphs import IS_TF1, reference_only
 
 K40 = {"type": "GPU", "frequency": 745, "num_cores": 15, "bandwidth": 288_000_000}
 K40 = {**K40, "memory_size": 1 << 40, "environment": {"architecture": "3.5"}}
@@ -110,8 +110,10 @@ def has_kernel(node, device_type):
     return any(each.device_type in (device_type, "DEFAULT") and all(map(allows, each.constraint)) for each in found)
 
 
-@pytest.mark.parametrize("is_registry_loaded", [True, False])
+@pytest.mark.parametrize("is_registry_loaded", [True, False][: 1 + IS_TF1])
 def test_every_placed_op_has_a_kernel_on_its_device(monkeypatch, is_registry_loaded):
+    if not has_kernel(tf.matmul([[1.0]], [[1.0]], name="probe").op.node_def, "GPU"):
+        pytest.skip("this build of TensorFlow has no GPU kernels to check against")
     if not is_registry_loaded:
         monkeypatch.setattr(kernels, "_matching_installed_table", lambda _: None)
     counter, weights = tf.Variable(0, use_resource=False), tf.get_variable("weights", [512, 512])

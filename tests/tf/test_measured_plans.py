@@ -69,7 +69,8 @@ def test_costs_may_come_from_elsewhere_and_what_was_not_measured_is_estimated(to
         tf.train.export_meta_graph(str(tmp_path / "more.meta"))
     plan = place(folder, f"--costs={folder / 'one'}", source=tmp_path / "more.meta")
     assert 0 < plan["measured_share"] < 1 < plan["estimated_ops"] < 20
-    assert place(folder, "--estimate")["measured_share"] == 0
+    flags = ("--estimate", "--batch_size=7", "--batch_size=384")
+    assert [place(folder, flag)["measured_share"] for flag in flags] == [0, 0, 1]
     tf.add_to_collection("train_op", tf.square(tf.ones([9]), name="unrelated"))
     tf.train.export_meta_graph(str(tmp_path / "other.meta"))
     assert "another graph" in refusal("place", tmp_path / "other.meta", f"--costs={folder / 'one'}", "--cluster=k40x4")

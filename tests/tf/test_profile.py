@@ -190,6 +190,8 @@ def test_checkpoint_lists_flags_and_compares(tmp_path):
 @reference_only
 def test_tfprofs_own_presets_are_taken_whole(graph):
     tf.get_variable("weights", [3, 4])
-    preset = tf.contrib.tfprof.model_analyzer.TRAINABLE_VARS_PARAMS_STAT_OPTIONS
+    from tensorflow.contrib.tfprof import model_analyzer
+
+    preset = model_analyzer.TRAINABLE_VARS_PARAMS_STAT_OPTIONS
     assert "dump_to_file" in preset
     assert steptrace.profile(graph, options=preset).root.params == 12
