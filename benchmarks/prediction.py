@@ -82,7 +82,7 @@ def run(scratch: str) -> None:
         )
     free = predict("slow", free_input=True)
     _judge("saving from free input", free.baseline_us - free.predicted_us, real["slow input"] - real["mnist"], 0.15)
-    narrow = predict("mnist", faster={"dense1": 8, "Adam/update_dense1": 8, "dropout": 8})
+    narrow = predict("mnist", faster=dict.fromkeys(["(Adam/update_)?(dense1|logits)", "dropout"], 8))
     _judge(
         "saving from a dense layer 1/8 as wide",
         narrow.baseline_us - narrow.predicted_us,

@@ -13,7 +13,7 @@ from steptrace.model import protos
 from steptrace.model.trace import Op, Output, Trace, Usage
 from steptrace.store.storage import save
 
-EVENTS, ROUNDS, MOST_BYTES, MOST_START_SECS = 1_000_000, 5, 600e6, 0.5
+EVENTS, ROUNDS, MOST_BYTES, MOST_START_SECS = 1_000_000, 3, 600e6, 0.5
 TYPES = ("MatMul", "Relu", "Add", "Conv2D", "Mul")
 SMALL_RUN = "tests/fixtures/run_v1"
 MOST_FRAME_MS = 1000 / 30

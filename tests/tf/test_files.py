@@ -122,7 +122,8 @@ def test_session_config_turns_off_each_thing_separately():
     metadata = traced_run(train_op, feed, session_config(single_thread=True, optimizers=False))
     assert metadata.cost_graph.node
     assert "Relu" in {node.op.replace("_MklNative", "") for graph in metadata.partition_graphs for node in graph.node}
-    assert {event.op.name for event in steptrace.load(metadata).trace()} >= {"conv1/Conv2D", "conv1/BiasAdd"}
+    # On Intel's CPUs oneDNN joins the convolution and its bias, whatever the optimizers do.
+    assert {event.op.name for event in steptrace.load(metadata).trace()} >= {"conv1/BiasAdd", "conv1/Relu"}
 
 
 def test_profiler_hook_is_a_drop_in(tmp_path):
