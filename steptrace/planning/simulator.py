@@ -13,7 +13,6 @@ from steptrace.planning.workload import IN_PLACE, PASS_THROUGH, Workload
 
 Placement = Sequence[int]  # A device for each task.
 Record = Tuple[int, float, int, int]  # A device, a time, bytes taken or given back, and the task that owns them.
-_WORK_US = 100  # An op that takes less hardly holds anything up.
 
 
 class Move(NamedTuple):
@@ -60,10 +59,6 @@ class Simulator:
         ]
         self._waiting = [len(set(task.inputs)) for task in self.tasks]
         self._roots = [(0.0, index) for index, count in enumerate(self._waiting) if not count]
-        self._is_computed: List[bool] = []
-        for index, task in enumerate(self.tasks):
-            follows_work = any(self._is_computed[producer] for producer, _ in task.inputs if producer < index)
-            self._is_computed.append(follows_work or max(self.costs[index]) > _WORK_US)
         self._threadless = [task.waits for task in self.tasks]
         self._passes = [bool(PASS_THROUGH.fullmatch(task.type) or IN_PLACE.fullmatch(task.type)) for task in self.tasks]
 
@@ -79,7 +74,7 @@ class Simulator:
         ready, start, end = [0.0] * count, [0.0] * count, [0.0] * count
         last_input, blocker = [-1] * count, [-1] * count
         threads = [[0.0] * device.threads for device in self.cluster.devices]
-        latest, has_rested = [-1] * len(threads), [False] * len(threads)
+        latest = [-1] * len(threads)
         wire_free = [0.0] * len(threads) ** 2
         requests: List[Tuple[int, int, int, List[int]]] = []
         moves = []
@@ -92,8 +87,6 @@ class Simulator:
                     pool = threads[device]
                     if pool[0] > now:
                         now, blocker[index] = pool[0], latest[device]
-                    elif now > pool[0] + _WORK_US:
-                        has_rested[device] = True
                     heapreplace(pool, now + costs[index][device])
                     latest[device] = index
                 start[index] = now
@@ -113,14 +106,10 @@ class Simulator:
                 producer, size, destination, served = requests[index - count]
                 source, measured = placement[producer], self.tasks[producer].measured_transfer_us
                 link, wire = self.links[source][destination], self._wires[source][destination]
-                if link.core_share:
-                    # A worker learns what the others want of it only when a thread of its own is first free.
-                    asked = now if has_rested[source] else max(now, link.latency_us)
-                    must_wait = not has_rested[source] or self._is_sent_last(producer, placement)
-                    if asked > now or (must_wait and threads[source][0] > now):
-                        heappush(queue, (max(asked, threads[source][0]), index))
-                        continue
-                    has_rested[source] = True
+                # A send needs a thread too, and the executor may put it behind all the work that is ready.
+                if link.core_share and max(threads[source][0], link.latency_us) > now:
+                    heappush(queue, (max(threads[source][0], link.latency_us), index))
+                    continue
                 began = max(now, wire_free[wire])
                 now = began + (link.micros(size) if measured is None else measured)
                 wire_free[wire] = max(began, now - link.latency_us)
@@ -140,12 +129,6 @@ class Simulator:
                 f"so {self.tasks[next(n for n, w in enumerate(waiting) if w)].name} can never run."
             )
         return Timing(max(end, default=0.0), ready, start, end, last_input, blocker, moves)
-
-    def _is_sent_last(self, producer: int, placement: Placement) -> bool:
-        """A send needs a thread too. The executor sets it aside for the tensor's own users, and all that they start."""
-        here = placement[producer]
-        is_used_here = any(placement[user] == here for _, users in self.outputs[producer] for user in users)
-        return is_used_here and self._is_computed[producer]
 
     def lower_bound(self, allowed: Sequence[Sequence[int]]) -> float:
         """The critical path, or all work spread evenly, with each task on its best device and transfers free."""

@@ -99,3 +99,11 @@ def test_links_are_fitted_to_the_transfers_that_did_not_wait():
         ]
     )
     assert (link.gb_per_sec, link.latency_us) == pytest.approx((5, 7))
+
+
+@pytest.mark.parametrize(("threads", "makespan"), [(1, 21_000), (2, 11_000)])
+def test_a_worker_sends_only_when_it_has_a_thread_to_spare(threads, makespan):
+    workers = [Device(f"/job:worker/task:{index}/cpu:0", threads=threads) for index in range(2)]
+    cluster = Cluster(workers, between_tasks=Link(1, 0, core_share=0.5))
+    tasks = [task(1000), task(10_000, 0), task(10_000, 0)]
+    assert Simulator(Workload(tasks), cluster).run([0, 0, 1]).makespan == makespan
