@@ -3,10 +3,12 @@
 import re
 from typing import Collection, Tuple
 
+from steptrace.analysis.flops.formulas import does_arithmetic
 from steptrace.analysis.op_totals import forward_scope, parts_of
 
 LayerPath = Tuple[str, ...]
 _UPDATED_VARIABLE = re.compile(r"(?:^|/)update_(.+)")
+_NUMBER = re.compile(r"_\d+$")
 _MOST_LEVELS = 100  # JSON readers refuse much more nesting.
 
 
@@ -18,4 +20,6 @@ def layer_of(op_name: str, variables: Collection[str]) -> LayerPath:
     parts = scope.split("/")
     inside = next((depth for depth in range(len(parts)) if "/".join(parts[: depth + 1]) in variables), None)
     kept = parts[:inside] if inside is not None else parts[:-1] if updated and not variables else parts
+    if kept and does_arithmetic(_NUMBER.sub("", kept[-1])):  # An op's helpers, as in "MatMul/ReadVariableOp".
+        kept = kept[:-1]
     return tuple(parts_of("/".join(kept))[:_MOST_LEVELS]) if any(kept) else ()

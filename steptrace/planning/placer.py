@@ -106,6 +106,12 @@ def place(
             "A worker cannot send while its only inter-op thread computes, which limits this plan. "
             'Give each a second one, and say so with "threads" in the cluster file.'
         )
+    threads = costs.runs.trace.info.intra_op_threads or 1 if costs else 1
+    if threads > 1 and sum("CPU" in name for name in counts) > 1:
+        warnings.append(
+            f"Each op was timed with {threads} intra-op threads, so this holds only if every CPU device "
+            f"has {threads} cores of its own."
+        )
     warnings += large_constants.warnings_for(meta.graph_def)
     warnings += kernels.warnings if any(each.type == "GPU" for each in cluster.devices) else []
     warnings += workloads.without_formula([replace(workload.tasks[n], measured_us=None) for n in estimated])

@@ -62,7 +62,8 @@ def headline(step: StepSummary) -> str:
         )
     else:
         top = f", and the costliest is {named(culprit)} at {duration(culprit.total_us)}" if culprit else ""
-        evidence = f"ops ran for {part(time.compute_us)}{top}"
+        subject = f"ops of {duration(TINY_US)} or more" if time.tiny_us > wall / 200 else "ops"
+        evidence = f"{subject} ran for {part(time.compute_us - time.tiny_us)}{top}"
     return (
         f"{title(step)} {'would take' if step.simulated else 'took'} "
         f"{duration(wall)} and is {step.verdict}-bound: {evidence}."

@@ -10,7 +10,7 @@ OPS = [
     ("net/block/dense/kernel/read", "Identity", 2),
     ("net/block/dense/dense/MatMul", "MatMul", 100),
     ("gradients/net/block/dense/MatMul_grad/MatMul_1", "MatMul", 200),
-    ("gradient_tape/net/block/dense/MatMul", "MatMul", 400),
+    ("gradient_tape/net/block/dense/MatMul/MatMul_1", "MatMul", 400),
     ("Adam/update_net/block/dense/kernel/ApplyAdam", "ApplyAdam", 50),
     ("net/head/Relu", "Relu", 30),
     ("net/next", "IteratorGetNext", 5000),

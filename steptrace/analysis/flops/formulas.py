@@ -267,6 +267,10 @@ def has_formula(op_type: str) -> bool:
     return _formula(op_type) is not None
 
 
+def does_arithmetic(op_type: str) -> bool:
+    return op_type in _FORMULAS
+
+
 def float_ops(op_type: str, call: Call) -> Optional[int]:
     """None when the type has no formula, or a shape or attribute that it needs is unknown."""
     formula = _formula(op_type)
