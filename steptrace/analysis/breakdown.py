@@ -102,7 +102,8 @@ def shares(time: Breakdown) -> Dict[Verdict, float]:
 
 
 def verdict(time: Breakdown) -> Verdict:
-    return max(shares(time), key=shares(time).__getitem__)
+    by_verdict = shares(time)
+    return max(by_verdict, key=by_verdict.__getitem__)
 
 
 def device_use(runs: Executions) -> List[DeviceUse]:

@@ -8,6 +8,7 @@ import zlib
 from typing import IO, ContextManager, Iterable, Iterator, List, Union
 
 from steptrace.errors import FolderError, InputError
+from steptrace.formats import files
 from steptrace.formats.content import Content
 from steptrace.store.protection import refuse_if_protected
 
@@ -82,7 +83,7 @@ def folder_name(output_dir: object) -> str:
     if not isinstance(output_dir, (str, bytes, os.PathLike)):
         raise InputError(f"output_dir must be a path, not {output_dir!r}.")
     path = os.fsdecode(output_dir)
-    return path.rstrip("/") if "://" in path else os.path.abspath(os.path.expanduser(path))
+    return path.rstrip("/") if files.is_remote(path) else os.path.abspath(os.path.expanduser(path))
 
 
 def check_target(path: str, inputs: Iterable[str]) -> None:
@@ -96,7 +97,7 @@ def check_target(path: str, inputs: Iterable[str]) -> None:
 def save(path: PathLike, content: Content, inputs: Iterable[str] = ()) -> None:
     """Writes a command's result, making its folder if need be, and never over one of its inputs."""
     path = os.fsdecode(path)
-    if "://" in path:
+    if files.is_remote(path):
         raise FolderError(f"{path}: results are written only to local paths.")
     try:
         refuse_if_protected(path, inputs)

@@ -49,10 +49,11 @@ def timeline_of(tasks: Sequence[Executions], index: OpIndex, path: Optional[Crit
     for task, runs in enumerate(tasks):
         flags = runs.kind.astype(np.uint8)
         flags[path.executions if path else []] += _CRITICAL
-        _add_task(rows, f"[{runs.trace.info.task}] " * (len(tasks) > 1), runs, index.of_executions(task), flags)
+        prefix = f"[{runs.trace.info.task}] " if len(tasks) > 1 else ""
+        _add_task(rows, prefix, runs, index.of_executions(task), flags)
         copies = [transfer for transfer in runs.transfers if not transfer.remote]
         rows.add(
-            f"[{runs.trace.info.task}] " * (len(tasks) > 1) + "Copies",
+            f"{prefix}Copies",
             [copy.start_us for copy in copies],
             [copy.start_us + copy.duration_us for copy in copies],
             index.numbers(names.before_partitioning(copy.tensor) for copy in copies),

@@ -25,11 +25,12 @@ def blocks(content: Page) -> List[JsonObject]:
     return [dataclasses.asdict(block) for block in content]
 
 
-def page(template: str, scripts: Sequence[str], data: JsonObject) -> Iterator[str]:
+def page(body: str, scripts: Sequence[str], data: JsonObject) -> Iterator[str]:
     has_charts = f"{CHARTS}.js" in scripts
     licence = f"/* uPlot, which draws the charts:\n{_asset('uplot-LICENSE.txt')}*/\n" * has_charts
     style = _asset(f"{CHARTS}.css") * has_charts + _asset("style.css")
-    text = _asset(template).replace("/*STYLE*/", style).replace("/*SCRIPT*/", licence + "\n".join(map(_asset, scripts)))
+    text = _asset("frame.html").replace("<!--BODY-->\n", _asset(body))
+    text = text.replace("/*STYLE*/", style).replace("/*SCRIPT*/", licence + "\n".join(map(_asset, scripts)))
     head, tail = text.split("<!--DATA-->")
     arrays: List[Packed] = []
 
