@@ -16,6 +16,7 @@ from steptrace.record.live import rates
 
 _CALLS, _COPIED_BYTES = 1000, 2 << 20
 _STATUS_BYTES = 1 << 14
+_CLOCK_BOOTTIME = 7  # Linux's own number. A Python built against old headers, as conda-forge's 3.7 is, has no name for it.
 _ENTRY = re.compile(rb"^(\w+):\s+(\d+) kB", re.MULTILINE)
 CGROUPS = "/sys/fs/cgroup"
 _CGROUP_LIMITS = (f"{CGROUPS}/memory.max", f"{CGROUPS}/memory/memory.limit_in_bytes")
@@ -69,7 +70,7 @@ def age_secs() -> float:
     if sys.platform == "linux":
         with contextlib.suppress(IndexError):
             ticks = int(read("/proc/self/stat").rpartition(b")")[2].split()[19])
-            return max(time.clock_gettime(time.CLOCK_BOOTTIME) - ticks / os.sysconf("SC_CLK_TCK"), 0)
+            return max(time.clock_gettime(_CLOCK_BOOTTIME) - ticks / os.sysconf("SC_CLK_TCK"), 0)
     import psutil
 
     return max(time.time() - float(psutil.Process().create_time()), 0)
