@@ -1,9 +1,5 @@
 """`SessionRunHook`s that trace chosen steps. Each can be configured from gin, and works without it."""
 
-from steptrace.record.live import job_recorder as _job_recorder
-
-_job_recorder.start()  # Before TensorFlow is imported, which is often the longest part of a short job.
-
 import gin
 
 from steptrace.capture.schedule import Schedule
@@ -15,6 +11,7 @@ from steptrace.hooks.order import OrderHook, after, order
 from steptrace.hooks.placement import PlacementHook, placed_as
 from steptrace.hooks.profiler import ProfilerHook
 from steptrace.hooks.trace import TraceHook
+from steptrace.probe import unseen_start as _unseen_start
 from steptrace.record.folder.trace_files import TraceFiles
 from steptrace.tuning import settings as _tuned
 
@@ -47,3 +44,4 @@ for _class in (StepHook, TraceHook, CostModelHook, ProfilerHook, OrderHook, Plac
 session_config = gin.configurable(module=__name__)(session_config)
 placed_as = gin.configurable(module=__name__)(placed_as)
 gin.external_configurable(_tuned.Settings, _tuned.GIN_NAME, module=__name__)
+_unseen_start.note_import()

@@ -12,6 +12,7 @@ from steptrace.hooks.graph import destination
 from steptrace.hooks.runtime.compat import tf
 from steptrace.hooks.runtime.hook_state import HookSettings, state_of
 from steptrace.hooks.runtime.subscriber import Subscriber, calling_subscriber
+from steptrace.probe import owner
 from steptrace.record.folder.trace_files import TraceFiles
 from steptrace.record.manifest import check_folder
 from steptrace.run import Run
@@ -50,6 +51,8 @@ class StepHook(tf.train.SessionRunHook):
         self.__output_dir = None if output_dir is None else folder_name(output_dir)
         self.__trace_level = TRACE_LEVELS[trace_level] if isinstance(trace_level, str) else trace_level
         self.__partition_graphs = partition_graphs
+        if self.__output_dir is not None and not owner.running():  # The job's account starts here.
+            owner.start([self.__output_dir])
 
     def on_step(self, step: int) -> None:
         """Called on the training thread after every step."""
@@ -83,6 +86,7 @@ class StepHook(tf.train.SessionRunHook):
         if state.settings.output_dir is not None and not state.has_started:
             folder = destination.find(tf.get_default_graph()).folder(state.settings.output_dir)
             check_folder(folder)
+            owner.start([state.settings.output_dir]).output(state.settings.output_dir)
 
     def after_create_session(self, session: Any, coord: Any) -> None:
         monitored_session.join(session, self)
@@ -100,9 +104,9 @@ class StepHook(tf.train.SessionRunHook):
 
     def _settings(self) -> HookSettings:
         schedule = self.__schedule or Schedule(DEFAULT_STEPS if overrides(self, "on_trace") else ())
-        return HookSettings(
-            schedule, self.__output_dir, self.__trace_level, self.__partition_graphs, overrides(self, "on_step")
-        )
+        is_built_in = getattr(self.on_trace, "__module__", "").startswith("steptrace.hooks.")
+        calls = overrides(self, "on_step"), not is_built_in, overrides(self, "on_end")
+        return HookSettings(schedule, self.__output_dir, self.__trace_level, self.__partition_graphs, *calls)
 
     def __subscriber(self) -> Subscriber:
         subscriber = calling_subscriber()

@@ -5,7 +5,7 @@ from typing import Any, Optional
 from steptrace.capture.schedule import Schedule, Steps
 from steptrace.formats.files.storage import folder_name
 from steptrace.hooks.base import StepHook
-from steptrace.hooks.runtime.compat import tf
+from steptrace.hooks.runtime.compat import VERSION, tf
 from steptrace.record.folder.trace_files import DEFAULT_KEEP_LAST, DEFAULT_MAX_BYTES, TraceFiles
 from steptrace.run import Run
 
@@ -42,12 +42,13 @@ class CostModelHook(StepHook):
 
 
 def session_config(
-    cost_model: bool = True, single_thread: bool = False, optimizers: bool = True, base: Optional[Any] = None
+    cost_model: Optional[bool] = None, single_thread: bool = False, optimizers: bool = True, base: Optional[Any] = None
 ) -> Any:
     """A `ConfigProto` for measuring costs.
 
     Args:
-        cost_model: have TensorFlow build its own cost graph. It then collects statistics on every step.
+        cost_model: have TensorFlow build its own cost graph. It then collects statistics on every step. None: only on
+            TensorFlow 1, since TensorFlow 2 swaps its allocator for that, and crashes as it frees older tensors.
         single_thread: run one op at a time on one thread, so that ops do not slow each other.
         optimizers: False turns off Grappler and the classic optimizers, so that every op runs as written.
         base: a `ConfigProto` to start from; it is not changed. None starts from the defaults.
@@ -55,7 +56,7 @@ def session_config(
     config = tf.ConfigProto()
     if base is not None:
         config.CopyFrom(base)
-    if cost_model:
+    if VERSION.startswith("1.") if cost_model is None else cost_model:
         config.graph_options.build_cost_model = 1
     if single_thread:
         config.inter_op_parallelism_threads = config.intra_op_parallelism_threads = 1

@@ -9,9 +9,10 @@ from typing import Any, Callable, List
 from absl import app, flags
 
 from steptrace.errors import InputError, SteptraceError
-from steptrace.hooks.runtime import gin_files, operative_config
+from steptrace.hooks.runtime import gin_files
 from steptrace.models import driver, loops
 from steptrace.models.model import Model
+from steptrace.probe import owner
 from steptrace.tuning.applying import TunedTensorFlow
 from steptrace.tuning.settings import GIN_NAME, Settings
 
@@ -71,7 +72,7 @@ def _apply(tuned: Settings, given: Any) -> None:
         os.execve(sys.executable, [sys.executable, *program], tuned.variables(os.environ))
     if tuned.changes():
         print(f"steptrace: running with {tuned}.", file=sys.stderr)
-        TunedTensorFlow(tuned)
+        TunedTensorFlow(tuned, owner.start([]).patches())
         gin_files.parse([], [f"{name} = {value}" for name, value in tuned.gin_params.items()])
         try:
             given(tuned.program(sys.argv[:1]))
@@ -95,7 +96,7 @@ def train_from_flags(model: Model) -> None:
         gin_files.override(_TRAIN, {name: given[name].value for name in _TRAIN_FLAGS})
         model_dir = gin_files.bound(f"{_TRAIN}.model_dir") or driver.temporary_folder(model.source.name)
         gin_files.aim_hooks(given.trace_dir, given.trace_steps, default_dir=os.path.join(model_dir, "trace"))
-        operative_config.leave_out_folders()
+        owner.start([]).leaves_out_folders = True
         driver.train(model, model_dir=model_dir)
 
     run(main)

@@ -9,6 +9,7 @@ import gin
 
 from steptrace.errors import InputError, unknown
 from steptrace.formats.files import storage
+from steptrace.formats.source_files import with_portable_paths
 from steptrace.hooks import StepHook
 from steptrace.hooks.runtime.compat import tf
 from steptrace.hooks.runtime.gin_files import make_hooks
@@ -18,7 +19,7 @@ from steptrace.models.cluster_task import ClusterTask
 from steptrace.models.datasets.source import SYNTHETIC
 from steptrace.models.job import Job
 from steptrace.models.model import Model
-from steptrace.record.folder.run_folder import note_training_data
+from steptrace.probe import owner
 
 
 @gin.configurable(module="steptrace.models", denylist=["model"])
@@ -70,7 +71,7 @@ def train(
     storage.check_writable(model_dir, "checkpoints")
     _check_warm_start(warm_start_from)
     data = model.source.load(data_dir)
-    note_training_data(data.origin, synthetic=data.origin == SYNTHETIC)
+    owner.start([]).data = with_portable_paths(data.origin), data.origin == SYNTHETIC
     job = Job(
         model, data, task, model_dir, max_steps, batch_size, optimizer, made, config, checkpoint_steps,
         warm_start_from, seed, sync_replicas, strategy, device_fn,

@@ -5,9 +5,12 @@ import inspect
 import sys
 import weakref
 from types import MethodType
-from typing import Any, Callable
+from typing import Any, Callable, List
+
+from steptrace import internals
 
 _ABSENT = object()
+Replacement = Callable[..., Any]  # It is given the original, and then the call's arguments.
 
 
 class Interception:
@@ -17,7 +20,7 @@ class Interception:
     still frees its memory at once.
     """
 
-    def __init__(self, owner: Any, name: str, replacement: Callable[..., Any]) -> None:
+    def __init__(self, owner: Any, name: str, replacement: Replacement) -> None:
         self._owner, self._name = weakref.ref(owner), name
         self._shadowed = shadowed = vars(owner).get(name, _ABSENT)
         self._active = active = [True]  # The wrapper reads this and not `self`, which would make a cycle.
@@ -55,17 +58,55 @@ class Interception:
         self.undo()
 
 
-def when_imported(module: str, name: str, act: Callable[[Any], None]) -> None:
-    """Calls `act` once with a class of Keras's, if it ever loads. Importing Keras for it would cost seconds."""
-    import wrapt
+class Patches:
+    """Changes to other people's code that are undone together. Names are those of `internals`."""
 
-    pending = [act]
+    def __init__(self) -> None:
+        self._undoing: List[Callable[[], object]] = []
+        self.is_undone = False
 
-    def look(_: object) -> None:
-        found = getattr(sys.modules.get(module), "__dict__", {}).get(name)
-        if found and pending:
-            pending.pop()(found)
+    def on(self, owner: Any, name: str, replacement: Replacement) -> None:
+        self._undoing.append(Interception(owner, name, replacement).undo)
 
-    wrapt.register_post_import_hook(look, module)
-    # If it is Keras that imports TensorFlow, the module may be only half loaded until then.
-    wrapt.register_post_import_hook(look, f"{module.partition('.')[0]}.layers")
+    def at(self, name: str, replacement: Replacement) -> None:
+        """It does nothing for a name that this TensorFlow lacks."""
+        found = internals.home(name)
+        if found:
+            self.on(*found, replacement)
+
+    def when_imported(self, name: str, replacement: Replacement) -> None:
+        import wrapt
+
+        def look(pending: List[str], _: object) -> None:
+            module, path = pending[0].split(":") if pending and not self.is_undone else ("", "")
+            loaded = getattr(sys.modules.get(module), "__dict__", {}).get(path.partition(".")[0])
+            found = loaded and internals.home_in(loaded, path.partition(".")[2])
+            if found and loaded.__module__ == module:  # Otherwise the class has its own line in the table.
+                pending.clear()
+                self.on(*found, replacement)
+
+        for home in internals.LATE_NAMES[name]:
+            module, hook = home.partition(":")[0], functools.partial(look, [home])
+            wrapt.register_post_import_hook(hook, module)
+            if module.startswith(("keras", "tf_keras")):  # If Keras imports TensorFlow, it may be half loaded now.
+                wrapt.register_post_import_hook(hook, f"{module.partition('.')[0]}.layers")
+
+    def set(self, owner: Any, name: str, value: Any) -> None:
+        """Gives a module or an object another value, unless somebody has since given it theirs."""
+        attributes = vars(owner)
+        before, attributes[name] = attributes.get(name, _ABSENT), value
+
+        def undo() -> None:
+            if attributes.get(name) is value:
+                attributes.pop(name) if before is _ABSENT else attributes.update({name: before})
+
+        self._undoing.append(undo)
+
+    def delete(self, owner: type, name: str) -> None:
+        self._undoing.append(functools.partial(setattr, owner, name, vars(owner)[name]))
+        delattr(owner, name)
+
+    def undo(self) -> None:
+        self.is_undone = True
+        while self._undoing:
+            self._undoing.pop()()

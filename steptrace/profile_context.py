@@ -6,8 +6,7 @@ import threading
 import time
 from typing import Any, Dict, Iterable, List, Mapping, Optional, Set, Tuple
 
-from tensorflow.python.client.session import BaseSession
-
+from steptrace import internals
 from steptrace.analysis.advice import Advice
 from steptrace.analysis.tfprof.options import VIEWS, Options
 from steptrace.analysis.tfprof.profile import Profile
@@ -19,12 +18,13 @@ from steptrace.hooks.backends.run_metadata import RunMetadataBackend
 from steptrace.hooks.graph.fetches import leaves
 from steptrace.hooks.graph.live_graph import LiveGraphSource
 from steptrace.hooks.runtime.compat import VERSION, tf
-from steptrace.interception import Interception
-from steptrace.record.folder.capture import Capture
-from steptrace.record.folder.run_folder import JobInfo, RunFolder
+from steptrace.internals import Feature
+from steptrace.probe import owner
+from steptrace.probe.folder import Folder, RawTrace
+from steptrace.record.capture import Capture
+from steptrace.record.channel import JobInfo
 from steptrace.record.folder.trace_files import TraceFiles
 from steptrace.record.layout import TRAIN
-from steptrace.record.live import background
 from steptrace.record.manifest import LoopState, StepEntry, check_folder
 
 _log = logging.getLogger("steptrace")
@@ -34,7 +34,7 @@ ProfileOptions = Optional[Mapping[str, object]]
 
 @dataclasses.dataclass
 class _TracedCall:
-    capture: Capture
+    trace: RawTrace
     graph: Any
     entry: StepEntry
     is_dumped: bool = False
@@ -67,7 +67,9 @@ class ContextProfiler:
 
     def _profiler(self) -> Profiler:
         graph = list(self._traced.values())[-1].graph if self._traced else tf.get_default_graph()
-        runs = {step: each.capture.metadata for step, each in self._traced.items() if each.graph is graph}
+        runs = {
+            step: Capture(each.trace.data, False).metadata for step, each in self._traced.items() if each.graph is graph
+        }
         return Profiler(graph, runs or None)
 
 
@@ -101,7 +103,6 @@ class ProfileContext:
         self._wanted: List[Tuple[str, ProfileOptions, Set[int]]] = []
         self._profiles: Dict[str, Dict[int, Profile]] = {}
         self._step, self._lock = 0, threading.Lock()
-        self._interception: Optional[Interception] = None
 
     @property
     def profiler(self) -> Optional[ContextProfiler]:
@@ -130,15 +131,20 @@ class ProfileContext:
     def __enter__(self) -> "ProfileContext":
         if self._enabled:
             check_folder(self._folder)
-            self._interception = Interception(BaseSession, "run", self._run)
+            self._probe = owner.start([self._folder])
+            self._probe.hold(self, self.__exit__)
+            self._patches = self._probe.patches()
+            if internals.has(Feature.SESSIONS):
+                self._patches.at("Session.run", self._run)
         return self
 
     def __exit__(self, *error: object) -> None:
-        if self._interception:
-            self._interception.undo()
+        if self._enabled:
+            self._patches.undo()
             if any(step >= self._step for step in self._dump_steps):
                 self._dump()
-            background.flush()
+            self._probe.release(self)
+            self._probe.flush()
 
     def _run(
         self, run: Any, session: Any, fetches: Any, feed_dict: Any = None, options: Any = None, run_metadata: Any = None
@@ -147,7 +153,7 @@ class ProfileContext:
             step, self._step = self._step, self._step + 1
         recorder = None
         if self._wants(step, fetches):
-            backend = RunMetadataBackend(getattr(session, "_config", None), session.graph)
+            backend = RunMetadataBackend(getattr(session, "_config", None), session.graph, self._probe)
             recorder = backend.start(TRACE_LEVELS["FULL_TRACE"], with_graphs=True)
             options, run_metadata = recorder.arguments(options, run_metadata, True, True)
         try:
@@ -170,10 +176,10 @@ class ProfileContext:
         self._fetched.add(named)
         return is_new
 
-    def _after(self, step: int, capture: Optional[Capture], graph: Any) -> None:
-        if capture and not capture.why_empty:
-            entry = StepEntry(step=step, time=round(time.time(), 3), trace_level=capture.trace_level, requested=[step])
-            self._traced[step] = _TracedCall(capture, graph, entry)
+    def _after(self, step: int, trace: Optional[RawTrace], graph: Any) -> None:
+        if trace and not trace.why_empty:
+            entry = StepEntry(step=step, time=round(time.time(), 3), trace_level=trace.trace_level, requested=[step])
+            self._traced[step] = _TracedCall(trace, graph, entry)
             if self._debug:
                 _log.warning("steptrace: traced step %d.", step)
         if step in self._dump_steps:
@@ -186,14 +192,9 @@ class ProfileContext:
         calls = [each for each in list(self._traced.values()) if not each.is_dumped]
         if not calls:
             return
-        folder = RunFolder.open(self._folder, JobInfo(VERSION, "", TRAIN))
-        folder.begin_at(1)
+        folder = Folder.open(self._probe, self._folder, JobInfo(VERSION, "", TRAIN))
+        folder.tell("begin_at", 1)
         for each in calls:
-            each.is_dumped = True
-
-        def save() -> None:
-            for call in calls:
-                folder.save_step(call.capture, call.entry, LiveGraphSource(call.graph), TraceFiles(), "ProfileContext")
-
-        background.writer.submit(save, lambda error: folder.problem(describe_exception(error)))
+            each.is_dumped, number = True, next(self._probe.numbers)
+            folder.save(each.trace, number, each.entry, LiveGraphSource(each.graph), TraceFiles(), "ProfileContext")
         folder.close(LoopState.FINISHED)

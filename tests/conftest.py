@@ -1,6 +1,8 @@
 """Every environment runs every test. One that does not apply there is skipped, and says why."""
 
+import fcntl
 import os
+import shutil
 import tarfile
 
 import pytest
@@ -14,6 +16,35 @@ settings.register_profile(
     "quick", derandomize=True, max_examples=60, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def recorded(tmp_path_factory):
+    """Gives the folder of a scenario, which whichever of pytest's workers first wants it fills, by `record(folder)`."""
+    base = tmp_path_factory.getbasetemp()
+    base = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+
+    def folder_of(name, record):
+        folder, done = base / f"recorded-{name}", base / f"recorded-{name}.done"
+        with open(str(base / f"recorded-{name}.lock"), "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not done.exists():
+                shutil.rmtree(str(folder), ignore_errors=True)
+                folder.mkdir()
+                record(folder)
+                done.touch()
+        return folder
+
+    return folder_of
+
+
+@pytest.fixture(scope="session")
+def format_2(tmp_path_factory):
+    """Folders that 04b5e80 wrote, each beside what that commit's `summary --json` said."""
+    folder = tmp_path_factory.mktemp("format_2")
+    with tarfile.open(str(FIXTURES / "format_2.tar.xz")) as archive:
+        archive.extractall(str(folder))
+    return folder
 
 
 @pytest.fixture(scope="session")

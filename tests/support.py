@@ -8,10 +8,13 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from typing import NamedTuple
 
+import psutil
 import pytest
 
+from steptrace import system
 from steptrace.cli.main import main
 
 ROOT = pathlib.Path(__file__).absolute().parent.parent
@@ -92,6 +95,26 @@ def finish(process, code=0, timeout=240):
 
 def python(*arguments, code=0, **options):
     return finish(start(*arguments, **options), code)
+
+
+def heed_signals():
+    """For `preexec_fn`. A job in the background, or under nohup, would pass on that it ignores these."""
+    for number in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.01)
+
+
+def scribe_of(folder):
+    """The latest job's, if it lives."""
+    records = sorted(pathlib.Path(folder).glob("steptrace-jobs/*.jsonl"))
+    identity = json.loads(records[-1].read_text().partition("\n")[0])["scribe"] if records else ""
+    return psutil.Process(int(identity.split()[0])) if system.is_alive(identity) else None
 
 
 def steps_in(folder, kind="timeline"):

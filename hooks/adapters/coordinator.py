@@ -14,16 +14,16 @@ from steptrace.hooks.base import StepHook
 from steptrace.hooks.graph import destination
 from steptrace.hooks.graph.functions import traits_of
 from steptrace.hooks.runtime.compat import VERSION
-from steptrace.hooks.runtime.hook_state import recorder_for
+from steptrace.hooks.runtime.hook_state import probe_for
 from steptrace.hooks.runtime.subscriber import Subscriber
 from steptrace.model.loop import Loop, LoopStyle, Purpose, RunKind
-from steptrace.record.folder.run_folder import JobInfo
+from steptrace.probe.loop_log import LoopLog
+from steptrace.probe.stacks import RawStack, stack_at
+from steptrace.probe.threads import get_ident
+from steptrace.record.channel import JobInfo
 from steptrace.record.layout import TRAIN
-from steptrace.record.live.loop_recorder import LoopRecorder
-from steptrace.record.live.stacks import RawStack, stack_at
 from steptrace.record.manifest import LoopState
 
-MODULE = "tensorflow.python.distribute.coordinator.cluster_coordinator"
 WHY_UNTRACED = "a coordinator's steps run on its workers, where they are timed but cannot be traced"
 
 
@@ -37,7 +37,7 @@ class CoordinatedWorkers:
         self._task = destination.of_eager_loop(TRAIN).task
         self.has_begun = False
         self._subscribers: List[Subscriber] = []
-        self._records: Dict[int, LoopRecorder] = {}
+        self._logs: Dict[int, LoopLog] = {}
         self._trains: Dict[int, bool] = {}  # By the identity of a concrete function's graph.
         self._scheduled_at: RawStack = ()
 
@@ -54,32 +54,29 @@ class CoordinatedWorkers:
                 self._trains[id(function.graph)] = traits_of(function).updates_weights
             if not self._trains[id(function.graph)]:
                 return
-            record = self._records.get(worker) or self._records.setdefault(worker, self._begin(worker))
-        name, stack = f"{function.graph.name} on worker-{worker}", record.loop.stack
-        known = record.known_run(name, RunKind(name, Purpose.TRAIN, stack, True, train_op=name), RunRole(is_step=True))
-        record.events.append((known, started, ended, threading.get_ident()))
+            log = self._logs.get(worker) or self._logs.setdefault(worker, self._begin(worker))
+        name, stack = f"{function.graph.name} on worker-{worker}", log.loop.stack
+        known = log.known_run(name, RunKind(name, Purpose.TRAIN, stack, True, train_op=name), RunRole(is_step=True))
+        log.events.append((known, started, ended, get_ident()))
 
     def finish(self, state: LoopState) -> None:
         with self._lock:
-            records, subscribers, self._records = self._records.values(), self._subscribers, {}
+            logs, subscribers, self._logs = self._logs.values(), self._subscribers, {}
             self._subscribers, self._trains = [], dict.fromkeys(self._trains, False)
-        for record in records:
-            record.finish()
+        for log in logs:
+            log.finish()
         for subscriber in subscribers:
-            subscriber.state.steps_run += sum(record.steps for record in records)
+            subscriber.state.steps_run += sum(log.steps for log in logs)
             subscriber.close(0, WHY_UNTRACED, state)
 
-    def _begin(self, worker: int) -> LoopRecorder:
-        job, outputs = recorder_for(self._hooks)
+    def _begin(self, worker: int) -> LoopLog:
+        probe, outputs = probe_for(self._hooks)
         if not self.has_begun:
             self.has_begun = True
             self._subscribers = [
-                Subscriber(hook, JobInfo(VERSION, self._task, TRAIN), self, "") for hook in self._hooks
+                Subscriber(probe, hook, JobInfo(VERSION, self._task, TRAIN), self, "") for hook in self._hooks
             ]
-            for each in self._subscribers:
-                if each.folder and each.settings.output_dir:
-                    job.keep_in(each.folder.path, each.settings.output_dir)
         session = uuid.uuid4().hex[:8]
         loop = Loop(0, style=LoopStyle.CUSTOM, task=self._task, stage=TRAIN, outputs=outputs, session=session)
-        loop.worker, loop.model, loop.stack = f"worker-{worker}", session, job.stacks.number(self._scheduled_at)
-        return LoopRecorder(job, loop)
+        loop.worker, loop.model, loop.stack = f"worker-{worker}", session, probe.stacks.number(self._scheduled_at)
+        return LoopLog(probe, loop)

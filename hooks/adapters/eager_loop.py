@@ -5,7 +5,6 @@ import dataclasses
 import sys
 import uuid
 import weakref
-from threading import get_ident
 from time import perf_counter
 from typing import Any, Callable, Dict, Hashable, Iterable, List, Optional, Set
 
@@ -16,20 +15,21 @@ from steptrace.hooks.adapters.probes import time_python_ops
 from steptrace.hooks.backends import devices
 from steptrace.hooks.backends.tf2_profiler import ProfilerBackend, ProfilerRecorder
 from steptrace.hooks.base import StepHook, overrides
-from steptrace.hooks.graph import datasets, destination
+from steptrace.hooks.graph import datasets, destination, op_counts
 from steptrace.hooks.graph.functions import FunctionGraphSource
 from steptrace.hooks.runtime.compat import VERSION, tf
 from steptrace.hooks.runtime.hook_state import state_of
 from steptrace.hooks.runtime.joined_loop import JoinedLoop, StepUnreadableError, step_info
 from steptrace.hooks.runtime.subscriber import Subscriber
 from steptrace.hooks.runtime.tracer import OpenRun, TimedRun, Tracer
-from steptrace.interception import Interception
+from steptrace.interception import Patches
 from steptrace.model.loop import Loop, LoopStyle, RunKind, Tally
 from steptrace.model.trace import StepInfo
-from steptrace.record.folder.run_folder import JobInfo
+from steptrace.probe.loop_log import KnownRun, LoopLog
+from steptrace.probe.stacks import RawStack, StackTable, stack_at
+from steptrace.probe.threads import get_ident
+from steptrace.record.channel import JobInfo
 from steptrace.record.layout import PREDICT
-from steptrace.record.live.loop_recorder import KnownRun, LoopRecorder
-from steptrace.record.live.stacks import RawStack, StackTable, stack_at
 from steptrace.record.manifest import LoopState
 
 _MODEL, _BATCHES = "_steptrace_model", "_steptrace_batches"
@@ -60,7 +60,8 @@ class EagerLoop(JoinedLoop):
         self.batches_per_step: int = 1 if counter is None else vars(counter).get(_BATCHES, 1)
         self.hook_names: Set[str] = set()
         self.began_at = stack_at(sys._getframe())
-        self._probe: Optional[Interception] = None
+        self._patches = Patches()
+        self.steps_per_call = 1
 
     def read_step(self) -> Optional[int]:
         batches = self.read_batches()
@@ -78,10 +79,14 @@ class EagerLoop(JoinedLoop):
         inter, intra = threads.get_inter_op_parallelism_threads(), threads.get_intra_op_parallelism_threads()
         return step_info(self.task, inter, intra)
 
-    def set_probes(self, record: Optional[LoopRecorder]) -> None:
-        if self._probe:
-            self._probe.undo()
-        self._probe = time_python_ops(record) if record else None
+    def most_ops(self) -> float:
+        """Nothing tells for an eager step, but Python cannot give TensorFlow ops nearly as fast as a graph can."""
+        function, length = self.graph.function, self.graph.open_length
+        return op_counts.most_ops(function.graph.get_operations(), length, self.steps_per_call) if function else 0
+
+    def set_probes(self, log: Optional[LoopLog]) -> None:
+        self._patches.undo()
+        self._patches = time_python_ops(log) if log else self._patches
 
     def annotate(self, loop: Loop, stacks: StackTable) -> None:
         loop.stack, loop.graph_ops_at_end = stacks.number(self.began_at), self.graph.op_count
@@ -97,9 +102,10 @@ class TracedLoop:
     def __init__(self, hooks: List[StepHook], stage: str, counter: Optional[Any]) -> None:
         where = destination.of_eager_loop(stage)
         self.loop = EagerLoop(where.task, stage, counter)
-        self.tracer = Tracer(self.loop, ProfilerBackend(), hooks)
-        self.record, self.fast_path = self.tracer.record, self.tracer.fast_path
-        self.record.loop.style, self.record.loop.runs_ahead = LoopStyle.CUSTOM, devices.run_behind_the_host()
+        self.tracer = Tracer(self.loop, ProfilerBackend, hooks)
+        self.log = self.tracer.log
+        self.bypasses = Patches()  # They last for one call of Keras's.
+        self.log.loop.style, self.log.loop.runs_ahead = LoopStyle.CUSTOM, devices.run_behind_the_host()
         self.kinds: Dict[Hashable, KnownRun] = {}
         self.latest_step: Optional[KnownRun] = None
         self.input: Optional[KnownRun] = None
@@ -109,7 +115,8 @@ class TracedLoop:
         self._batches: Optional[int] = None  # That its optimizer has taken, where it adds several up.
         try:
             for hook in hooks if stage != PREDICT else ():  # Keras's `predict` is timed, but not traced.
-                self.tracer.subscribe(Subscriber(hook, JobInfo(VERSION, *where), self.loop, self.record.loop.model))
+                job = JobInfo(VERSION, *where)
+                self.tracer.subscribe(Subscriber(self.tracer.probe, hook, job, self.loop, self.log.loop.model))
                 if overrides(hook, "before_run") or overrides(hook, "after_run"):
                     text = f"{type(hook).__name__}'s before_run and after_run are not called, as there is no session"
                     state_of(hook).warn_once("no session", text)
@@ -127,8 +134,8 @@ class TracedLoop:
         return self.latest_step is not None and self.latest_step.kind.is_compiled
 
     def learn(self, identity: Hashable, kind: RunKind, role: RunRole, stack: Optional[RawStack] = None) -> KnownRun:
-        kind.stack = self.record.stacks.number(stack or stack_at(sys._getframe()))
-        known = self.kinds[identity] = self.record.known_run(identity, kind, role)
+        kind.stack = self.log.stacks.number(stack or stack_at(sys._getframe()))
+        known = self.kinds[identity] = self.log.known_run(identity, kind, role)
         return known
 
     def name_hooks(self, hooks: Iterable[Any]) -> None:
@@ -139,26 +146,27 @@ class TracedLoop:
                 method = getattr(hook, name)
                 is_inherited = getattr(method, "__qualname__", "").startswith(("Callback.", "StepHook."))
                 if hasattr(method, "__code__") and not is_inherited:
-                    self.record.stacks.name(method.__code__, f"{type(hook).__name__}.{name}")
+                    self.log.stacks.name(method.__code__, f"{type(hook).__name__}.{name}")
 
     def begin_call(self) -> None:
         """Keras's `fit`, `evaluate` or `predict` is about to take its first step."""
         self.tracer.lose_count()
-        self._batches = None
-        self.loop.began_at, earlier = stack_at(sys._getframe()), self.record.loop.stack
-        self.record.begin(self.record.stacks.number(self.loop.began_at))
-        loop = self.record.loop
+        self._batches, self.bypasses = None, self.tracer.probe.patches()
+        self.loop.began_at, earlier = stack_at(sys._getframe()), self.log.loop.stack
+        self.log.begin(self.log.stacks.number(self.loop.began_at))
+        loop = self.log.loop
         loop.style, loop.stages = LoopStyle.KERAS, loop.stages if loop.stack == earlier else []
 
     def end_call(self) -> None:
         self.abandon()
+        self.bypasses.undo()
         self.tracer.end_call()
-        self.record.loop.style = LoopStyle.CUSTOM
+        self.log.loop.style = LoopStyle.CUSTOM
 
     def describe_input(self, iterator: Any) -> None:
         dataset = getattr(iterator, "_dataset", None)
-        if dataset is not None and not self.record.loop.stages:
-            self.record.loop.stages = stages = datasets.stages_of(dataset, self.record.stacks)
+        if dataset is not None and not self.log.loop.stages:
+            self.log.loop.stages = stages = datasets.stages_of(dataset, self.log.stacks)
             sizes = [stage.batch_size for stage in stages if stage.batch_size > 1]
             self.loop.graph.batch_size = self.loop.graph.batch_size or (sizes[-1] if sizes else 0)
 
@@ -168,23 +176,25 @@ class TracedLoop:
             return
         if self._open_as:
             self.abandon()
-        now, fast = perf_counter(), self.fast_path
-        self._is_fast = fast.admits(known, now)
+        now = perf_counter()
+        self._is_fast = self.log.admits(known, now)
         self._opened = None if self._is_fast else self.tracer.before(known, now)
         self._open_as = known.role
 
     def note(self, known: KnownRun, started: float, ended: float) -> None:
         """For a run that does not end a step."""
-        self.record.events.append((known, started, ended, get_ident()))
+        self.log.events.append((known, started, ended, get_ident()))
         if self._opened and self._opened.recorder:
             self._opened.earlier.append(TimedRun(known, started, ended))
-        elif len(self.record.events) > 10_000:  # No step may ever come to book them.
-            self.tracer.lose_count()
+        elif len(self.log.events) > 10_000:  # No step may ever come, and the probe may have no thread.
+            self.log.pass_on()
+        elif self.log.dense_until and self.tracer.aim(known):
+            self.log.ended(None, ended)
 
     @property
     def adds_up_batches(self) -> bool:
         """One step is several calls. Where Keras joins calls, they are taken as they come."""
-        return self.loop.batches_per_step > 1 and self.record.loop.steps_per_execution == 1
+        return self.loop.batches_per_step > 1 and self.log.loop.steps_per_execution == 1
 
     def close(self, known: KnownRun, started: float, ended: float) -> None:
         self.latest_step = known
@@ -194,12 +204,12 @@ class TracedLoop:
         opened, self._opened, self._open_as = self._opened, None, None
         if self._is_fast:
             self._is_fast = False
-            self.record.events.append((known, started, ended, get_ident()))
+            self.log.events.append((known, started, ended, get_ident()))
         elif opened:
             opened.known = known
             if opened.recorder and opened.planned:
                 opened.recorder.step = opened.planned.step_before + (known.role.stride or 1)
-            if opened.recorder and self.record.loop.runs_ahead:
+            if opened.recorder and self.log.loop.runs_ahead:
                 devices.wait()  # It is the step's time, and not steptrace's.
                 ended = perf_counter()
             self.tracer.after(opened, started, ended)
@@ -218,7 +228,7 @@ class TracedLoop:
         identity, name = ("earlier batch", id(last)), f"{last.kind.name} before the update"
         if identity not in self.kinds:
             kind = dataclasses.replace(last.kind, name=name, train_op=name, is_step=False, probed=Tally())
-            self.kinds[identity] = self.record.known_run(identity, kind, NOT_A_STEP)
+            self.kinds[identity] = self.log.known_run(identity, kind, NOT_A_STEP)
         return self.kinds[identity]
 
     def abandon(self, error: Optional[BaseException] = None) -> None:
@@ -231,5 +241,6 @@ class TracedLoop:
 
     def finish(self, state: LoopState) -> None:
         self.abandon()
+        self.bypasses.undo()
         self.tracer.finish(state)
         self.loop.graph = FunctionGraphSource()  # The function would keep the model's variables alive.

@@ -7,7 +7,7 @@ from typing import Dict, FrozenSet, Iterable, Tuple
 from steptrace.formats import source_files
 from steptrace.model.frames import Origin
 from steptrace.model.loop import EAGERLY, EVALUATION
-from steptrace.record.live.stacks import RawStack, StackTable
+from steptrace.probe.stacks import RawStack, StackTable
 
 # `MonitoredTrainingSession`, `Estimator` and Keras make these hooks themselves, from these arguments.
 _SETTINGS = {

@@ -7,7 +7,6 @@ overriding them makes Keras wait for each step's results.
 import functools
 import sys
 import weakref
-from threading import get_ident
 from time import perf_counter
 from typing import Any, Callable, Dict, List, NamedTuple, Optional, Sequence
 
@@ -20,11 +19,10 @@ from steptrace.hooks.adapters.step_finder import ONE_STEP, Mark, StepFinder
 from steptrace.hooks.adapters.tf_function import EagerWatcher
 from steptrace.hooks.runtime.compat import tf
 from steptrace.model.loop import Purpose, RunKind
+from steptrace.probe.threads import get_ident
 from steptrace.record.layout import EVAL, PREDICT, TRAIN
-from steptrace.record.live import keras_lines
 from steptrace.record.manifest import LoopState
 
-_CALLBACK_MODULES = ("keras.src.callbacks.callback_list", "keras.src.callbacks", "tf_keras.src.callbacks")
 _KERAS_WORDS = {TRAIN: "train", EVAL: "test", PREDICT: "predict"}
 _METHODS = {TRAIN: "fit", EVAL: "evaluate", PREDICT: "predict"}
 _MOST_MODELS = 4  # Whose evaluations or predictions may take turns, and still be numbered on.
@@ -53,13 +51,9 @@ class KerasAdapter:
             original(callbacks, *args, **kwargs)
             self.end(stage, getattr(callbacks, "model", None))
 
-        replacements: Dict[str, Callable[..., Any]] = {
-            f"on_{word}_{action.__name__}": functools.partial(action, stage)
-            for stage, word in _KERAS_WORDS.items()
-            for action in (begin, end)
-        }
-        for module in _CALLBACK_MODULES:
-            self._watcher.intercept_when_imported(module, "CallbackList", replacements)
+        for stage, word in _KERAS_WORDS.items():
+            for action in (begin, end):
+                self._watcher.patches.when_imported(f"on_{word}_{action.__name__}", functools.partial(action, stage))
 
     def begin(self, stage: str, model: Any, callbacks: Sequence[Any]) -> None:
         finder, has_function = self._watcher.finder(), getattr(model, _function_of(stage), None) is not None
@@ -84,7 +78,7 @@ class KerasAdapter:
         mark.loop.begin_call()
         graph = mark.loop.loop.graph
         graph.compiled_at, graph.batch_size = (
-            keras_lines.made_at.get(id(model), ()),
+            self._watcher.probe.keras_lines.made_at.get(id(model), ()),
             graph.batch_size or _batch_size(stage),
         )
         # Keras 2 has already taken the test function out of the model.
@@ -105,15 +99,16 @@ class KerasAdapter:
     def _training(finder: StepFinder, model: Any) -> Mark:
         optimizer = model.optimizer
         # A model with a train_step of its own may leave that optimizer alone, and apply others.
-        overrides = not type(model).train_step.__module__.startswith(("keras.", "tf_keras."))
+        overrides = not type(model).train_step.__module__.startswith(("keras.", "tf_keras.", "tensorflow."))
         optimizers = [
             each for each in vars(model).values() if hasattr(each, "apply_gradients") and each is not optimizer
         ]
         optimizer = optimizers[0] if overrides and optimizers else optimizer
         loop = finder.loop_of(counter_of(optimizer) if hasattr(optimizer, "iterations") else None)
-        setting = model.steps_per_execution  # Keras 2 keeps it in a variable, which a strategy mirrors.
+        # Keras 2 keeps it in a variable, which a strategy mirrors.
+        setting = model._steps_per_execution if hasattr(model, "_steps_per_execution") else model.steps_per_execution
         stride = int(setting.numpy() if hasattr(setting, "numpy") else setting or 1)
-        loop.record.loop.steps_per_execution = stride
+        loop.log.loop.steps_per_execution = loop.loop.steps_per_call = stride
         may_skip = overrides or hasattr(optimizer, "inner_optimizer") or min(stride, loop.loop.batches_per_step) > 1
         role = ONE_STEP if stride == 1 and not may_skip else RunRole(True, stride, regular=False)
         return Mark(loop, _function_of(TRAIN), role, is_tight=True)
@@ -130,14 +125,16 @@ class KerasAdapter:
         return Mark(own.loop, _function_of(stage), ONE_STEP, is_tight=True)
 
     def _marked(self, mark: Mark) -> Callable[..., Any]:
-        watcher, loop, fast, thread = self._watcher, mark.loop, mark.loop.fast_path, get_ident()
-        owner, is_one_call = watcher.finder(), not loop.adds_up_batches
+        watcher, loop, log, thread = self._watcher, mark.loop, mark.loop.log, get_ident()
+        owner, is_one_call, events = watcher.finder(), not loop.adds_up_batches, mark.loop.log.events
 
         def run(function: Any, _: Any, args: Any, kwargs: Any) -> Any:
+            """A step on the fast path calls no other Python of steptrace's, as each call finds the caches cold."""
             started, known, finder = perf_counter(), loop.latest_step, owner
             is_free = finder and loop is finder.training and not (finder.is_busy or finder.mark)
-            is_usual = is_free and known and not known.kind.is_new and get_ident() == thread and is_one_call
-            if finder and known and is_usual and fast.admits(known, started):
+            is_usual = is_free and known and known.role == log.fast_role and not known.kind.is_new and is_one_call
+            if finder and is_usual and log.fast_steps_left > 0 and started < log.fast_until and get_ident() == thread:
+                log.fast_steps_left -= 1
                 finder.fast_step, finder.fast_step_began, finder.is_busy = mark, started, True
             else:
                 finder = self._begin_step(mark, args)
@@ -150,7 +147,7 @@ class KerasAdapter:
                 raise
             if finder.fast_step and known:
                 finder.fast_step, finder.is_busy = None, False
-                fast.ended(known, finder.fast_step_began)
+                events.append((known, finder.fast_step_began, perf_counter(), thread))
                 return results
             if finder.training and finder.training is not loop:
                 watcher.safely(_book_inside, finder.training, loop.loop.stage, started, perf_counter())
@@ -163,7 +160,7 @@ class KerasAdapter:
         finder = self._watcher.finder()
         if finder is None or finder.mark or mark.loop.tracer.finished:
             return None
-        if args and not mark.loop.record.loop.steps:
+        if args and not mark.loop.log.loop.steps:
             self._watcher.safely(mark.loop.describe_input, args[0])
         self._watcher.safely(finder.begin_mark, mark)
         return finder

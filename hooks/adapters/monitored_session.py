@@ -14,7 +14,6 @@ from steptrace.hooks.adapters.session import TracedSession
 from steptrace.hooks.graph import destination
 from steptrace.hooks.graph.run_roles import RunRoles
 from steptrace.hooks.runtime.hook_state import state_of
-from steptrace.interception import Interception
 from steptrace.record.layout import TRAIN
 from steptrace.record.manifest import LoopState
 
@@ -53,16 +52,14 @@ class _MonitoredAdapter:
         roles = RunRoles(session.graph, where.stage == TRAIN, skip_housekeeping=False)
         self.traced = TracedSession(session, where, roles, [first], is_monitored=True, are_callers=_are_callers)
         self.traced.name_hooks(_all_hooks())
-        self._interceptions = [
-            Interception(session, "run", self.traced.run),
-            Interception(session, "close", self._close),
-        ]
+        self._patches = self.traced.tracer.probe.patches()
+        self._patches.on(session, "run", self.traced.run)
+        self._patches.on(session, "close", self._close)
         vars(session)[JOINED] = self
 
     def finish(self, state: LoopState) -> None:
         self.traced.finish(state)
-        for interception in self._interceptions:
-            interception.undo()
+        self._patches.undo()
 
     def _close(self, close: Any) -> None:
         try:

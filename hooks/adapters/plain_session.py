@@ -5,8 +5,7 @@ import threading
 import weakref
 from typing import Any, Iterable, Iterator, List, Union
 
-from tensorflow.python.training.monitored_session import _HookedSession
-
+from steptrace import internals
 from steptrace.errors import InputError
 from steptrace.hooks.adapters.monitored_session import PLAIN_HOOKS
 from steptrace.hooks.adapters.session import TracedSession
@@ -16,7 +15,7 @@ from steptrace.hooks.graph.run_kinds import is_hooked
 from steptrace.hooks.graph.run_roles import RunRoles
 from steptrace.hooks.runtime.compat import tf
 from steptrace.hooks.runtime.hook_state import state_of
-from steptrace.interception import Interception
+from steptrace.internals import Feature
 from steptrace.record.layout import TRAIN, Destination
 from steptrace.record.manifest import LoopState
 
@@ -46,6 +45,7 @@ class PlainAdapter:
     def __init__(self, session: Any, hooks: List[StepHook], where: Destination, roles: RunRoles) -> None:
         self._session, self._hooks = weakref.ref(session), hooks
         self.run_hooks = [hook for hook in hooks if overrides(hook, "before_run") or overrides(hook, "after_run")]
+        self.run_hooks = self.run_hooks if self.run_hooks and internals.has(Feature.RUN_HOOKS) else []
         self._inside_hooks = inside = _InsideHooks()
         self.traced = TracedSession(
             session, where, roles, hooks, are_callers=lambda: (True, inside.has_callers_metadata)
@@ -93,7 +93,7 @@ class PlainAdapter:
 
     def _run_with_hooks(self, fetches: Any, feed_dict: Any, options: Any, run_metadata: Any) -> Any:
         """TensorFlow's own class merges the hooks' wishes, and then comes back through `run`."""
-        hooked = _HookedSession(self._session(), self.run_hooks)
+        hooked = internals.get("HookedSession")(self._session(), self.run_hooks)
         options = options and tf.RunOptions.FromString(options.SerializeToString())  # It merges them in place.
         self._inside_hooks.has_callers_metadata = run_metadata is not None
         with self._calling_hooks():
@@ -123,11 +123,14 @@ def tracing(session: Any, *hooks: Hooks) -> Iterator[Any]:
     """
     where = destination.find(session.graph)
     adapter = PlainAdapter(session, checked_hooks(*hooks), where, roles_in(session.graph, where))
-    state = LoopState.STOPPED
-    with Interception(session, "run", adapter.run):
+    state, patches = LoopState.STOPPED, adapter.traced.tracer.probe.patches()
+    patches.on(session, "run", adapter.run)
+    try:
         adapter.start()
+        yield session
+        state = LoopState.FINISHED
+    finally:
         try:
-            yield session
-            state = LoopState.FINISHED
-        finally:
             adapter.finish(state)
+        finally:
+            patches.undo()

@@ -7,13 +7,15 @@ from time import perf_counter
 from typing import Any, Dict, Optional, Set, Tuple
 
 import numpy as np
-from tensorflow.python.ops import script_ops
 
+from steptrace import internals
 from steptrace.hooks.graph.feeds import FeedWatcher, fed_tensors
 from steptrace.hooks.graph.fetches import leaves
-from steptrace.interception import Interception
+from steptrace.interception import Patches
+from steptrace.internals import Feature
 from steptrace.model.loop import RunKind
-from steptrace.record.live.loop_recorder import LoopRecorder
+from steptrace.probe.loop_log import LoopLog
+from steptrace.probe.threads import get_ident
 
 _DESCRIBED_RUNS = 3
 _LARGEST = 30
@@ -24,37 +26,38 @@ class _LatestCall(threading.local):
     cpu_at_entry = cpu_before = 0.0
 
 
-def time_python_ops(record: LoopRecorder) -> Interception:
+def time_python_ops(log: LoopLog) -> Patches:
     def call_python(call: Any, registry: Any, token: Any, *args: Any, **kwargs: Any) -> Any:
         name = token.decode() if isinstance(token, bytes) else token
-        record.inside_python_ops[threading.get_ident()] = name
+        log.inside_python_ops[get_ident()] = name
         wall, cpu = perf_counter(), _thread_time()
         try:
             return call(registry, token, *args, **kwargs)
         finally:
-            record.inside_python_ops.pop(threading.get_ident(), None)
-            op = record.python_op(name)
+            log.inside_python_ops.pop(get_ident(), None)
+            op = log.python_op(name)
             op.calls.add(1, (perf_counter() - wall) * 1e6)
             op.cpu_us += (_thread_time() - cpu) * 1e6
 
-    return Interception(script_ops.FuncRegistry, "__call__", call_python)
+    patches = log.probe.patches()
+    if internals.has(Feature.PYTHON_OPS):
+        patches.at("py_func", call_python)
+    return patches
 
 
 class SessionProbes:
-    def __init__(self, session: Any, record: LoopRecorder) -> None:
+    def __init__(self, session: Any, log: LoopLog) -> None:
         self._graph, self._latest = session.graph, _LatestCall()
         self._watchers: Dict[int, FeedWatcher] = collections.defaultdict(FeedWatcher)  # By kind of run.
         self._previous: Tuple[Optional[RunKind], Set[int]] = (None, set())  # The latest run, and the ids of its feeds.
-        self._interceptions = [
-            Interception(session, "_run", self._enter),
-            Interception(session, "_do_call", self._call_runtime),
-            Interception(session, "_extend_graph", self._extend_graph),
-            time_python_ops(record),
-        ]
+        self._patches = time_python_ops(log)
+        if internals.has(Feature.FEEDS) and hasattr(session, "_run"):
+            self._patches.on(session, "_run", self._enter)
+            self._patches.on(session, "_do_call", self._call_runtime)
+            self._patches.on(session, "_extend_graph", self._extend_graph)
 
     def remove(self) -> None:
-        for interception in self._interceptions:
-            interception.undo()
+        self._patches.undo()
 
     def note(self, kind: RunKind, started: float, ended: float, fetches: Any, feed_dict: Any, results: Any) -> None:
         """Divides an untraced run that this thread has just made."""
@@ -62,7 +65,7 @@ class SessionProbes:
         if latest.started < started:  # A callable, which goes straight to the runtime.
             return
         kind.probed.add(1, (ended - started) * 1e6)
-        # By the thread's own clock, as it may also have waited for the interpreter while a trace was being written.
+        # By the thread's own clock, as it may also have waited for the interpreter.
         kind.before_us += min(latest.started - started, latest.cpu_before) * 1e6
         kind.extending_us += latest.extending_secs * 1e6
         kind.after_us += (ended - latest.ended) * 1e6

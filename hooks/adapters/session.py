@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import functools
 import sys
 import weakref
 import zlib
@@ -13,22 +14,23 @@ from steptrace.hooks.adapters import hook_lines
 from steptrace.hooks.adapters.failures import interruption_of
 from steptrace.hooks.adapters.probes import SessionProbes
 from steptrace.hooks.backends.run_metadata import RunMetadataBackend
-from steptrace.hooks.graph import feeds, waits
+from steptrace.hooks.graph import feeds, op_counts, waits
 from steptrace.hooks.graph.live_graph import LiveGraphSource
 from steptrace.hooks.graph.placing import PREDICTION
 from steptrace.hooks.graph.run_kinds import CALLER, RunKinds, is_hooked
 from steptrace.hooks.graph.run_roles import RunRoles
+from steptrace.hooks.graph.walks import upstream
 from steptrace.hooks.runtime.compat import VERSION, tf
 from steptrace.hooks.runtime.joined_loop import JoinedLoop, StepUnreadableError, step_info
 from steptrace.hooks.runtime.subscriber import Subscriber
 from steptrace.hooks.runtime.tracer import Tracer
 from steptrace.model.loop import Activity, Loop
 from steptrace.model.trace import StepInfo
-from steptrace.record.folder import run_folder
+from steptrace.probe.loop_log import KnownRun, LoopLog
+from steptrace.probe.stacks import RawStack, StackTable, stack_at
+from steptrace.probe.threads import get_ident
+from steptrace.record.channel import JobInfo
 from steptrace.record.layout import TRAIN, Destination
-from steptrace.record.live import watchdog
-from steptrace.record.live.loop_recorder import KnownRun, LoopRecorder
-from steptrace.record.live.stacks import RawStack, StackTable, stack_at
 from steptrace.record.manifest import LoopState
 
 if TYPE_CHECKING:
@@ -37,7 +39,7 @@ if TYPE_CHECKING:
 Execute = Callable[[Any, Any, Any, Any], Any]  # Takes what `Session.run` takes.
 MADE_AT = "_steptrace_made_at"  # The attribute of a session that holds the stack which made it.
 _OPERATION = tf.Operation
-watchdog.explainers.append(waits.explain)
+_MOST_TRAIN_OPS = 1000
 
 
 class _StepRead(List[Any]):
@@ -54,6 +56,8 @@ class SessionLoop(JoinedLoop):
         self.shares_counter = bool(getattr(session, "sess_str", ""))
         self.probes: Optional[SessionProbes] = None
         self.hook_names: Set[str] = set()
+        self.train_ops: Set[Any] = set()  # All that a traced run may fetch.
+        self.open_length = 0  # The longest sequence that was fed where the graph leaves the length open.
         self._made_at: RawStack = vars(session).get(MADE_AT) or stack_at(sys._getframe())
         variables = [(each.name, each.shape) for each in session.graph.get_collection(tf.GraphKeys.GLOBAL_VARIABLES)]
         self.stage, self.model = destination.stage, f"{zlib.crc32(str(variables).encode()):08x}"
@@ -75,11 +79,14 @@ class SessionLoop(JoinedLoop):
         config = self._config or tf.ConfigProto()
         return step_info(self.task, config.inter_op_parallelism_threads, config.intra_op_parallelism_threads)
 
-    def set_probes(self, record: Optional[LoopRecorder]) -> None:
+    def most_ops(self) -> float:
+        return op_counts.most_ops(upstream(list(self.train_ops)), self.open_length)
+
+    def set_probes(self, log: Optional[LoopLog]) -> None:
         if self.probes:
             self.probes.remove()
         session = self.session()
-        self.probes = SessionProbes(session, record) if record and session is not None else None
+        self.probes = SessionProbes(session, log) if log and session is not None else None
 
     def annotate(self, loop: Loop, stacks: StackTable) -> None:
         graph = self.graph.graph
@@ -117,15 +124,17 @@ class TracedSession:
         self._graph, self._destination, self.roles = session.graph, destination, roles
         self._is_monitored, self._are_callers = is_monitored, are_callers
         self.loop = SessionLoop(session, destination, roles)
-        self.tracer = Tracer(self.loop, RunMetadataBackend(getattr(session, "_config", None), session.graph), hooks)
-        self._fast_path, self._kinds = self.tracer.fast_path, RunKinds(roles, self.tracer.record)
+        backend = functools.partial(RunMetadataBackend, getattr(session, "_config", None), session.graph)
+        self.tracer = Tracer(self.loop, backend, hooks)
+        self.tracer.probe.explain_run = waits.open_run
+        self._log, self._kinds = self.tracer.log, RunKinds(roles, self.tracer.log)
         self._finalizer = weakref.finalize(session, self.tracer.finish, LoopState.STOPPED, wait=False)
-        self._finalizer.atexit = False  # The tracer's own exit handler also waits for the writer.
+        self._finalizer.atexit = False  # The probe ends it then, and waits for the files.
 
     def subscribe(self, hook: "StepHook") -> None:
         if all(subscriber.hook is not hook for subscriber in self.tracer.subscribers):
-            job = run_folder.JobInfo(VERSION, *self._destination)
-            self.tracer.subscribe(Subscriber(hook, job, self._graph, self.loop.model))
+            job = JobInfo(VERSION, *self._destination)
+            self.tracer.subscribe(Subscriber(self.tracer.probe, hook, job, self._graph, self.loop.model))
             self.name_hooks([hook])
 
     def name_hooks(self, hooks: Iterable[Any]) -> None:
@@ -135,7 +144,7 @@ class TracedSession:
             for method in ("before_run", "after_run", "on_step"):
                 code = getattr(getattr(hook, method, None), "__code__", None)
                 if code:
-                    self.tracer.record.stacks.name(code, f"{type(hook).__name__}.{method}")
+                    self._log.stacks.name(code, f"{type(hook).__name__}.{method}")
 
     def run(
         self,
@@ -154,7 +163,7 @@ class TracedSession:
             is_hooks_own: a hook made this run itself, so it is never a step.
             prepare: is given a traced run's options first, and is not timed.
         """
-        started, fast = perf_counter(), self._fast_path
+        started, log = perf_counter(), self._log
         lone = fetches.get(CALLER) if type(fetches) is dict and len(fetches) == 1 else None
         try:
             # The commonest run, a monitored session's train op alone, is recognised without a call.
@@ -165,13 +174,13 @@ class TracedSession:
         if signature is None:
             return execute(fetches, feed_dict, options, run_metadata)
         known = self._kinds.known.get((signature,) if is_hooks_own else signature)
-        if known is not None and fast.admits(known, started):
+        if known is not None and log.admits(known, started):
             try:
                 results = execute(fetches, feed_dict, options, run_metadata)
             except BaseException as error:
                 self.tracer.failed(None, known.role.is_step, interruption_of(error, feed_dict, self.loop.session()))
                 raise
-            fast.ended(known, started)
+            log.events.append((known, started, perf_counter(), get_ident()))
             return results
         known = known or self._learn(fetches, feed_dict, signature, is_hooks_own)
         opened = self.tracer.before(known, started) if known else None
@@ -215,11 +224,14 @@ class TracedSession:
         may_be_step = is_hooked(fetches) if self._is_monitored else not is_hooks_own
         with self._surviving():
             known = self._kinds.learn(fetches, (signature,) if is_hooks_own else signature, may_be_step)
+            if known.kind.trains and len(self.loop.train_ops) < _MOST_TRAIN_OPS:
+                self.loop.train_ops.update(self.roles.ops_of(fetches))
             if not known.kind.feeds:  # Probes may never meet a run that is rare, or that follows the loop.
                 with contextlib.suppress(Exception):  # TensorFlow will say what is wrong with the feeds.
                     fed = list(feeds.fed_tensors(self._graph, feed_dict))
                     known.kind.feeds = feeds.FeedWatcher().describe(fed)
                     known.kind.examples = feeds.examples_in(feeds.shape_of(value) for _, value in fed)
+                    self.loop.open_length = max(self.loop.open_length, feeds.open_length(fed))
             return known
         return None
 

@@ -11,10 +11,13 @@ from steptrace.hooks.backends import TRACE_LEVELS
 from steptrace.hooks.backends.tf2_profiler import ProfilerBackend, ProfilerRecorder
 from steptrace.hooks.base import StepHook
 from steptrace.hooks.graph.functions import FunctionTraits
+from steptrace.hooks.runtime.hook_state import state_of
 from steptrace.model.loop import Purpose, Retrace, RunKind
+from steptrace.probe.loop_log import KnownRun
+from steptrace.probe.owner import Probe
+from steptrace.probe.stacks import RawStack, stack_at
+from steptrace.probe.threads import get_ident
 from steptrace.record.layout import TRAIN
-from steptrace.record.live.loop_recorder import KnownRun
-from steptrace.record.live.stacks import RawStack, stack_at
 from steptrace.record.manifest import LoopState
 
 ONE_STEP = RunRole(is_step=True)
@@ -44,8 +47,9 @@ class Mark(NamedTuple):
 class StepFinder:
     """The methods that end a step may raise what a hook's `on_step` lets through, such as `SystemExit`."""
 
-    def __init__(self, hooks: List[StepHook], infers: bool) -> None:
-        self._hooks, self.infers = hooks, infers
+    def __init__(self, probe: Probe, hooks: List[StepHook], infers: bool) -> None:
+        self._probe, self._hooks, self.infers = probe, hooks, infers
+        self._may_want_first = any(str(state_of(hook).settings.schedule) not in ("auto", "") for hook in hooks)
         self.thread = threading.current_thread()
         self.training: Optional[TracedLoop] = None
         self.mark: Optional[Mark] = None
@@ -117,7 +121,7 @@ class StepFinder:
         known = loop.kinds.get(id(site)) or loop.learn(
             id(site), RunKind("IteratorGetNext", Purpose.INPUT, 0), NOT_A_STEP, site
         )
-        is_regular = self.mark or (id(site) in self._lead_ins and loop.record.steps > 1)
+        is_regular = self.mark or (id(site) in self._lead_ins and loop.log.steps > 1)
         # Keras's `predict` has a pipeline of its own.
         if not known.kind.leads_to_steps and is_regular and all(code.co_name != "predict" for code, _ in site):
             known.kind.leads_to_steps = True
@@ -257,7 +261,7 @@ class StepFinder:
         """Timed and not sampled: the sampler seldom gets the interpreter in so short a stretch."""
         identity, now = (Purpose.ARGUMENTS, name), perf_counter()
         known = loop.kinds.get(identity) or loop.learn(identity, RunKind(name, Purpose.ARGUMENTS, 0), NOT_A_STEP)
-        loop.record.events.append((known, since, now, threading.get_ident()))
+        loop.log.events.append((known, since, now, get_ident()))
 
     def _begin(self, work: OpenWork) -> None:
         """What the program did before it gave TensorFlow work is left to the sampler, which can name its lines."""
@@ -309,15 +313,15 @@ class StepFinder:
 
     def _note_graph(self, loop: TracedLoop, function: Any, traits: FunctionTraits) -> None:
         """The first two steps may run graphs that also make variables."""
-        if loop.loop.graph.function is None or (loop.record.steps < 2 and traits.updates_weights):
+        if loop.loop.graph.function is None or (loop.log.steps < 2 and traits.updates_weights):
             loop.loop.graph.function = function
         if traits.reads_input:
             loop.describe_input(self.latest_iterator())
 
     def _record_in_case(self) -> None:
         """Which step the first is will be known only when an optimizer ends it."""
-        if self.training is None and self._in_case is None and self._signs < _MOST_SIGNS:
-            self._in_case = ProfilerBackend().start(TRACE_LEVELS["FULL_TRACE"], with_graphs=False)
+        if self._may_want_first and self.training is None and self._in_case is None and self._signs < _MOST_SIGNS:
+            self._in_case = ProfilerBackend(self._probe).start(TRACE_LEVELS["FULL_TRACE"], with_graphs=False)
 
     def _drop_recorder_in_case(self) -> None:
         if self._in_case:

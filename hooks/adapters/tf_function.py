@@ -5,14 +5,11 @@ import os
 import sys
 import threading
 import weakref
-from threading import get_ident
 from time import perf_counter
+from types import MethodType
 from typing import Any, Callable, Dict, List, Optional
 
-from tensorflow.python.data.ops import dataset_ops, iterator_ops, multi_device_iterator_ops
-from tensorflow.python.eager import backprop, context
-from tensorflow.python.eager.polymorphic_function import concrete_function, polymorphic_function, tracing_compilation
-
+from steptrace import internals
 from steptrace.capture import keras_backend, marks
 from steptrace.errors import SteptraceError, describe_exception
 from steptrace.hooks.adapters import coordinator
@@ -22,23 +19,15 @@ from steptrace.hooks.base import StepHook
 from steptrace.hooks.graph import datasets, feeds
 from steptrace.hooks.graph.functions import FunctionTraits, traits_of
 from steptrace.hooks.graph.retracing import Compilations, Retraces
-from steptrace.interception import Interception, when_imported
+from steptrace.hooks.runtime.compat import tf
+from steptrace.hooks.runtime.hook_state import probe_for
 from steptrace.model.job import Cause
-from steptrace.record.live import job_recorder
-from steptrace.record.live.keras_lines import KerasLines
-from steptrace.record.live.stacks import RawStack, stack_at
+from steptrace.probe.sampler import programs_threads
+from steptrace.probe.stacks import RawStack, stack_at
+from steptrace.probe.threads import get_ident
 from steptrace.record.manifest import LoopState
-from steptrace.threads import programs_thread
 
 _log = logging.getLogger("steptrace")
-_OPTIMIZERS = {
-    "keras.src.optimizers.base_optimizer": ("BaseOptimizer", "apply"),
-    "keras.src.optimizers.loss_scale_optimizer": ("LossScaleOptimizer", "apply"),
-    "keras.src.optimizers.optimizer": ("_BaseOptimizer", "apply_gradients"),
-    "keras.src.optimizers.legacy.optimizer_v2": ("OptimizerV2", "apply_gradients"),
-    "tf_keras.src.optimizers.optimizer": ("_BaseOptimizer", "apply_gradients"),
-    "tf_keras.src.optimizers.legacy.optimizer_v2": ("OptimizerV2", "apply_gradients"),
-}
 _SITE = "_steptrace_site"
 _NO_EXAMPLES = -1
 _MARKED = "the marked step"
@@ -64,65 +53,56 @@ class EagerWatcher(marks.MarkListener):
         self._finders: List[StepFinder] = []
         self._traits: "weakref.WeakKeyDictionary[Any, FunctionTraits]" = weakref.WeakKeyDictionary()
         self._sites: Dict[RawStack, RawStack] = {}
-        self._retraces, self._compilations = Retraces(), Compilations()
-        one, many = iterator_ops.OwnedIterator, multi_device_iterator_ops.OwnedMultiDeviceIterator
-        self._interceptions = [
-            Interception(concrete_function.ConcreteFunction, "_call_flat", self._call_function),
-            Interception(tracing_compilation, "_create_concrete_function", self._trace_function),
-            Interception(backprop.GradientTape, "__enter__", self._enter_tape),
-            Interception(dataset_ops.DatasetV2, "__init__", self._make_dataset),
-            Interception(one, "_create_iterator", self._make_iterator),
-            Interception(one, "_next_internal", self._next_batch),
-            Interception(one, "get_next_as_optional", self._next_batch),
-            Interception(many, "get_next", self._next_batch),
-            Interception(many, "get_next_as_optional", self._next_batch),
-        ]
-        self._keras_lines, self._workers = KerasLines(), coordinator.CoordinatedWorkers(hooks)
-        self.intercept_when_imported(coordinator.MODULE, "ClusterCoordinator", {"schedule": self._schedule})
-        self.intercept_when_imported(coordinator.MODULE, "Worker", {"_process_closure": self._run_on_a_worker})
+        self.probe = probe_for(hooks)[0]
+        self.probe.hold(self, lambda: self.finish(LoopState.FINISHED))
+        self.probe.shared(self.probe.keras_lines.watch)
+        self.patches, self._workers = self.probe.patches(), coordinator.CoordinatedWorkers(hooks)
+        function_class, _ = internals.home("Function.choose") or (object, "")
+        self._retraces, self._compilations = Retraces(function_class), Compilations()
+        self.patches.at("ConcreteFunction.call", self._call_function)
+        self.patches.at("Function.trace", self._trace_function)
+        self.patches.at("Tape.__enter__", self._enter_tape)
+        self.patches.at("Dataset.__init__", self._make_dataset)
+        self.patches.at("Iterator.create", self._make_iterator)
+        for name in ("Iterator.next", "Iterator.next_optional", "DeviceIterator.next", "DeviceIterator.next_optional"):
+            self.patches.at(name, self._next_batch)
+        self.patches.when_imported("Coordinator.schedule", self._schedule)
+        self.patches.when_imported("Worker.run", self._run_on_a_worker)
         if infers:
-            self._interceptions.append(Interception(polymorphic_function.Function, "_call", self._choose_function))
+            self.patches.at("Function.choose", self._choose_function)
+            self.patches.when_imported("Optimizer.apply", self._apply)
             marks.listeners.append(self)
-            for module, (owner, method) in _OPTIMIZERS.items():
-                self.intercept_when_imported(module, owner, {method: self._apply})
 
     @property
     def only_times(self) -> Optional[str]:
         """Why, if its steps could not be traced."""
         return coordinator.WHY_UNTRACED if self._workers.has_begun else None
 
-    def intercept_when_imported(self, module: str, owner: str, replacements: Dict[str, Callable[..., Any]]) -> None:
-        def intercept(found: Any) -> None:
-            if self._is_on:
-                self._interceptions += [Interception(found, *each) for each in replacements.items()]
-
-        when_imported(module, owner, intercept)
-
     def finish(self, state: LoopState) -> None:
         self._is_on = False
-        self._keras_lines.undo()
+        self.patches.undo()
         if self in marks.listeners:
             marks.listeners.remove(self)
-        while self._interceptions:
-            self._interceptions.pop().undo()
         self._workers.finish(state)
         while self._finders:
             self._finders.pop().finish(state)
+        self.probe.release(self)
 
     def finder(self) -> Optional[StepFinder]:
         """This thread's, unless it is building a graph or is inside something that is timed as a whole."""
         local = self._local
         finder = local.finder
         if not (finder or local.is_met):
-            local.is_met, thread = True, programs_thread()
+            # Asking for a thread of TensorFlow's own would add it to those that the program may wait for.
+            local.is_met, thread = True, threading.get_ident() in programs_threads() and threading.current_thread()
             is_programs = thread and not (
                 type(thread).__name__ == "_MirroredReplicaThread" or coordinator.is_coordinating(thread)
             )
-            finder = local.finder = StepFinder(self.hooks, self._infers) if is_programs else None
+            finder = local.finder = StepFinder(self.probe, self.hooks, self._infers) if is_programs else None
             self._finders = [each for each in self._finders if each.thread.is_alive() or each.is_tracing]
             self._finders += [finder] if finder else []
         is_free = finder and self._is_on and not finder.is_busy
-        return finder if is_free and context.executing_eagerly() and os.getpid() == self._pid else None
+        return finder if is_free and tf.executing_eagerly() and os.getpid() == self._pid else None
 
     def safely(self, action: Callable[..., Any], *args: Any) -> Any:
         try:
@@ -152,6 +132,8 @@ class EagerWatcher(marks.MarkListener):
 
     def _choose_function(self, call: Any, function: Any, *args: Any, **kwargs: Any) -> Any:
         finder = self._local.finder
+        if finder and finder.fast_step:  # Keras calls it in every step, which from now on does not pass this way.
+            finder.fast_step.loop.bypasses.set(function, "_call", MethodType(call, function))
         if finder is None or finder.is_busy or finder.mark:
             return call(function, *args, **kwargs)
         finder.called_at = perf_counter()
@@ -162,7 +144,10 @@ class EagerWatcher(marks.MarkListener):
 
     def _call_function(self, call: Any, function: Any, *args: Any, **kwargs: Any) -> Any:
         finder = self._local.finder
-        may_compile = finder and finder.fast_step and finder.fast_step.loop.is_compiled and args
+        loop = finder.fast_step.loop if finder and finder.fast_step else None
+        if loop and not loop.is_compiled and loop.loop.graph.function is function:  # Likewise.
+            loop.bypasses.set(function, "_call_flat", MethodType(call, function))
+        may_compile = loop and loop.is_compiled and args
         if finder and may_compile and self.safely(self._compilations.are_new, function.graph, args[0]):
             self.safely(finder.leave_fast_path)
         finder = None if finder and finder.is_busy else self.finder()
@@ -190,31 +175,36 @@ class EagerWatcher(marks.MarkListener):
         new_shapes = self._compilations.cause(function.graph, args[0]) if traits.is_compiled and args else None
         known = finder.begin_function(function, traits, is_new or bool(new_shapes), new_shapes or "")
         graph = finder.loop and finder.loop.loop.graph
+        if is_new and args and graph and graph.function is function:
+            graph.open_length = feeds.open_length(zip(function.graph.inputs, args[0]))
         lacks_batch = graph and graph.function is function and not graph.batch_size
         if args and (lacks_batch or (known and known.kind.examples == 0)):
-            examples = feeds.examples_in(each._shape_tuple() for each in args[0] if hasattr(each, "_numpy"))
+            shapes = [each._shape_tuple() for each in args[0] if hasattr(each, "_numpy")]
+            examples = feeds.examples_in(shapes)
             if graph and lacks_batch:
                 graph.batch_size = examples
             if known:
                 known.kind.examples = examples or _NO_EXAMPLES
         return known
 
-    def _trace_function(self, trace: Any, signature: Any, types: Any, graph: Any, options: Any) -> Any:
+    def _trace_function(self, trace: Any, *args: Any, **kwargs: Any) -> Any:
         if self._local.finder and self._local.finder.fast_step:
             self.safely(self._local.finder.leave_fast_path)
         finder = self.finder()
         if finder is None:
-            return trace(signature, types, graph, options)
+            return trace(*args, **kwargs)
         finder.is_busy, started = True, perf_counter()
         try:
-            with job_recorder.span(Cause.TRACING, options.name):
-                function = trace(signature, types, graph, options)
+            function = trace(*args, **kwargs)
         finally:
             finder.is_busy = False
-        ended = perf_counter()
-        why = self.safely(self._retraces.cause, signature, options)
-        self.safely(finder.traced_function, options.name, why or (None, ""), started, ended)
+        self.safely(self._note_tracing, finder, function, started, perf_counter())
         return function
+
+    def _note_tracing(self, finder: StepFinder, function: Any, started: float, ended: float) -> None:
+        graph, stack = function.graph, self.probe.stacks.number(stack_at(sys._getframe()))
+        self.probe.tell("add_span", Cause.TRACING, graph.name, stack, started, ended)
+        finder.traced_function(graph.name, self._retraces.cause(graph), started, ended)
 
     def _schedule(self, schedule: Any, *args: Any, **kwargs: Any) -> Any:
         self.safely(self._workers.note_scheduling)
@@ -268,7 +258,7 @@ class EagerWatcher(marks.MarkListener):
             loop, known, started = finder.fast_step.loop, finder.fast_step.loop.input, perf_counter()
             batch = take(iterator, *args, **kwargs)
             finder.fast_step_began = ended = perf_counter()
-            loop.record.events.append((known, started, ended, get_ident()))
+            loop.log.events.append((known, started, ended, get_ident()))
             return batch
         finder = self.finder()
         if finder is None:

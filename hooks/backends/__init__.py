@@ -3,7 +3,8 @@
 import abc
 from typing import Generic, TypeVar
 
-from steptrace.record.folder.capture import Capture
+from steptrace.capture.budget import Prices
+from steptrace.probe.folder import RawTrace
 
 TRACE_LEVELS = {"SOFTWARE_TRACE": 1, "HARDWARE_TRACE": 2, "FULL_TRACE": 3}
 
@@ -16,7 +17,7 @@ class Recorder(abc.ABC):
         """The step is over, or has failed. Frees whatever only one trace at a time can have."""
 
     @abc.abstractmethod
-    def capture(self) -> Capture:
+    def capture(self) -> RawTrace:
         """What was recorded. Called after `stop`, and only if somebody wants it."""
 
 
@@ -24,6 +25,8 @@ AnyRecorder = TypeVar("AnyRecorder", bound=Recorder)
 
 
 class Backend(abc.ABC, Generic[AnyRecorder]):
+    prices: Prices
+
     @abc.abstractmethod
     def start(self, trace_level: int, with_graphs: bool) -> AnyRecorder:
         """Called just before a step that is to be traced."""

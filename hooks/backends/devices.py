@@ -1,17 +1,20 @@
 """On a GPU, and on a CPU in asynchronous mode, a call returns before its work is done."""
 
 import contextlib
-from typing import List
+from typing import Any, List
 
-from tensorflow.python.eager import context
-
+from steptrace import internals
 from steptrace.hooks.runtime.compat import tf
+
+
+def _context() -> Any:
+    return internals.get("context")()
 
 
 def _gpus() -> List[str]:
     """Those of this process. Asking for the list would fix the devices before the program has configured them."""
-    known = context.context()._logical_devices or ()
-    own = context.context().host_address_space() if known else ""
+    known = _context()._logical_devices or ()
+    own = _context().host_address_space() if known else ""
     return [each.name for each in known if each.device_type == "GPU" and _is_local(each.name, own)]
 
 
@@ -20,16 +23,17 @@ def _is_local(device: str, address_space: str) -> bool:
 
 
 def run_behind_the_host() -> bool:
-    return bool(context.is_async() or _gpus())
+    return bool(_context().is_async() or _gpus())
 
 
 def wait() -> None:
     """An op's error is left for the program's next call. TensorFlow's own `sync_devices` would clear it."""
-    if not context.executing_eagerly():
+    if not tf.executing_eagerly():
         return
     with contextlib.suppress(tf.errors.OpError):
         for name in _gpus():
             with tf.device(name):
-                tf.raw_ops.SyncDevice()
-        if context.is_async():
-            context.context().executor.wait()
+                # Before 2.12 there is no op for this, but a copy to the host also waits for what went before.
+                tf.raw_ops.SyncDevice() if hasattr(tf.raw_ops, "SyncDevice") else tf.add(0.0, 0.0).numpy()
+        if _context().is_async():
+            _context().executor.wait()

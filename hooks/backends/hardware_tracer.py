@@ -5,21 +5,17 @@ program's own use of it, and gives way.
 """
 
 import contextlib
-import importlib
 import logging
-import os
-import sys
 import threading
 from typing import Any, Callable, Iterator, NamedTuple, Optional
 
-from tensorflow.python.client.session import BaseSession, tf_session
-
+from steptrace import internals
 from steptrace.hooks.backends import TRACE_LEVELS
 from steptrace.hooks.runtime.compat import tf
-from steptrace.interception import Interception
+from steptrace.interception import Patches
+from steptrace.internals import Feature
 
 _SOFTWARE_TRACE = TRACE_LEVELS["SOFTWARE_TRACE"]
-_PROFILERS = ("tensorflow.python.profiler.profiler_v2", "tensorflow.python.eager.profiler")
 _PATIENCE_SECS = 3.0  # The traced step may itself be waiting for the run that waits for it.
 
 
@@ -29,19 +25,25 @@ class _Holder(NamedTuple):
     give_way: Optional[Callable[[], None]]  # None: it is in a session's run, which nothing can stop.
 
 
-class _HardwareTracer:
-    def __init__(self) -> None:
-        self.reset()
-        Interception(BaseSession, "_call_tf_sessionrun", self._run)
-        Interception(BaseSession._Callable, "__init__", self._make_callable)
-        Interception(BaseSession._Callable, "__call__", self._call)
-        for name in _PROFILERS:
-            with contextlib.suppress(ImportError):  # Each version has one or both.
-                profiler = importlib.import_module(name)
-                # Its `start` is exported under other names, but looks this up.
-                vars(profiler)["_profiler_lock"] = _ProfilerLock(profiler._profiler_lock, self)
+class HardwareTracer:
+    """The probe has one, which is shared."""
 
-    def reset(self) -> None:
+    def __init__(self, patches: Patches) -> None:
+        self.running: Any = None  # TensorFlow 2's profiler, while steptrace has it on.
+        self._is_watching = internals.has(Feature.FULL_TRACE)
+        if self._is_watching:
+            self._read, self._make, self._free = map(internals.get, ("read_buffer", "make_buffer", "free_buffer"))
+            patches.at("Session.call_runtime", self._run)
+            patches.at("Callable.__init__", self._make_callable)
+            patches.at("Callable.__call__", self._call)
+        homes = list(filter(None, map(internals.home, ("profiler_lock", "old_profiler_lock"))))
+        self._profilers = [module for module, _ in homes]
+        for module, name in homes:  # Its `start` is exported under other names, but looks this up.
+            patches.set(module, name, _ProfilerLock(getattr(module, name), self))
+        # TensorFlow 1 frees a run's options through a `__del__` that does nothing, and a Ctrl-C in that is lost.
+        buffer = internals.home("Buffer.__del__")
+        if buffer and getattr(vars(buffer[0]).get(buffer[1]), "__name__", "") == "<lambda>":
+            patches.delete(*buffer)
         self._changed = threading.Condition()
         self._holder: Optional[_Holder] = None
         self._in_use = 0  # By the program.
@@ -50,8 +52,13 @@ class _HardwareTracer:
     def take(self, owner: object, give_way: Optional[Callable[[], None]] = None) -> bool:
         """A trace that cannot be stopped is never begun again once one has been in the program's way."""
         with self._changed:
-            is_profiling = any(getattr(sys.modules.get(name), "_profiler", None) is not None for name in _PROFILERS)
-            if is_profiling or self._holder or self._in_use or (self._has_collided and not give_way):
+            is_profiling = any(getattr(module, "_profiler", None) is not None for module in self._profilers)
+            if (
+                is_profiling
+                or self._holder
+                or self._in_use
+                or not (give_way or (self._is_watching and not self._has_collided))
+            ):
                 return False
             self._holder = _Holder(owner, threading.get_ident(), give_way)
             return True
@@ -83,18 +90,18 @@ class _HardwareTracer:
         return holder is not None and holder.thread == threading.get_ident() and not holder.give_way
 
     def _run(self, run: Any, session: Any, buffer: Any, *args: Any, **kwargs: Any) -> Any:
-        serialized = tf_session.TF_GetBuffer(buffer) if buffer else b""
+        serialized = self._read(buffer) if buffer else b""
         options = tf.RunOptions.FromString(serialized) if serialized else None
         if options is None or options.trace_level <= _SOFTWARE_TRACE or self._is_ours():
             return run(session, buffer, *args, **kwargs)
         with self.used_by_the_program() as is_free:
             if is_free:
                 return run(session, buffer, *args, **kwargs)
-        buffer = tf_session.TF_NewBufferFromString(_in_software(options).SerializeToString())
+        buffer = self._make(_in_software(options).SerializeToString())
         try:
             return run(session, buffer, *args, **kwargs)
         finally:
-            tf_session.TF_DeleteBuffer(buffer)
+            self._free(buffer)
 
     def _make_callable(self, init: Any, made: Any, session: Any, options: Any) -> None:
         init(made, session, options)
@@ -103,10 +110,11 @@ class _HardwareTracer:
 
     def _call(self, call: Any, made: Any, *args: Any, **kwargs: Any) -> Any:
         options = vars(made).get("_steptrace_options")
-        if options is None or self._is_ours():
+        # One that was made before steptrace came shows that it may trace only by asking for the metadata.
+        if (options is None and kwargs.get("run_metadata") is None) or self._is_ours():
             return call(made, *args, **kwargs)
         with self.used_by_the_program() as is_free:
-            if is_free:
+            if is_free or options is None:
                 return call(made, *args, **kwargs)
         options = type(options).FromString(options.SerializeToString())
         _in_software(options.run_options)
@@ -116,7 +124,7 @@ class _HardwareTracer:
 class _ProfilerLock(contextlib.ExitStack):
     """Stands in for the lock that TensorFlow's profiler holds while it starts or stops."""
 
-    def __init__(self, lock: Any, tracer: _HardwareTracer) -> None:
+    def __init__(self, lock: Any, tracer: HardwareTracer) -> None:
         super().__init__()
         self._lock, self._tracer = lock, tracer
 
@@ -134,8 +142,3 @@ def _in_software(options: Any) -> Any:
     )
     options.trace_level = _SOFTWARE_TRACE
     return options
-
-
-hardware_tracer = _HardwareTracer()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=hardware_tracer.reset)

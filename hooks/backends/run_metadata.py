@@ -1,35 +1,25 @@
 """Takes a trace as graph-mode TensorFlow does: `RunOptions` go into a run, and `RunMetadata` comes out."""
 
-import sys
 import weakref
 from typing import List, Optional, Tuple
 
+from steptrace.capture.budget import Prices
 from steptrace.formats.graphs import large_constants
 from steptrace.hooks.backends import TRACE_LEVELS, Backend, Recorder
-from steptrace.hooks.backends.hardware_tracer import hardware_tracer
+from steptrace.hooks.backends.hardware_tracer import HardwareTracer
 from steptrace.hooks.runtime.compat import tf
 from steptrace.model.protos import LiveGraph, Message
-from steptrace.record.folder.capture import Capture
+from steptrace.probe.folder import RawTrace
+from steptrace.probe.owner import Probe
 
 _SOFTWARE_TRACE = TRACE_LEVELS["SOFTWARE_TRACE"]
-_NODE_BYTES = 600
-
-
-def _keep_ctrl_c() -> None:
-    """TensorFlow 1 frees a run's options and metadata through a `__del__` that does nothing.
-
-    Python ignores whatever such a method raises, so a Ctrl-C that lands in it is lost, and the job goes on.
-    """
-    buffer = getattr(sys.modules.get("tensorflow.python.pywrap_tensorflow"), "TF_Buffer", None)
-    if buffer and getattr(vars(buffer).get("__del__"), "__name__", "") == "<lambda>":
-        del buffer.__del__
 
 
 class RunMetadataRecorder(Recorder):
     def __init__(self, backend: "RunMetadataBackend", trace_level: int, with_graphs: bool) -> None:
         self._backend, self._with_graphs = backend, with_graphs
         # SOFTWARE_TRACE loses only GPU kernels.
-        self._level = trace_level if trace_level == _SOFTWARE_TRACE or hardware_tracer.take(self) else _SOFTWARE_TRACE
+        self._level = trace_level if trace_level == _SOFTWARE_TRACE or backend.hardware.take(self) else _SOFTWARE_TRACE
         self._metadata: Message = None
         self._callers: Message = None
         self._may_trim = False
@@ -52,7 +42,7 @@ class RunMetadataRecorder(Recorder):
         return options, self._metadata
 
     def stop(self) -> None:
-        hardware_tracer.give_back(self)
+        self._backend.hardware.give_back(self)
         callers, self._callers = self._callers, None
         if callers is not None and self._metadata.ListFields():  # A run that failed leaves it as it was.
             callers.Clear()
@@ -61,22 +51,24 @@ class RunMetadataRecorder(Recorder):
             }
             callers.MergeFrom(tf.RunMetadata(**asked))
 
-    def capture(self) -> Capture:
+    def capture(self) -> RawTrace:
         metadata = self._metadata
         if self._backend.has_large_graphs(metadata):
             if not self._may_trim:  # Another hook has asked for them, and has yet to see them.
                 metadata = tf.RunMetadata(step_stats=metadata.step_stats, cost_graph=metadata.cost_graph)
             for graph in metadata.partition_graphs:
                 large_constants.leave_out(graph)
-            metadata = tf.RunMetadata.FromString(metadata.SerializeToString())  # Only a copy frees the memory.
-        return Capture([metadata], self._backend.bytes_held(metadata), tf.RunOptions.TraceLevel.Name(self._level))
+        why_empty = None if metadata.step_stats.dev_stats else "TensorFlow returned no step stats for it"
+        return RawTrace(metadata.SerializeToString(), False, tf.RunOptions.TraceLevel.Name(self._level), why_empty)
 
 
 class RunMetadataBackend(Backend[RunMetadataRecorder]):
-    def __init__(self, config: Optional[Message], graph: LiveGraph) -> None:
+    prices = Prices(bytes_per_op=320, memory_bytes=11, taking_secs=30e-9, reading_secs=100e-9)
+
+    def __init__(self, config: Optional[Message], graph: LiveGraph, probe: Probe) -> None:
+        self.hardware: HardwareTracer = probe.shared(HardwareTracer)
         self._allows_graphs = not (config and getattr(config.experimental, "disable_output_partition_graphs", False))
-        _keep_ctrl_c()
-        self._graph, self._graph_bytes = weakref.ref(graph), 0
+        self._graph = weakref.ref(graph)
         self._is_heavy: Optional[bool] = None
         self._are_large: Optional[bool] = None
 
@@ -91,11 +83,3 @@ class RunMetadataBackend(Backend[RunMetadataRecorder]):
         if self._are_large is None and metadata.partition_graphs:
             self._are_large = any(map(large_constants.are_in, metadata.partition_graphs))
         return bool(self._are_large and metadata.partition_graphs)
-
-    def bytes_held(self, metadata: Message) -> int:
-        """Roughly, in memory. Partition graphs are measured only once."""
-        graphs = metadata.partition_graphs
-        if graphs and not self._graph_bytes:
-            self._graph_bytes = sum(graph.ByteSize() + _NODE_BYTES * len(graph.node) for graph in graphs)
-        nodes = sum(len(device.node_stats) for device in metadata.step_stats.dev_stats)
-        return _NODE_BYTES * nodes + (self._graph_bytes if graphs else 0)

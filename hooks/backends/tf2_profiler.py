@@ -6,56 +6,56 @@ import threading
 import time
 from typing import Any, Optional
 
-from tensorflow.python.profiler import trace
-from tensorflow.python.profiler.internal._pywrap_profiler import ProfilerSession
-
+from steptrace import internals
+from steptrace.capture.budget import Prices
 from steptrace.errors import describe_exception
 from steptrace.formats.xplane.activities import WALL_CLOCK
 from steptrace.hooks.backends import TRACE_LEVELS, Backend, Recorder, devices
-from steptrace.hooks.backends.hardware_tracer import hardware_tracer
-from steptrace.hooks.runtime.compat import tf
-from steptrace.record.folder.capture import Capture
-from steptrace.record.folder.profiler_capture import ProfilerCapture
+from steptrace.hooks.backends.hardware_tracer import HardwareTracer
+from steptrace.hooks.runtime.compat import tensorflow, tf
+from steptrace.internals import Feature
+from steptrace.probe.folder import RawTrace
+from steptrace.probe.owner import Probe
 
 _IN_USE = "TensorFlow's profiler, of which a process has one, was in use"
-_lock = threading.RLock()
 
 
 class ProfilerRecorder(Recorder):
     """It never raises. If it cannot record, its capture says why."""
 
-    running: Optional["ProfilerRecorder"] = None
-
-    def __init__(self, trace_level: int) -> None:
-        self.thread = threading.get_ident()
+    def __init__(self, hardware: HardwareTracer, trace_level: int) -> None:
+        self._hardware, self._lock, self.thread = hardware, threading.RLock(), threading.get_ident()
         self.step: Optional[int] = None  # For the marker, by which TensorBoard tells steps apart.
         self._level, self._xspace = trace_level, b""
         self._problem: Optional[str] = None
         on_devices = trace_level != TRACE_LEVELS["SOFTWARE_TRACE"]
         self._session: Any = None
-        if not hardware_tracer.take(self, self._give_way):
+        if not internals.has(Feature.PROFILER):
+            self._problem = "this TensorFlow's profiler is not as steptrace knows it"
+            return
+        if not hardware.take(self, self._give_way):
             self._problem = _IN_USE
             return
         try:
             devices.wait()  # Or the trace would begin with the kernels of the step before.
             self._folder = tempfile.TemporaryDirectory(prefix="steptrace-")  # It gives its result only as a file.
-            self._session = ProfilerSession()
+            self._session = internals.get("ProfilerSession")()
             self._session.start(self._folder.name, {} if on_devices else {"device_tracer_level": 0})
         except Exception as error:
             is_taken = isinstance(error, tf.errors.AlreadyExistsError)
             self._problem = _IN_USE if is_taken else f"the profiler could not start ({describe_exception(error)})"
             self._session = None
-            hardware_tracer.give_back(self)
+            self._hardware.give_back(self)
             return
-        ProfilerRecorder.running = self
-        self._marker = trace.Trace("train", _r=1, **{WALL_CLOCK: round(time.time() * 1e6)})
+        self._hardware.running = self
+        self._marker = tensorflow.profiler.experimental.Trace("train", _r=1, **{WALL_CLOCK: round(time.time() * 1e6)})
 
     def stop(self) -> None:
-        with _lock:
+        with self._lock:
             session, self._session = self._session, None
             if session is None:
                 return
-            ProfilerRecorder.running = None
+            self._hardware.running = None
             try:
                 with self._folder as folder:
                     if self.thread == threading.get_ident():
@@ -68,10 +68,12 @@ class ProfilerRecorder(Recorder):
             except Exception as error:
                 self._problem = f"the profiler's result could not be read ({describe_exception(error)})"
             finally:
-                hardware_tracer.give_back(self)
+                self._hardware.give_back(self)
 
-    def capture(self) -> Capture:
-        return ProfilerCapture(self._xspace, tf.RunOptions.TraceLevel.Name(self._level), self._problem)
+    def capture(self) -> RawTrace:
+        ran_ops = b"ExecutorState::Process" in self._xspace or b"EagerKernelExecute" in self._xspace
+        why_empty = self._problem or (None if ran_ops else "no op ran in the part of it that could be recorded")
+        return RawTrace(self._xspace, True, tf.RunOptions.TraceLevel.Name(self._level), why_empty)
 
     def _give_way(self) -> None:
         """The program's own use of the profiler would otherwise raise."""
@@ -80,8 +82,13 @@ class ProfilerRecorder(Recorder):
 
 
 class ProfilerBackend(Backend[ProfilerRecorder]):
+    prices = Prices(bytes_per_op=55, memory_bytes=18, taking_secs=80e-9, reading_secs=600e-9)
+
+    def __init__(self, probe: Probe) -> None:
+        self._hardware: HardwareTracer = probe.shared(HardwareTracer)
+
     def start(self, trace_level: int, with_graphs: bool) -> ProfilerRecorder:
         """A recorder that this thread already has is for the same step, and is shared."""
-        with _lock:
-            running = ProfilerRecorder.running
-            return running if running and running.thread == threading.get_ident() else ProfilerRecorder(trace_level)
+        running = self._hardware.running
+        is_shared = running and running.thread == threading.get_ident()
+        return running if is_shared else ProfilerRecorder(self._hardware, trace_level)

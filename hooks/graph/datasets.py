@@ -3,23 +3,28 @@
 import re
 from typing import Any, Iterator, List
 
-from tensorflow.python.framework import op_def_registry
-
+from steptrace import internals
 from steptrace.model.loop import EagerStage
-from steptrace.record.live.stacks import StackTable
+from steptrace.probe.stacks import StackTable
 
 MADE_AT = "_steptrace_made_at"  # The attribute of a dataset that holds the stack which made it.
 _INVISIBLE = ("Options", "V1Adapter", "Restructured", "Normalized", "Name")
 _MOST_STAGES = 200
 _AUTOTUNE = -1
+_BY_DEFAULT_SINCE = {"map_parallelization": (2, 5), "inject_prefetch": (2, 11)}
 
 
 def stages_of(dataset: Any, stacks: StackTable) -> List[EagerStage]:
     """Each stage comes after its inputs."""
     stages: List[EagerStage] = []
     options = dataset.options()
-    is_tuned, rewrites = options.autotune.enabled is not False, options.experimental_optimization
+    rewrites, version = options.experimental_optimization, internals.version()
+    is_tuned = (options.autotune.enabled if hasattr(options, "autotune") else rewrites.autotune) is not False
     is_tuned = is_tuned and rewrites.apply_default_optimizations is not False
+
+    def does(rewrite: str) -> bool:
+        wish = getattr(rewrites, rewrite, None)
+        return bool(is_tuned and (version >= _BY_DEFAULT_SINCE[rewrite] if wish is None else wish))
 
     def add(each: Any) -> None:
         kind = re.sub(r"^_|Dataset(V\d)?", "", type(each).__name__)
@@ -36,19 +41,18 @@ def stages_of(dataset: Any, stacks: StackTable) -> List[EagerStage]:
         stage.batch_size, stage.buffer_size = _setting(each, "batch_size") or 1, _setting(each, "buffer_size")
         stage.python_tokens = sorted({node.attr["token"].s.decode() for node in nodes if "PyFunc" in node.op})
         stage.function_ops = sorted({node.op for node in nodes})
-        if kind == "Map" and is_tuned and rewrites.map_parallelization is not False and not any(map(_has_state, nodes)):
+        if kind == "Map" and does("map_parallelization") and not any(map(_has_state, nodes)):
             stage.type, stage.parallelism = "ParallelMap", _AUTOTUNE  # As TensorFlow rewrites it.
         stages.append(stage)
 
     add(dataset)
-    if is_tuned and rewrites.inject_prefetch is not False and stages[-1].type != "Prefetch":  # It adds this too.
+    if does("inject_prefetch") and stages[-1].type != "Prefetch":  # It adds this too.
         stages.append(EagerStage("Prefetch", [len(stages) - 1], buffer_size=_AUTOTUNE))
     return stages
 
 
 def _has_state(node: Any) -> bool:
-    definition = op_def_registry.get(node.op)
-    return definition is None or (definition.is_stateful and node.op != "Assert")
+    return internals.is_stateful(node.op) and node.op != "Assert"
 
 
 def _setting(dataset: Any, name: str) -> int:
@@ -61,4 +65,4 @@ def _nodes_of_functions(dataset: Any) -> Iterator[Any]:
         graph = wrapper.function.graph
         yield from (op.node_def for op in graph.get_operations() if op.type != "Const")
         for called in graph._functions.values():
-            yield from called.cached_definition.node_def
+            yield from internals.definition_of(called).node_def

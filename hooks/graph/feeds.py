@@ -63,3 +63,11 @@ class FeedWatcher:
         first: Optional[Tuple[Callable[[], Any], bytes]] = self._first.get(name)
         self._first.setdefault(name, (weakref.ref(array), spots))
         return first is not None and first[0]() is array and first[1] == spots
+
+
+def open_length(fed: Iterable[Tuple[Any, Any]]) -> int:
+    """The longest second axis of the values whose placeholders leave that open, as those of sequences do."""
+    shapes = [
+        shape_of(value) for tensor, value in fed if (tensor.shape.ndims or 0) > 1 and tensor.shape.as_list()[1] is None
+    ]
+    return max((each[1] for each in shapes if len(each) > 1), default=0)

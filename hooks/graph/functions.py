@@ -3,8 +3,7 @@
 import re
 from typing import Any, List, NamedTuple, Optional
 
-from tensorflow.python.framework import auto_control_deps_utils
-
+from steptrace import internals
 from steptrace.capture.role import RunRole
 from steptrace.formats.graphs.live_models import graph_of, variables_of
 from steptrace.formats.graphs.op_stacks import tracebacks_of
@@ -13,8 +12,8 @@ from steptrace.hooks.graph.tape_ops import with_forward_ops
 from steptrace.model import names
 from steptrace.model.graph import BATCH_SIZE
 from steptrace.model.tracebacks import Tracebacks
-from steptrace.record.folder.capture import GraphSource
-from steptrace.record.live.stacks import RawStack
+from steptrace.probe.folder import GraphSource
+from steptrace.probe.stacks import RawStack
 
 _COUNTER = re.compile(r"(.*/)?(iteration|iterations|iter|global_step)(_\d+)?:0")
 _ASSIGNS = ("AssignVariableOp", "AssignAddVariableOp")
@@ -63,7 +62,7 @@ def _is_counter(variable: Any) -> bool:
 
 def _written_variables(graph: Any) -> List[Any]:
     """Each with the graph's placeholder for its handle, in the order of their first use."""
-    read_only = set(auto_control_deps_utils.get_read_only_resource_input_indices_graph(graph))
+    read_only = set(internals.get("read_only_inputs")(graph))
     written = {id(tensor) for index, tensor in enumerate(graph.inputs) if index not in read_only}
     by_handle = variables_of(graph)
     return [
@@ -79,6 +78,7 @@ class FunctionGraphSource(GraphSource):
     def __init__(self) -> None:
         self.function: Optional[Any] = None
         self.batch_size = 0  # TensorFlow 2's traces have no shapes, and the graph may leave this one open.
+        self.open_length = 0  # Of the longest sequence in its first batch.
         self.compiled_at: RawStack = ()  # For a Keras model.
 
     @property
@@ -96,9 +96,5 @@ class FunctionGraphSource(GraphSource):
     def tracebacks(self) -> Tracebacks:
         if self.function is None:
             return Tracebacks()
-        return with_layers_lines(
-            with_forward_ops(tracebacks_of(self.function.graph), self.function.graph), self.compiled_at
-        )
-
-    def add_to_tensorboard(self, folder: str, step: int, run_metadata: bytes) -> None:
-        """TensorBoard shows these steps in its profiler, from a file that each of them already has."""
+        graph = self.function.graph
+        return with_layers_lines(with_forward_ops(tracebacks_of(graph), graph), self.compiled_at)

@@ -1,18 +1,21 @@
 """Gives a Keras model's ops the lines that made their layers, since one call of the model makes them all."""
 
 import collections
-from typing import Dict, Optional, Set
+from typing import Container, Dict, Optional, Set
 
 from steptrace.formats.source_files import frame_at
 from steptrace.model.frames import Stack, users_frames
 from steptrace.model.tracebacks import Tracebacks
-from steptrace.record.live.keras_lines import made_at
-from steptrace.record.live.stacks import RawStack
+from steptrace.probe import owner
+from steptrace.probe.stacks import RawStack
 
 
 def with_layers_lines(tracebacks: Tracebacks, compiled: RawStack) -> Tracebacks:
     """A line that runs one layer keeps its ops. What `fit` adds to the layers is the work of `compile`'s line."""
-    layers = {name: _layer_of(name) for name in tracebacks.stacks if name not in tracebacks.forward}
+    made_at = owner.start([]).keras_lines.made_at
+    if not made_at:
+        return tracebacks
+    layers = {name: _layer_of(name, made_at) for name in tracebacks.stacks if name not in tracebacks.forward}
     lines = {name: users_frames(tracebacks.stacks[name])[-1:] for name in layers}
     sharing: Dict[Stack, Set[Optional[str]]] = collections.defaultdict(set)
     for name, line in lines.items():
@@ -26,7 +29,7 @@ def with_layers_lines(tracebacks: Tracebacks, compiled: RawStack) -> Tracebacks:
     return tracebacks
 
 
-def _layer_of(op_name: str) -> Optional[str]:
+def _layer_of(op_name: str, made_at: Container[object]) -> Optional[str]:
     """The innermost. A layer that is called again has a number added to its scope."""
     for scope in reversed(op_name.split("/")[:-1]):
         for name in (scope, scope.rstrip("0123456789")[:-1] if scope[-1:].isdigit() else ""):

@@ -2,15 +2,16 @@
 
 import logging
 import os
-from typing import Any, List, Optional, Set
+from typing import Any, Optional, Set
 
-from tensorflow.python.client.session import BaseSession
-
+from steptrace import internals
 from steptrace.errors import describe_exception, naming_input
 from steptrace.hooks.runtime.compat import tf
-from steptrace.interception import Interception
+from steptrace.interception import Patches
+from steptrace.internals import Feature
 from steptrace.model import names
 from steptrace.planning import plan_file
+from steptrace.probe import owner
 from steptrace.record.reader import open_path
 
 PREDICTION = "_steptrace_prediction"  # The attribute of a placed graph that holds the prediction.
@@ -29,22 +30,23 @@ class Placing:
             self._prediction = plan_file.prediction_in(meta)
         self._devices = {names.parse_device(node.device): node.device for node in self.nodes.values()}
         self._graph: Optional[Any] = None
-        self._interceptions: List[Interception] = []
+        self._patches = Patches()
         self._warned: Set[str] = set()
 
     def start(self, graph: Optional[Any] = None) -> None:
         """For that graph, or for every one."""
         self.stop()
-        self._graph = graph
-        self._interceptions = [
-            Interception(BaseSession, "__init__", self._open),
-            Interception(BaseSession, "_extend_graph", self._extend),
-        ]
+        probe = owner.start([])
+        self._graph, self._patches = graph, probe.patches()
+        probe.hold(self, self.stop)
+        if internals.has(Feature.PLACING):
+            self._patches.at("Session.__init__", self._open)
+            self._patches.at("Session.place", self._extend)
 
     def stop(self) -> None:
         self._graph = None
-        while self._interceptions:
-            self._interceptions.pop().undo()
+        self._patches.undo()
+        owner.start([]).release(self)
 
     def _open(self, init: Any, session: Any, target: Any = "", graph: Any = None, config: Any = None) -> None:
         """A session of this process has one CPU device unless it asks for more."""

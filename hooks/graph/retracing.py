@@ -1,55 +1,85 @@
 """Says why a tf.function builds another graph."""
 
-import re
+import inspect
+import sys
 import weakref
-from typing import Any, Dict, Optional, Sequence, Set, Tuple
+from types import FrameType
+from typing import Any, Dict, NamedTuple, Optional, Sequence, Set, Tuple
 
+from steptrace.hooks.runtime.compat import tf
 from steptrace.model.loop import Retrace
 from steptrace.model.redaction import without_quoted
 
 _LONGEST = 90
 
 
-class Retraces:
-    def __init__(self) -> None:
-        self._seen: Set[str] = set()
+class _Argument(NamedTuple):
+    """It holds none of the program's objects."""
 
-    def cause(self, signature: Any, options: Any) -> Tuple[Optional[Retrace], str]:
-        """Compares the arguments with those of the function's previous graph, before the new one joins the cache."""
-        earlier = [] if options.function_cache is None else list(options.function_cache.values())
-        is_first = options.name not in self._seen
-        self._seen.add(options.name)
-        if not earlier:
+    words: str
+    tensors: Tuple[Any, ...]  # Their specs.
+
+
+class Retraces:
+    """`function_class` is that of a tf.function."""
+
+    def __init__(self, function_class: type) -> None:
+        self._function_class = function_class
+        self._names: Set[str] = set()
+        self._latest: "weakref.WeakKeyDictionary[Any, Dict[str, _Argument]]" = weakref.WeakKeyDictionary()
+
+    def cause(self, graph: Any) -> Tuple[Optional[Retrace], str]:
+        """From inside the function that has just made the graph: compares its arguments with the previous graph's."""
+        function, is_first = self._calling_function(), graph.name not in self._names
+        self._names.add(graph.name)
+        if function is None:
+            return None, ""
+        before, now = self._latest.get(function), _arguments(function, graph)
+        self._latest[function] = now
+        if before is None:
             return (None, "") if is_first else (Retrace.NEW_FUNCTION, "A new tf.function is made each time.")
-        before, now = _arguments(earlier[-1].function_type), _arguments(signature)
-        for name in (each for each in now if each in before):
-            old, new = _describe(before[name]), _describe(now[name])
-            if old != new:
-                old, new = _differing_ends(without_quoted(old), without_quoted(new))
-                change = f" from {old} to {new}." if old != new else f", and is {new}."
-                return _difference(before[name], now[name]), f"Its argument {name} changed{change}"
+        for name in (each for each in now if each in before and before[each].words != now[each].words):
+            old, new = _differing_ends(without_quoted(before[name].words), without_quoted(now[name].words))
+            change = f" from {old} to {new}." if old != new else f", and is {new}."
+            return _difference(before[name].tensors, now[name].tensors), f"Its argument {name} changed{change}"
         if before.keys() == now.keys():
             return Retrace.PYTHON_VALUE, "It is given a new Python object each time."
         return Retrace.OTHER, "It is given other arguments."
 
+    def _calling_function(self) -> Any:
+        frame: Optional[FrameType] = sys._getframe()
+        while frame and frame.f_globals.get("__name__") != self._function_class.__module__:
+            frame = frame.f_back
+        while frame and not isinstance(frame.f_locals.get("self"), self._function_class):
+            frame = frame.f_back if frame.f_globals.get("__name__", "").startswith("tensorflow") else None
+        return frame and frame.f_locals["self"]
 
-def _arguments(signature: Any) -> Dict[str, Any]:
-    return {name: each.type_constraint for name, each in signature.parameters.items()}
+
+def _arguments(function: Any, graph: Any) -> Dict[str, _Argument]:
+    args, kwargs = graph.structured_input_signature
+    try:
+        named = dict(inspect.signature(function.python_function).bind_partial(*args, **kwargs).arguments)
+    except (TypeError, ValueError):  # A method's `self` may be among the one and not the other.
+        named = {**{f"number {place}": each for place, each in enumerate(args, 1)}, **kwargs}
+    leaves = {name: tf.nest.flatten(value) for name, value in named.items()}
+    return {
+        name: _Argument(", ".join(map(_describe, own)), tuple(each for each in own if isinstance(each, tf.TypeSpec)))
+        for name, own in leaves.items()
+    }
 
 
-def _difference(old: Any, new: Any) -> Retrace:
-    """From the tensors that each of two arguments is made of."""
-    before, now = ((getattr(each, "flatten", None) or each._flatten)() for each in (old, new))
+def _difference(before: Tuple[Any, ...], now: Tuple[Any, ...]) -> Retrace:
     if before == now:
         return Retrace.PYTHON_VALUE
-    return Retrace.SHAPE if [each.dtype for each in before] == [each.dtype for each in now] else Retrace.OTHER
+    old, new = ([getattr(each, "dtype", None) for each in specs] for specs in (before, now))
+    return Retrace.SHAPE if old == new else Retrace.OTHER
 
 
-def _describe(constraint: Any) -> str:
-    text = re.sub(
-        r"TensorSpec\(shape=(.*?), dtype=tf\.(\w+), name=[^)]*\)", r"a \2 tensor of shape \1", str(constraint)
-    )
-    return re.sub(r"Literal\[(.*?)\]", r"the Python value \1", text)
+def _describe(value: Any) -> str:
+    if isinstance(value, tf.TensorSpec):
+        return f"a {value.dtype.name} tensor of shape {value.shape}"
+    is_plain = value is None or isinstance(value, (bool, int, float, str, bytes))
+    return f"the Python value {value!r}" if is_plain else str(value) if isinstance(value, tf.TypeSpec) else "an object"
 
 
 def _differing_ends(old: str, new: str) -> Tuple[str, str]:

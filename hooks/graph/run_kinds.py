@@ -10,8 +10,8 @@ from steptrace.hooks.graph.fetches import leaves, parts_of
 from steptrace.hooks.graph.op_purposes import is_summary, purpose_of, runs_model
 from steptrace.hooks.graph.run_roles import RunRoles
 from steptrace.model.loop import Purpose, RunKind
-from steptrace.record.live.loop_recorder import KnownRun, LoopRecorder
-from steptrace.record.live.stacks import stack_at
+from steptrace.probe.loop_log import KnownRun, LoopLog
+from steptrace.probe.stacks import stack_at
 
 CALLER = "caller"  # Where a `MonitoredSession` puts the program's fetches, beside those of each hook.
 _CACHE_LIMIT = 4096
@@ -22,8 +22,8 @@ def is_hooked(fetches: Any) -> bool:
 
 
 class RunKinds:
-    def __init__(self, roles: RunRoles, record: LoopRecorder) -> None:
-        self._roles, self._record = roles, record
+    def __init__(self, roles: RunRoles, log: LoopLog) -> None:
+        self._roles, self._log = roles, log
         self._lock = threading.RLock()
         self._generation = roles.generation
         self.known: Dict[Hashable, KnownRun] = {}  # By signature.
@@ -57,13 +57,11 @@ class RunKinds:
             kind = self._describe(fetches, own, role)
             if signature in self._seen:
                 identity = kind.name, kind.stack, kind.has_summaries, tuple(kind.hooks), kind.train_op, role
-                self.known[signature] = known = self._record.known_run(identity, kind, role)
+                self.known[signature] = known = self._log.known_run(identity, kind, role)
                 return known
             self._seen.add(signature)
             new = dataclasses.replace(kind, is_new=True)
-            return self._record.known_run(
-                (kind.stack, kind.purpose, kind.is_step, bool(kind.train_op), role), new, role
-            )
+            return self._log.known_run((kind.stack, kind.purpose, kind.is_step, bool(kind.train_op), role), new, role)
 
     def _describe(self, fetches: Any, own: Any, role: RunRole) -> RunKind:
         ops, train_op = self._roles.ops_of(own), self._roles.train_op_of(own)
@@ -72,7 +70,7 @@ class RunKinds:
         return RunKind(
             name=_listed([op.name for op in ops]),
             purpose=Purpose.TRAIN if train_op or role.is_step else purpose_of(ops),
-            stack=self._record.stacks.number(stack_at(sys._getframe(2))),
+            stack=self._log.stacks.number(stack_at(sys._getframe(2))),
             is_step=role.is_step,
             runs_model=not role.is_step and runs_model(ops),
             gives_scalars=all(each.shape.ndims == 0 for op in ops for each in op.outputs[:1]),

@@ -4,8 +4,8 @@ import collections
 import re
 from typing import Any, Dict, List, Optional, Tuple
 
-from tensorflow.python.framework.ops import _gradient_registry
-
+from steptrace import internals
+from steptrace.internals import Feature
 from steptrace.model import names
 from steptrace.model.frames import Stack
 from steptrace.model.tracebacks import Tracebacks
@@ -40,8 +40,9 @@ class _ByGradientFunction:
 
     def __init__(self, by_scope: Dict[str, List[Any]]) -> None:
         self._types: Dict[str, List[str]] = collections.defaultdict(list)
-        for op_type in _gradient_registry.list():
-            self._types[getattr(_gradient_registry.lookup(op_type), "__name__", "")].append(op_type)
+        registry: Any = internals.has(Feature.GRADIENTS) and internals.get("gradients")
+        for op_type in registry.list() if registry else ():
+            self._types[getattr(registry.lookup(op_type), "__name__", "")].append(op_type)
         self._by_scope, self._latest = by_scope, ("", "", "")
         self._candidates: Dict[Tuple[str, str], Dict[str, Any]] = {}
         self._untaken: Dict[Tuple[str, str], Dict[str, Any]] = {}

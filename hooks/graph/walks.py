@@ -2,6 +2,8 @@
 
 from typing import Any, Iterator, List, Set
 
+from steptrace import internals
+
 ASSIGNS = ("Assign", "AssignVariableOp")
 
 
@@ -39,4 +41,4 @@ def function_nodes(op: Any) -> Iterator[Any]:
                 seen.add(name)
                 function = op.graph._get_function(name)
                 if function is not None:
-                    nodes += (getattr(function, "cached_definition", None) or function.definition).node_def
+                    nodes += internals.definition_of(function).node_def

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from steptrace import internals
+
 try:
     import tensorflow
 except ModuleNotFoundError as error:
@@ -14,4 +16,4 @@ except ModuleNotFoundError as error:
 
 tf: Any = tensorflow.compat.v1
 VERSION: str = tensorflow.__version__
-HAS_EAGER_ADAPTERS = tuple(map(int, VERSION.split(".")[:2])) >= (2, 15)  # They rest on its inner workings.
+HAS_EAGER_ADAPTERS = internals.version() >= (2, 4)  # They rest on its inner workings.

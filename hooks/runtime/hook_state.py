@@ -1,24 +1,39 @@
 """What steptrace knows of one hook, over all the loops that it serves."""
 
 import collections
+import functools
 import logging
 import threading
 import weakref
-from typing import TYPE_CHECKING, Callable, Counter, Dict, Iterable, List, NamedTuple, Optional, Sequence, Set, Tuple
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Callable,
+    Counter,
+    Dict,
+    Iterable,
+    List,
+    NamedTuple,
+    Optional,
+    Sequence,
+    Set,
+    Tuple,
+)
 
 from steptrace.capture.progress import ScheduleProgress
 from steptrace.capture.schedule import AUTO_STEPS, Schedule
 from steptrace.errors import describe_exception
-from steptrace.record.live import background, job_recorder
-from steptrace.record.live.job_recorder import JobRecorder
+from steptrace.interception import Patches
+from steptrace.model.job import Cause
+from steptrace.probe import owner
+from steptrace.probe.hook_thread import HookThread
+from steptrace.probe.owner import Probe
 
 if TYPE_CHECKING:
     from steptrace.hooks.base import StepHook
 
 _MODELS_TRACED, _MODELS_TRACED_FULLY = 32, 4
-_log = logging.getLogger("steptrace")
 _states: "weakref.WeakKeyDictionary[StepHook, HookState]" = weakref.WeakKeyDictionary()
-_lock = threading.RLock()
 
 
 class HookSettings(NamedTuple):
@@ -27,6 +42,8 @@ class HookSettings(NamedTuple):
     trace_level: int
     partition_graphs: bool
     follows_steps: bool  # It overrides `on_step`.
+    reads_traces: bool  # Its `on_trace` is the user's own.
+    awaits_end: bool  # It overrides `on_end`.
 
 
 class HookState:
@@ -34,18 +51,15 @@ class HookState:
 
     def __init__(self, hook: "StepHook") -> None:
         self._hook, self.name = weakref.ref(hook), type(hook).__name__
-        self.settings = hook._settings()
-        # Only the writer may change a run folder. Any other hook gets a thread of its own, where it can delay nobody.
-        own_queue = self.settings.output_dir is None
-        self.queue = background.WorkQueue(f"steptrace-{self.name}", self.name) if own_queue else background.writer
+        self.settings, self.thread = hook._settings(), HookThread(self.name)
         self.steps_run = 0
         self.steps_traced: Counter[Tuple[str, str]] = collections.Counter()  # By stage and model.
         self._models: Dict[str, List[str]] = {}  # By stage.
-        self.has_started = self.folder_failed = False
+        self.has_started = self.folder_failed = self.is_over_budget = False
         self.recovering: "weakref.WeakKeyDictionary[object, ScheduleProgress]" = (
             weakref.WeakKeyDictionary()
         )  # By graph.
-        self._holders = 0
+        self._holders, self._lock = 0, threading.RLock()
         self._said: Set[str] = set()
 
     def auto_steps(self, stage: str, model: str) -> Sequence[int]:
@@ -58,17 +72,24 @@ class HookState:
 
     def hold(self) -> None:
         """`on_end` waits until every loop and attachment that holds the hook has let it go."""
-        with _lock:
+        with self._lock:
             self._holders += 1
 
-    def release(self, call: Optional[Callable[["StepHook"], None]] = None) -> None:
+    def release(self, probe: Probe, call: Optional[Callable[["StepHook"], None]] = None) -> None:
         """`call` stands in for calling `on_end` directly."""
-        with _lock:
+        with self._lock:
             self._holders -= 1
             hook = None if self._holders else self._hook()
-        if hook is not None:
-            end = call or (lambda ended: ended.on_end())
-            self.queue.submit(lambda: end(hook), lambda error: self.report("on_end", error))
+
+        def end(hook: "StepHook") -> None:
+            try:
+                probe.wait()  # It may want to read the files.
+                call(hook) if call else hook.on_end()
+            except BaseException as error:
+                self.report("on_end", error)
+
+        if hook is not None and self.settings.awaits_end:
+            probe.call_hook(self.thread, functools.partial(end, hook))
 
     def report(self, method: str, error: BaseException) -> Optional[str]:
         """Logs a method's first error, and returns what it said."""
@@ -79,19 +100,33 @@ class HookState:
         is_new = topic not in self._said
         if is_new:
             self._said.add(topic)
-            _log.warning("steptrace: %s.", text)
+            logging.getLogger("steptrace").warning("steptrace: %s.", text)
         return is_new
 
 
 def state_of(hook: "StepHook") -> HookState:
-    with _lock:
-        if hook not in _states:
-            _states[hook] = HookState(hook)
-        return _states[hook]
+    return _states.get(hook) or _states.setdefault(hook, HookState(hook))
 
 
-def recorder_for(hooks: Iterable["StepHook"]) -> Tuple[JobRecorder, List[int]]:
-    """The job's recorder, and its numbers for the hooks' folders."""
-    folders = list(filter(None, (state_of(hook).settings.output_dir for hook in hooks)))
-    job = job_recorder.for_output(folders[0]) if folders else job_recorder.start()
-    return job, sorted(set(map(job.output, folders)))
+def folders_of(hooks: Iterable["StepHook"]) -> List[str]:
+    return list(filter(None, (state_of(hook).settings.output_dir for hook in hooks)))
+
+
+def probe_for(hooks: Iterable["StepHook"]) -> Tuple[Probe, List[int]]:
+    """The process's probe, and its numbers for the hooks' folders. Whoever asks must then hold it for a while."""
+    folders = folders_of(hooks)
+    probe = owner.start(folders)
+    probe.shared(_time_saving)
+    return probe, sorted(set(map(probe.output, folders)))
+
+
+def _time_saving(patches: Patches) -> None:
+    def timed(cause: Cause) -> Callable[..., Any]:
+        def call(method: Any, *args: Any, **kwargs: Any) -> Any:
+            with owner.start([]).span(cause, method.__name__):
+                return method(*args, **kwargs)
+
+        return call
+
+    patches.when_imported("save", timed(Cause.CHECKPOINT))
+    patches.when_imported("restore", timed(Cause.RESTORE))

@@ -3,14 +3,14 @@
 import abc
 from typing import NamedTuple, Optional
 
+from steptrace import system
 from steptrace.model.loop import Activity, Loop
 from steptrace.model.mishaps import Failure
 from steptrace.model.trace import StepInfo
+from steptrace.probe.folder import GraphSource
+from steptrace.probe.loop_log import LoopLog
+from steptrace.probe.stacks import StackTable
 from steptrace.record import layout
-from steptrace.record.folder.capture import GraphSource
-from steptrace.record.live import process
-from steptrace.record.live.loop_recorder import LoopRecorder
-from steptrace.record.live.stacks import StackTable
 
 
 class StepUnreadableError(Exception):
@@ -45,7 +45,11 @@ class JoinedLoop(abc.ABC):
         """What is true of every step, such as the task and its threads."""
 
     @abc.abstractmethod
-    def set_probes(self, record: Optional[LoopRecorder]) -> None:
+    def most_ops(self) -> float:
+        """That one step can run, as far as its graph tells."""
+
+    @abc.abstractmethod
+    def set_probes(self, log: Optional[LoopLog]) -> None:
         """Starts the closer timing that only a window can afford, or for None stops it."""
 
     @abc.abstractmethod
@@ -55,6 +59,6 @@ class JoinedLoop(abc.ABC):
 
 def step_info(task: str, inter_op_threads: int, intra_op_threads: int) -> StepInfo:
     """From TensorFlow's settings, where 0 stands for all the cores."""
-    cores = process.cores()
+    cores = len(system.usable_cores())
     inter = max(inter_op_threads, 1) if inter_op_threads else cores
     return StepInfo(task=task, cores=cores, inter_op_threads=inter, intra_op_threads=intra_op_threads or cores)

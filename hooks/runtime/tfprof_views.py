@@ -10,8 +10,8 @@ from typing import Any, List
 
 from steptrace.formats.files import storage
 from steptrace.hooks.runtime.compat import tf
+from steptrace.probe import owner
 from steptrace.record import layout
-from steptrace.record.folder.run_folder import add_files
 from steptrace.record.manifest import Manifest
 
 _CHECKERS = ("ExpensiveOperationChecker", "AcceleratorUtilizationChecker", "JobChecker", "OperationChecker")
@@ -26,7 +26,9 @@ def add_views(folder: str, steps: List[int], views: List[str]) -> None:
             command = [sys.executable, "-m", __name__, folder, out, ",".join(map(str, steps)), *views]
             subprocess.run(command, env=environment, capture_output=True, timeout=_PATIENCE_SECS, check=True)
             texts = {f"tfprof_{view}.txt": pathlib.Path(out, view).read_bytes() for view in views}
-        add_files(folder, texts)
+        probe = owner.start([])
+        probe.tell("of_folders", "add_files", folder, texts)
+        probe.wait()
     except (OSError, subprocess.SubprocessError) as error:
         lines = (getattr(error, "stderr", None) or str(error).encode()).decode(errors="replace").strip().splitlines()
         logging.getLogger("steptrace").warning("steptrace: tf.profiler wrote no views of %s: %s", folder, lines[-1])

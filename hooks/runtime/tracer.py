@@ -3,49 +3,40 @@
 import contextlib
 import dataclasses
 import os
-import statistics
 import threading
 import time
 import uuid
 from time import perf_counter
-from typing import TYPE_CHECKING, Callable, Dict, Generic, Iterable, List, NamedTuple, Optional, Set, Tuple
+from typing import TYPE_CHECKING, Callable, Dict, Generic, Iterable, List, NamedTuple, Optional, Tuple
 
 from steptrace.capture import changes, window
 from steptrace.capture.progress import ScheduleProgress
 from steptrace.capture.role import RunRole
-from steptrace.capture.scheduler import FinishedStep, PlannedStep, Scheduler
+from steptrace.capture.scheduler import Claim, FinishedStep, PlannedStep, Scheduler
 from steptrace.errors import describe_exception
 from steptrace.hooks.backends import AnyRecorder, Backend, Recorder
-from steptrace.hooks.runtime import operative_config, saving
-from steptrace.hooks.runtime.delivery import TraceSender
-from steptrace.hooks.runtime.fast_path import FastPath
-from steptrace.hooks.runtime.hook_state import recorder_for
+from steptrace.hooks.runtime import operative_config
+from steptrace.hooks.runtime.allowance import Allowance
+from steptrace.hooks.runtime.hook_state import probe_for
 from steptrace.hooks.runtime.joined_loop import Interruption, JoinedLoop, StepUnreadableError
-from steptrace.hooks.runtime.subscriber import Subscriber
-from steptrace.model.frames import Stack
+from steptrace.hooks.runtime.subscriber import Delivery, Subscriber
+from steptrace.model import protos
 from steptrace.model.loop import Activity, Loop
+from steptrace.model.recording import Context
 from steptrace.model.trace import StepInfo, TracedRun
+from steptrace.probe.folder import Folder, RawTrace
+from steptrace.probe.growth_meter import GrowthMeter
+from steptrace.probe.loop_log import KnownRun, LoopLog, UsualStep
+from steptrace.probe.owner import Probe
+from steptrace.probe.threads import get_ident
 from steptrace.record import layout
-from steptrace.record.folder.capture import Capture
-from steptrace.record.folder.run_folder import RunFolder
-from steptrace.record.live import background, exits, job_recorder
-from steptrace.record.live.growth_meter import GrowthMeter
-from steptrace.record.live.loop_recorder import KnownRun, LoopRecorder
 from steptrace.record.manifest import LoopState
 
 if TYPE_CHECKING:
     from steptrace.hooks.base import StepHook
 
 _MOST_COMPANIONS = 16
-_MOST_UNBOOKED_SECS = 10.0
-_LEAST_PYTHON_US = 2000  # With less between its runs, a step's timeline gets no Python row.
-_unfinished: Set["Tracer[Recorder]"] = set()
-
-
-def finish_all() -> None:
-    for tracer in list(_unfinished):
-        tracer.finish(LoopState.STOPPED)
-    background.flush()
+_MOST_UNASKED_SECS = 10.0
 
 
 @dataclasses.dataclass
@@ -53,18 +44,12 @@ class OpenRun(Generic[AnyRecorder]):
     known: KnownRun
     planned: Optional[PlannedStep]  # None: not a step.
     recorder: Optional[AnyRecorder]  # None: not traced.
+    cpu_secs: float  # The process's, so far.
     earlier: List["TimedRun"] = dataclasses.field(default_factory=list)  # Other runs that its recorder took in.
 
 
 class TimedRun(NamedTuple):
     known: KnownRun
-    started: float
-    ended: float
-
-
-class _FinishedRun(NamedTuple):
-    known: KnownRun
-    capture: Capture
     started: float
     ended: float
 
@@ -76,26 +61,28 @@ class Tracer(Generic[AnyRecorder]):
         hooks: those whose folders the loop is recorded for.
     """
 
-    def __init__(self, joined: JoinedLoop, backend: Backend[AnyRecorder], hooks: Iterable["StepHook"]) -> None:
-        self._joined, self._backend, self._pid = joined, backend, os.getpid()
-        job, outputs = recorder_for(hooks)
+    def __init__(
+        self, joined: JoinedLoop, backend: Callable[[Probe], Backend[AnyRecorder]], hooks: Iterable["StepHook"]
+    ) -> None:
+        self.probe, outputs = probe_for(hooks)
+        self.probe.hold(self, lambda: self.finish(LoopState.STOPPED))
+        self._joined, self._backend = joined, backend(self.probe)
         loop = Loop(task=joined.task, stage=joined.stage, outputs=outputs, session=uuid.uuid4().hex[:8])
         loop.model = joined.model or loop.session
-        self.record = LoopRecorder(job, loop, lambda each: joined.annotate(each, job.stacks))
-        self.fast_path = FastPath(self.record.events)
-        self._scheduler, self._sender = Scheduler(joined.read_step, joined.shares_counter), TraceSender(joined.graph)
-        self._window, self._watched_until = window.Window(perf_counter()), 0.0
+        self.log = LoopLog(self.probe, loop, lambda each: joined.annotate(each, self.probe.stacks))
+        self._scheduler = Scheduler(joined.read_step, joined.shares_counter)
+        self._allowance = Allowance(self.probe, joined, self._backend.prices)
+        self._window = window.Window(perf_counter())
         self._subscribers: Dict[ScheduleProgress, Subscriber] = {}
         self._lock = threading.RLock()
-        self._companions: List[_FinishedRun] = []  # The traced runs of other train ops, earlier in this iteration.
+        self._companions: List[Tuple[TimedRun, RawTrace]] = []  # Other train ops' runs, earlier in this iteration.
         self._steps_per_iteration = 1
+        self._usual: Optional[UsualStep] = None  # While a window is open.
+        self._context, self._context_ops = Context(), -1
         self._interruption: Optional[Interruption] = None
         self._pace, self._leak, self._has_new_pace = changes.PaceWatch(), changes.LeakWatch(), False
-        self.record.on_booked = self._look_at_pace
+        self.log.each_second = self._look_at_pace
         self.finished = False
-        _unfinished.add(self)  # type: ignore[arg-type]
-        exits.register(finish_all)
-        saving.hold(self)
 
     @property
     def subscribers(self) -> List[Subscriber]:
@@ -106,10 +93,9 @@ class Tracer(Generic[AnyRecorder]):
             self._catch_up()
             self._subscribers[subscriber.progress] = subscriber
             self._scheduler.add(subscriber.progress, subscriber.settings.follows_steps)
-            job, loop, output_dir = self.record.job, self.record.loop, subscriber.settings.output_dir
-            if subscriber.folder and output_dir:
-                loop.outputs = sorted({*loop.outputs, job.output(output_dir)})
-                job.keep_in(subscriber.folder.path, output_dir, is_subfolder=loop.stage != layout.TRAIN)
+            if subscriber.settings.output_dir:
+                loop = self.log.loop
+                loop.outputs = sorted({*loop.outputs, self.probe.output(subscriber.settings.output_dir)})
 
     def mark_start(self) -> None:
         with self._lock, contextlib.suppress(StepUnreadableError):
@@ -138,10 +124,10 @@ class Tracer(Generic[AnyRecorder]):
                 planned = self._scheduler.before(known.role) if known.role.is_step else None
                 if planned and not self._scheduler.steps_run:
                     self._before_first_step(planned)
-                opened = OpenRun(known, planned, self._start_recorder(known, planned))
-                if self.record.growth and known.kind.trains:
-                    self.record.growth.begin_run()
-                self._leave_out(entered)
+                opened = OpenRun(known, planned, self._start_recorder(known, planned), time.process_time())
+                if self.log.growth and known.kind.trains:
+                    self.log.growth.begin_run()
+                self.log.ended(None, entered)
                 return opened
         except Exception as error:
             self._scheduler.abandon(planned)
@@ -152,7 +138,9 @@ class Tracer(Generic[AnyRecorder]):
         try:
             with self._lock:
                 finished = self._finish_run(run, started, ended)
-                self._leave_out(ended)
+            self.probe.say_warnings()
+            self.aim(run.known)
+            self.log.ended(None, ended)
         except Exception as error:
             self.survive(error)
             return
@@ -160,6 +148,16 @@ class Tracer(Generic[AnyRecorder]):
             for subscriber in self.subscribers:
                 if subscriber.settings.follows_steps:
                     subscriber.announce(finished.step)
+
+    def aim(self, known: KnownRun) -> bool:
+        """As the last thing after a run: whether it has aimed a sample at the gap that follows, which takes time."""
+        usual = self._usual
+        if not (
+            usual and self.log.thread == get_ident() and self._window.takes_aim(usual.gaps.get(known, 0), usual.secs)
+        ):
+            return False
+        self.probe.sampler.aim(self.log, usual.gaps[known])
+        return True
 
     def failed(self, run: Optional[OpenRun[AnyRecorder]], is_step: bool, interruption: Interruption) -> None:
         """`run` is None for one on the fast path."""
@@ -186,34 +184,30 @@ class Tracer(Generic[AnyRecorder]):
         with self._lock:
             self._catch_up()
             self._watch(False)
-            self.record.end(at_last_step=False)
+            self.log.end(at_last_step=False)
 
     def finish(self, state: LoopState, wait: bool = True) -> None:
-        """Reports what was missed and flushes. Safe to call again, and does nothing in a forked child."""
-        if self.finished or os.getpid() != self._pid:
+        """Reports what was missed, and waits for the files. Safe to call again, and does nothing in a forked child."""
+        if self.finished or os.getpid() != self.probe.pid:
             return
         self.finished, entered = True, perf_counter()
-        _unfinished.discard(self)  # type: ignore[arg-type]
-        saving.release(self)
         self._catch_up()
         self._watch(False)
-        if self.record.loop.steps:
-            self.record.read_gauges(regardless=True)
-        self.record.finish()
-        self.fast_path.others_until = 0
-        self._companions = []
+        if self.log.loop.steps:
+            self.log.read_gauges(regardless=True)
+        self.log.finish()
+        self.log.others_until, self._companions = 0, []
         why, state = self._ending(state)
-        config = operative_config.text()
-        if config:
-            for folder in self._folders():
-                folder.add_file(layout.GIN_CONFIG, config)
+        config = operative_config.text(self.probe.leaves_out_folders)
+        for folder in self._folders() if config else ():
+            folder.tell("add_file", layout.GIN_CONFIG, config)
         for subscriber in self.subscribers:
             subscriber.state.steps_run += self._scheduler.steps_run
             subscriber.close(self._scheduler.step, why, state)
+        self.probe.release(self)
         if wait:
-            background.flush()
-            self.record.job.note_own_time(entered)
-            self.record.job.flush()
+            self.probe.flush()
+            self.probe.note_own_time(entered)
 
     def survive(self, error: Exception) -> None:
         self._scheduler.lose_count()
@@ -222,25 +216,24 @@ class Tracer(Generic[AnyRecorder]):
             for subscriber in {each.folder: each for each in self.subscribers}.values():
                 subscriber.problem(f"tracing failed, through a fault in steptrace ({describe_exception(error)})")
 
-    def _leave_out(self, since: float) -> None:
-        self.record.events.append((None, since, perf_counter(), threading.get_ident()))
-
     def _before_first_step(self, planned: PlannedStep) -> None:
-        loop = self.record.loop
+        loop = self.log.loop
         loop.activity = self._joined.activity()
-        self.record.read_gauges()
+        self.log.describe()
+        self.log.read_gauges()
         if loop.activity == Activity.TRAINING or loop.stage != layout.TRAIN:
             for folder in self._folders():
-                folder.begin_at(planned.step_before + 1)
+                folder.tell("begin_at", planned.step_before + 1)
 
     def _start_recorder(self, known: KnownRun, planned: Optional[PlannedStep]) -> Optional[AnyRecorder]:
         if planned and planned.claims:
+            planned.claims[:] = self._affordable(planned)
             wishes = [(claim.progress, not claim.only_if_slow) for claim in planned.claims]
         elif known.kind.train_op and 0 < self._scheduler.steps_to_target <= self._steps_per_iteration:
             is_companion = planned is None or self._steps_per_iteration > 1
-            is_loops = self.record.thread in (None, threading.get_ident())
-            has_room = len(self._companions) < _MOST_COMPANIONS
-            wishes = [(each, True) for each in self._scheduler.nearest() if is_companion and is_loops and has_room]
+            is_loops, has_room = self.log.thread in (None, get_ident()), len(self._companions) < _MOST_COMPANIONS
+            nearest = self._scheduler.nearest() if is_companion and is_loops and has_room else []
+            wishes = [(each, True) for each in nearest if not (each.is_picked and self._allowance.refusal())]
         else:
             wishes = []
         if not wishes:
@@ -251,40 +244,53 @@ class Tracer(Generic[AnyRecorder]):
             with_graphs=any(each.partition_graphs and will_keep for each, will_keep in settings),
         )
 
+    def _affordable(self, planned: PlannedStep) -> List[Claim]:
+        """A step that somebody asked for is traced whatever it costs. One that `auto` picked must fit the budget."""
+        if any(claim.triggers or not claim.progress.is_picked for claim in planned.claims):
+            return planned.claims
+        if not self._scheduler.steps_run:  # Nothing is known of it yet, and it is no usual step.
+            return []
+        refusal = self._allowance.refusal()
+        for claim in planned.claims if refusal else ():
+            is_last_hope = refusal and refusal.is_for_now and not self._allowance.has_traced
+            self._scheduler.pass_over(claim.progress, 2 * self._scheduler.steps_run if is_last_hope else None)
+            self._subscribers[claim.progress].pass_over(planned.step_before + 1, refusal.why if refusal else "")
+            self._window.stay_open(perf_counter())
+        return [] if refusal else planned.claims
+
     def _finish_run(self, run: OpenRun[AnyRecorder], started: float, ended: float) -> Optional[FinishedStep]:
-        recorder, scheduler, record = run.recorder, self._scheduler, self.record
-        if record.growth and run.known.kind.trains:
-            record.growth.end_run(run.known.kind.stack)
+        recorder, scheduler, log, timed = run.recorder, self._scheduler, self.log, TimedRun(run.known, started, ended)
+        cpu_secs, is_first = time.process_time() - run.cpu_secs, not scheduler.steps_run
+        if log.growth and run.known.kind.trains:
+            log.growth.end_run(run.known.kind.stack)
         if recorder:
             recorder.stop()
         self._catch_up()
-        event, is_first = (run.known, started, ended, threading.get_ident()), not scheduler.steps_run
         if run.planned is None:
-            record.events.append(event)
-            if ended > self._watched_until:
+            log.events.append((*timed, get_ident()))
+            if ended > log.dense_until:
                 self._watch(False)
-            if recorder:
-                self._companions.append(_FinishedRun(run.known, recorder.capture(), started, ended))
+            self._companions += [(timed, recorder.capture())] if recorder else []
             return None
         self._interruption, is_traced = None, bool(recorder or (self._companions and self._steps_per_iteration == 1))
         try:
             finished = scheduler.after(run.planned, ended - started)
         finally:
-            record.book_step(event, scheduler.step, is_traced)
-        if record.loop.steps == 1:
-            record.loop.graph_ops_at_start = self._joined.graph.op_count
-        if is_first and self._folders():  # So that even a short job has steps which no writing disturbs.
-            background.writer.hold(job_recorder.FLUSH_SECS)
-        runs: List[_FinishedRun] = []
+            log.add_step(*timed, scheduler.step, is_traced)
+        if log.loop.steps == 1:
+            log.loop.graph_ops_at_start = self._joined.graph.op_count
+        traces: List[Tuple[TimedRun, RawTrace]] = []
         if recorder:
             self._keep_typical_step(recorder, finished)
+        elif not (is_first or run.known.kind.is_new):
+            self._allowance.note_step(max(cpu_secs, ended - started))
         if recorder and (finished.awards or self._steps_per_iteration > 1):
-            runs = [*self._companions, _FinishedRun(run.known, recorder.capture(), started, ended)]
+            traces = [*self._companions, (timed, recorder.capture())]
         if finished.awards:
-            self._deliver(runs, run.earlier, finished, is_first)
-        self._steps_per_iteration = lead = record.steps_per_iteration
-        self._companions = [each for each in runs if each.known.role.is_step][1 - lead :] if lead > 1 else []
-        if record.loop.outputs:
+            self._deliver(traces, run.earlier, finished, is_first)
+        self._steps_per_iteration = lead = log.steps_per_iteration
+        self._companions = [each for each in traces if each[0].known.role.is_step][1 - lead :] if lead > 1 else []
+        if log.loop.outputs:
             self._follow_changes()
             self._window.update(perf_counter(), scheduler.steps_to_target - lead + 1, bool(finished.awards))
             self._watch(self._window.is_open)
@@ -292,37 +298,36 @@ class Tracer(Generic[AnyRecorder]):
         return finished
 
     def _look_at_pace(self) -> None:
-        """On the recorder's thread, so it only sends the next step off the fast path."""
-        run_us, between_us = self.record.usual_us()
-        if run_us is not None and self._pace.has_changed(run_us + (between_us or 0), self.record.steps):
-            self._has_new_pace, self.fast_path.until = True, 0
+        """On the probe's thread, so it only sends the next step off the fast path."""
+        usual = self.log.usual_step()
+        if usual and self._pace.has_changed(usual.secs * 1e6, self.log.steps):
+            self._has_new_pace, self.log.fast_until = True, 0
 
     def _follow_changes(self) -> None:
-        record, gauge = self.record, self.record.read_gauges()
+        log, resident = self.log, self.log.read_gauges()
         if self._has_new_pace:
             self._has_new_pace = False
             self._scheduler.pick(changes.STEPS_AFTER_A_CHANGE)
-        if gauge and self._leak.is_growing(gauge.steps, gauge.resident_bytes) and not record.growth:
-            record.growth = GrowthMeter()
+        if resident and self._leak.is_growing(log.loop.steps, resident) and not log.growth:
+            log.growth = GrowthMeter()
             self._window.hold_open(perf_counter())
-        elif record.growth:
-            record.loop.grown_bytes = record.growth.by_stack()
+        elif log.growth:
+            log.loop.grown_bytes = log.growth.by_stack()
 
     def _watch(self, is_close: bool) -> None:
-        self.record.growth = self.record.growth if is_close else None
-        if is_close != self.record.is_sampled:
-            self._joined.set_probes(self.record if is_close else None)
-        self._watched_until = perf_counter() + window.MOST_SECS_AFTER if is_close else 0
-        self.fast_path.others_until = 0 if is_close else perf_counter() + _MOST_UNBOOKED_SECS
-        if is_close or self.record.is_sampled:
-            self.record.sample_densely(self._watched_until)
+        log = self.log
+        if is_close != bool(log.dense_until):
+            self._joined.set_probes(log if is_close else None)
+        log.growth, self._usual = (log.growth, self._usual or log.usual_step()) if is_close else (None, None)
+        log.others_until = 0 if is_close else perf_counter() + _MOST_UNASKED_SECS
+        log.sample_densely(perf_counter() + window.MOST_SECS_AFTER if is_close else 0)
 
     def _open_fast_path(self, role: RunRole) -> None:
-        fast, record = self.fast_path, self.record
-        steps, fast.until = self._scheduler.allowance(role, window.STEPS_BEFORE + self._steps_per_iteration)
-        if record.loop.outputs:
-            steps = 0 if record.is_sampled else min(steps, record.steps_to_gauges - 1)
-        fast.role, fast.steps_left = role, steps
+        log = self.log
+        steps, log.fast_until = self._scheduler.allowance(role, window.STEPS_BEFORE + self._steps_per_iteration)
+        if log.loop.outputs:
+            steps = 0 if log.dense_until else min(steps, log.steps_to_gauges - 1)
+        log.fast_role, log.fast_steps_left = role, steps
 
     def _keep_typical_step(self, recorder: Recorder, finished: FinishedStep) -> None:
         for subscriber in map(self._subscribers.__getitem__, finished.typical_for):
@@ -330,44 +335,45 @@ class Tracer(Generic[AnyRecorder]):
                 subscriber.typical_step = recorder.capture()
 
     def _deliver(
-        self, captured: List[_FinishedRun], earlier: List[TimedRun], finished: FinishedStep, is_first: bool
+        self, traces: List[Tuple[TimedRun, RawTrace]], earlier: List[TimedRun], finished: FinishedStep, is_first: bool
     ) -> None:
-        capture = Capture.joined([each.capture for each in captured])
-        runs = [*earlier, *(TimedRun(each.known, each.started, each.ended) for each in captured)]
-        capture.python = self._python_before(finished.step)
+        trace, runs, graph = (
+            RawTrace.joined([each for _, each in traces]),
+            [*earlier, *dict(traces)],
+            self._joined.graph,
+        )
+        usual, run_secs = self.log.usual_step(), sum(each.ended - each.started for each in runs)
         info = dataclasses.replace(
             self._joined.describe(),
             step=finished.step,
-            job=self.record.job.name,
-            session=self.record.loop.session,
+            job=self.probe.name,
+            session=self.log.loop.session,
             first_run=is_first,
-            run_us=round(sum(each.ended - each.started for each in runs) * 1e6),
-            graph_ops=self._joined.graph.op_count,
+            run_us=round(run_secs * 1e6),
+            graph_ops=graph.op_count,
         )
-        info.untraced_us, info.between_runs_us = self.record.usual_us()
-        if len(runs) > 1:
-            _describe_runs(info, runs)
-        if self.record.loop.runs_ahead:  # An untraced call does not wait for its work, so the two cannot be compared.
+        _describe_runs(info, runs, usual)
+        extra_secs = run_secs - (info.untraced_us or 0) / 1e6 if usual else 0
+        if self.log.loop.runs_ahead:  # An untraced call does not wait for its work, so the two cannot be compared.
             info.run_us = info.untraced_us = None
-        self._sender.send(capture, info, [(self._subscribers[award.progress], award) for award in finished.awards])
-
-    def _python_before(self, step: int) -> Callable[[], List[Tuple[float, float, Stack]]]:
-        """Returns a way to get the stretches with their lines, which only the writer has time to read."""
-        record, stretches = self.record, self.record.stretches(self._steps_per_iteration)
-        of_runs = {kind.stack for kind in list(record.loop.kinds.values()) if kind.is_step}
-        if sum(each.duration_us for each in stretches if each.stack not in of_runs) < _LEAST_PYTHON_US:
-            return list
-        record.keep_stretches(step, stretches)
-        stack = record.stacks.stack
-        return lambda: [(each.start_us, each.duration_us, stack(each.stack)) for each in stretches]
+        if self._context_ops != graph.op_count:
+            self._context_ops = graph.op_count
+            self._context = Context(lambda: protos.MetaGraphDef.FromString(graph.export()), graph.tracebacks)
+        self.log.describe()
+        self.log.tell("keep_python", finished.step)
+        number = next(self.probe.numbers)
+        for award in finished.awards:
+            self._subscribers[award.progress].deliver(Delivery(trace, number, info, award, graph, self._context))
+        is_picked = not any(award.answers or award.triggers for award in finished.awards)
+        self._allowance.note_trace(len(trace.data), max(extra_secs, 0) + perf_counter() - runs[-1].ended, is_picked)
 
     def _catch_up(self) -> None:
         """Counts the steps that took the fast path, and closes it."""
-        fast = self.fast_path
-        fast.steps_left = 0
-        steps = self.record.take_fast_steps()
-        if steps and fast.role:
-            self._scheduler.count_unasked(fast.role, steps)
+        log = self.log
+        log.fast_steps_left = 0
+        steps = log.take_fast_steps()
+        if steps and log.fast_role:
+            self._scheduler.count_unasked(log.fast_role, steps)
             self._interruption = None
 
     def _ending(self, state: LoopState) -> Tuple[str, LoopState]:
@@ -379,20 +385,20 @@ class Tracer(Generic[AnyRecorder]):
             return f"the input ran out after step {step}", LoopState.FINISHED
         return f"{why} ({interruption.name})", state if state == LoopState.RECOVERING else LoopState.FAILED
 
-    def _folders(self) -> List[RunFolder]:
+    def _folders(self) -> List[Folder]:
         return list(dict.fromkeys(each.folder for each in self.subscribers if each.folder))
 
 
-def _describe_runs(info: StepInfo, runs: List[TimedRun]) -> None:
+def _describe_runs(info: StepInfo, runs: List[TimedRun], usual: Optional[UsualStep]) -> None:
+    if len(runs) == 1:
+        info.untraced_us, info.between_runs_us = (round(each * 1e6) for each in usual[:2]) if usual else (None, None)
+        return
     offset = time.time() - perf_counter()
     info.runs = [
         TracedRun(
-            each.known.kind.train_op or each.known.kind.name,
-            round((each.started + offset) * 1e6),
-            round((each.ended + offset) * 1e6),
+            known.kind.train_op or known.kind.name, round((started + offset) * 1e6), round((ended + offset) * 1e6)
         )
-        for each in runs
+        for known, started, ended in runs
     ]
-    usual = [list(each.known.recent_secs) for each in runs]
-    info.untraced_us = round(sum(map(statistics.median, usual)) * 1e6) if all(usual) else None
-    info.between_runs_us = None
+    if usual and all(each.known in usual.by_kind for each in runs):
+        info.untraced_us = round(sum(usual.by_kind[each.known] for each in runs) * 1e6)

@@ -36,7 +36,7 @@ from steptrace.model.loop import Activity
 from steptrace.model.recording import Recording, Step
 from steptrace.model.redaction import PRIVATE
 from steptrace.model.trace import StepInfo, Trace
-from steptrace.record.folder.journal import LOST
+from steptrace.record.migration import LOST
 
 
 @dataclass

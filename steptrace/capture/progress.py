@@ -68,6 +68,16 @@ class ScheduleProgress:
             self._picked += steps
             self._settle(self.settled)
 
+    @property
+    def is_picked(self) -> bool:
+        """Whether nobody asked for the next step that it wants."""
+        return self.target < self._schedule.next_after(self.settled)
+
+    def pass_over(self, instead: Optional[int]) -> None:
+        """The step that was picked is not traced. If it was the last, `instead` takes its place."""
+        self._picked = [each for each in self._picked if each > self.target] or ([instead] if instead else [])
+        self._settle(self.settled)
+
     def reached(self, step: int) -> List[int]:
         """The scheduled steps that a trace of `step` answers."""
         answered = self._scheduled(step)

@@ -95,6 +95,11 @@ class Scheduler:
             each.pick([self.step + offset for offset in offsets])
         self._retarget()
 
+    def pass_over(self, progress: ScheduleProgress, offset: Optional[int]) -> None:
+        """For a step that was picked. With an offset, one so many steps from now may take its place."""
+        progress.pass_over(offset and self.step + offset)
+        self._retarget()
+
     def mark_start(self) -> None:
         """In a cluster, steps that others take between now and this loop's first run are jumps, not history."""
         if self._counter.shared and not self._started:

@@ -2,7 +2,9 @@
 
 import argparse
 import os
+import time
 
+from steptrace import system
 from steptrace.cli import program
 from steptrace.cli.common import positive
 from steptrace.formats.files.storage import folder_name
@@ -35,6 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     script = options.program[0]
     settings = LaunchSettings(
+        started=time.time() - system.age_secs(),
         steps=options.steps,
         output_dir=options.output_dir and folder_name(options.output_dir),
         default_dir=folder_name(DEFAULT_FOLDER),
@@ -43,6 +46,5 @@ def run(options: argparse.Namespace) -> int:
         script_folder=os.getcwd() if script == "-m" else os.path.dirname(os.path.realpath(script)),
         stop_after=options.stop_after,
         placement=options.placement,
-        python_path=os.environ.get("PYTHONPATH"),
     )
     return run_script(options.program, settings)

@@ -3,6 +3,7 @@
 import functools
 import linecache
 import os
+import re
 import site
 import sys
 import sysconfig
@@ -18,11 +19,34 @@ _named: Dict[str, str] = {}  # A file keeps its first name, so that all that a j
 
 def frame_at(file: str, line: int, function: str) -> Frame:
     path, origin = locate(file)
+    path = portable(path)
     is_shown = origin == Origin.USER or (origin == Origin.INSTALLED and _is_program_installed())
     if not is_shown:
         return Frame(path, line, function, "", origin)
     lines = lines_of(file)
     return Frame(path, line, function, lines[line - 1] if 0 < line <= len(lines) else "", origin, name_of(file))
+
+
+def portable(path: str) -> str:
+    """From the project's folder on, or else with "~" for the home folder, whose name is no business of a profile's."""
+    for folder in _project_folders() if os.path.isabs(path) else ():
+        if (path + os.sep).startswith(folder + os.sep):
+            return os.path.relpath(path, folder).replace(os.sep, "/")
+    return "/".join(frames.path_parts(path))
+
+
+@functools.lru_cache(1)
+def _project_folders() -> List[str]:
+    """The one that the job was in when it was first asked, and its script's. Neither may be above the home folder."""
+    home = os.path.expanduser("~")
+    folders = map(os.path.abspath, filter(os.path.isdir, [os.curdir, _script_folder()]))
+    return [each for each in folders if not home.startswith(os.path.join(each, ""))]
+
+
+def with_portable_paths(text: str) -> str:
+    """For text that may name the home folder."""
+    home = os.path.expanduser("~").rstrip(os.sep)
+    return re.sub(rf"{re.escape(home)}(?![\w.-])[^\s'\"]*", lambda path: portable(path[0]), text) if home else text
 
 
 @functools.lru_cache(maxsize=256)

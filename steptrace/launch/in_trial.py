@@ -11,17 +11,15 @@ import re
 import time
 from typing import Any, Callable, List, Optional
 
-from tensorflow.python.client.session import BaseSession
-
 from steptrace.analysis.warm_up import warm_up_steps
 from steptrace.capture import keras_backend
 from steptrace.hooks.adapters.attach import attach
 from steptrace.hooks.base import StepHook
 from steptrace.hooks.runtime.compat import HAS_EAGER_ADAPTERS, VERSION, tf
 from steptrace.hooks.trace import TraceHook
-from steptrace.interception import Interception
 from steptrace.launch.settings import TRIAL_REPORT
 from steptrace.launch.trial_input import TrialInput
+from steptrace.probe import owner
 from steptrace.record.layout import TRAIN
 from steptrace.tuning.trial import Runtime
 
@@ -68,8 +66,10 @@ class TrialProcess:
         self._timer = _StepTimer(bool(trace_dir), self._finish)
         self._hooks = [self._timer, *([TraceHook(trace_dir, "auto", formats=["run_metadata"])] if trace_dir else [])]
         self._runtime, self._fingerprints, self._is_profiled = watcher.runtime, watcher.fingerprints, bool(trace_dir)
-        Interception(StepHook, "_settings", self._silence_other_hooks)
-        Interception(BaseSession, "__init__", self._refuse_a_cluster)
+        self._probe = owner.start([])
+        patches = self._probe.patches()
+        patches.on(StepHook, "_settings", self._silence_other_hooks)
+        patches.at("Session.__init__", self._refuse_a_cluster)
         self._attachment = attach(hooks=self._hooks)
         atexit.register(self._report)
         with contextlib.suppress(OSError):  # If memory runs out, it is this process that the kernel should kill.
@@ -94,8 +94,8 @@ class TrialProcess:
         if os.getpid() != self._pid:
             return
         step_us, unused = self._timer.step_us(), self._unused_parameters()
-        if not (self._timer.ticks or problem or HAS_EAGER_ADAPTERS or self._attachment._saw_session):
-            problem = f"it ran no session, and steptrace follows other loops only from TensorFlow 2.15, not {VERSION}."
+        if not (self._timer.ticks or problem or HAS_EAGER_ADAPTERS or self._attachment.sessions.saw_session):
+            problem = f"it ran no session, and steptrace follows other loops only from TensorFlow 2.4, not {VERSION}."
         if not (self._timer.ticks or problem) and keras_backend.other_backend():
             problem = (
                 f"Keras runs on {keras_backend.other_backend()}, and steptrace times only its TensorFlow back end."
@@ -103,7 +103,7 @@ class TrialProcess:
         if step_us and unused:
             problem = f"the script never used the gin parameter {unused[0]}."
         if self._is_profiled:
-            self._attachment.detach_at_exit()
+            self._probe.stop(is_exit=False)
             _describe(self._runtime)
         report = {
             "step_us": None if problem else step_us,

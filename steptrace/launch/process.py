@@ -2,22 +2,24 @@
 
 import json
 import os
-import subprocess
 import sys
 from typing import Dict, List
 
 from steptrace.capture.schedule import Schedule
 from steptrace.errors import InputError
 from steptrace.formats.files import storage
-from steptrace.launch import startup
+from steptrace.launch import startup, supervisor
 from steptrace.launch.hook_building import configure
-from steptrace.launch.settings import VARIABLE, LaunchSettings
+from steptrace.launch.settings import SOCKET_VARIABLE, VARIABLE, LaunchSettings
+from steptrace.record import channel
 from steptrace.record.manifest import check_folder
 from steptrace.tuning.settings import Settings
 
 
 def armed_environment(environment: Dict[str, str], settings: LaunchSettings) -> Dict[str, str]:
-    path = os.pathsep.join(filter(None, [os.path.dirname(startup.__file__), settings.python_path]))
+    """The script's own PYTHONPATH follows the first entry, and is put back before the script starts."""
+    theirs = [environment["PYTHONPATH"]] if environment.get("PYTHONPATH") else []
+    path = os.pathsep.join([os.path.dirname(os.path.abspath(startup.__file__)), *theirs])
     return {**environment, VARIABLE: json.dumps(settings._asdict()), "PYTHONPATH": path}
 
 
@@ -47,8 +49,9 @@ def run_script(program: List[str], settings: LaunchSettings) -> int:
     if tuned.changes():
         print(f"steptrace: running with {tuned}.", file=sys.stderr, flush=True)
     environment = armed_environment(tuned.variables(environment), settings._replace(tuned=tuned.changes()))
-    command = [sys.executable, *tuned.program(program)]
+    scribe = {"command": channel.scribe_command(), "changes": channel.SCRIBE_VARIABLES, "variable": SOCKET_VARIABLE}
+    arguments = [json.dumps(scribe), sys.executable, *tuned.program(program)]
     if os.name == "nt":
-        return subprocess.call(command, env=environment)
-    # The script becomes this very process, so its pid, signals, streams and exit code are its own.
-    os.execve(sys.executable, command, environment)
+        return supervisor.main(arguments, environment)
+    # A fresh Python, since this one may have loaded TensorFlow and its threads, and would stay as long as the job.
+    os.execve(sys.executable, [sys.executable, "-I", "-S", supervisor.__file__, *arguments], environment)

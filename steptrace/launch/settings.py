@@ -6,12 +6,13 @@ if TYPE_CHECKING:
     from steptrace.formats.files.json_text import JsonObject
 
 VARIABLE = "STEPTRACE_RUN"
+SOCKET_VARIABLE = "STEPTRACE_SCRIBE"
 TRIAL_REPORT = "report.json"
 TRIAL_FAULT = "fault.txt"  # If steptrace could not set a trial up, it says why.
 
 
 class LaunchSettings(NamedTuple):
-    python_path: Optional[str]  # The user's own PYTHONPATH, which the script must see.
+    started: Optional[float] = None  # When `steptrace run` did, in seconds since 1970.
     steps: Optional[str] = None
     output_dir: Optional[str] = None
     default_dir: str = ""

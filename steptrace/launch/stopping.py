@@ -3,14 +3,11 @@
 import sys
 from typing import Any
 
-from tensorflow.python.training.monitored_session import _MonitoredSession
-
 from steptrace.analysis.warm_up import warm_up_steps
 from steptrace.hooks.base import StepHook
-from steptrace.interception import Interception
 from steptrace.model.job import JobState
+from steptrace.probe import owner
 from steptrace.record.layout import TRAIN
-from steptrace.record.live import job_recorder
 
 
 class _EnoughSteps(SystemExit):
@@ -21,13 +18,13 @@ class StopHook(StepHook):
     def __init__(self, measured_steps: int) -> None:
         super().__init__(steps=())
         self._wanted, self._steps = measured_steps, 0
-        self._closing = Interception(_MonitoredSession, "_close_internal", _close_as_if_finished)
+        owner.start([]).patches().at("MonitoredSession.close", _close_as_if_finished)
 
     def on_step(self, step: int) -> None:
         self._steps += self.current_stage() == TRAIN
         if self._steps - warm_up_steps(self._steps) >= self._wanted:
             print(f"steptrace: stopping the script at step {step}, as --stop_after asks.", file=sys.stderr)
-            job_recorder.start().state = JobState.STOPPED
+            owner.start([]).state = JobState.STOPPED
             raise _EnoughSteps(0)
 
 

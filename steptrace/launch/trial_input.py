@@ -4,10 +4,9 @@ import random
 from typing import Any, Optional
 
 import numpy as np
-from tensorflow.python.ops import script_ops
 
 from steptrace.formats import source_files
-from steptrace.interception import Interception
+from steptrace.interception import Patches
 from steptrace.launch.settings import LaunchSettings
 from steptrace.tuning import pipelines
 from steptrace.tuning.applying import callers
@@ -20,16 +19,16 @@ _WATCHED_CALLS = 20
 class TrialInput:
     """Made as soon as TensorFlow has loaded. It fills in `runtime` only in a trial that is profiled."""
 
-    def __init__(self, settings: LaunchSettings) -> None:
+    def __init__(self, settings: LaunchSettings, patches: Patches) -> None:
         self.runtime = Runtime()
         self.fingerprints: Optional[Fingerprints] = None
         self._calls = 0
         if settings.compares_batches:
-            self.fingerprints = Fingerprints(settings.seeds_python)
+            self.fingerprints = Fingerprints(settings.seeds_python, patches)
         if settings.output_dir:
-            pipelines.at_each_map(self._note_stage)
-            pipelines.at_each_end(self._note_pipeline)
-            Interception(script_ops.FuncRegistry, "__call__", self._note_python)
+            pipelines.at_each_map(patches, self._note_stage)
+            pipelines.at_each_end(patches, self._note_pipeline)
+            patches.at("py_func", self._note_python)
 
     def _note_stage(self, add: Any, *args: Any, **kwargs: Any) -> Any:
         stage = add(*args, **kwargs)

@@ -58,12 +58,12 @@ class ScriptTrainer(Trainer, contextlib.ExitStack):
 
     def time(self, settings: Settings, limit_secs: float) -> Trial:
         with contextlib.closing(Enclosure()) as enclosure:
-            return self._run(enclosure, settings, limit_secs, LaunchSettings(None))[0]
+            return self._run(enclosure, settings, limit_secs, LaunchSettings())[0]
 
     def profile(self, settings: Settings, limit_secs: float) -> Tuple[Trial, Optional[TrialProfile]]:
         enclosure = self.enter_context(contextlib.closing(Enclosure()))
         trace_dir = str(enclosure.results / "profile")
-        trial, report = self._run(enclosure, settings, limit_secs, LaunchSettings(None, output_dir=trace_dir))
+        trial, report = self._run(enclosure, settings, limit_secs, LaunchSettings(output_dir=trace_dir))
         if trial.step_us is None:
             return trial, None
         recording = open_path(trace_dir)
@@ -73,7 +73,7 @@ class ScriptTrainer(Trainer, contextlib.ExitStack):
         return trial, TrialProfile(recording, Runtime(**report["runtime"]))
 
     def first_batches(self, settings: Settings, limit_secs: float, seeds_python: bool) -> Digests:
-        launch = LaunchSettings(None, compares_batches=True, seeds_python=seeds_python)
+        launch = LaunchSettings(compares_batches=True, seeds_python=seeds_python)
         with contextlib.closing(Enclosure()) as enclosure:
             return list(self._run(enclosure, settings, limit_secs, launch)[1].get("batches", []))
 
@@ -81,9 +81,7 @@ class ScriptTrainer(Trainer, contextlib.ExitStack):
         self, enclosure: Enclosure, settings: Settings, limit_secs: float, launch: LaunchSettings
     ) -> Tuple[Trial, JsonObject]:
         started, results = time.monotonic(), enclosure.results
-        launch = launch._replace(
-            python_path=os.environ.get("PYTHONPATH"), tuned=settings.changes(), trial_dir=str(results)
-        )
+        launch = launch._replace(tuned=settings.changes(), trial_dir=str(results))
         variables = {**settings.variables(os.environ), **({"PYTHONHASHSEED": "1"} if launch.compares_batches else {})}
         command = [sys.executable, *settings.program(self._program)]
         ending = enclosure.run(command, armed_environment(variables, launch), limit_secs, self._isolated, self._network)

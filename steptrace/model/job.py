@@ -1,13 +1,20 @@
 """One process from start to exit, as it was recorded. Times are microseconds from the job's start."""
 
 from dataclasses import dataclass, field
-from typing import Dict, List, NamedTuple, Optional
+from typing import Dict, List, NamedTuple, Optional, Tuple
 
 from steptrace.model.frames import Stacks
-from steptrace.model.loop import Activity, Loop
+from steptrace.model.loop import Activity, Loop, Purpose
 from steptrace.text_enum import TextEnum
 
 MAIN_THREAD = 0
+RESOLUTION_US = 5000  # A sample may wait this long for the interpreter, so no shorter stretch can be told apart.
+# How the types of the ops begin that can wait for ever.
+BLOCKING_TYPES = (
+    "QueueDequeue", "QueueEnqueue", "Unstage", "MapUnstage", "OrderedMapUnstage", "BarrierTakeMany", "Collective",
+    "Horovod", "Nccl", "AccumulatorTakeGradient", "IteratorGetNext", "MultiDeviceIteratorGetNext", "PyFunc",
+    "EagerPyFunc", "MutexLock",
+)  # fmt: skip
 
 
 class JobState(TextEnum):
@@ -24,12 +31,13 @@ class Cause(TextEnum):
     UNSEEN_IMPORTS = "unseen imports"  # The job had only imported by the time that steptrace was loaded.
     LAUNCH = "launch"
     STEPTRACE = "steptrace"
-    WRITING = "writing"  # On a background thread, so it takes none of the job's own time.
+    WRITING = "writing"  # By the scribe, so it takes a core but none of the job's own time.
+    PAUSED = "paused"  # The process was stopped from outside, as by Ctrl-Z.
     GRAPH_BUILD = "graph build"
     TRACING = "tracing"
     RESTORE = "restore"
     CHECKPOINT = "checkpoint"
-    # The next six are runs that belong to no step, and loops too many and too short to be recorded one by one.
+    # The next six are loops too many and too short to be recorded one by one, and what analysis makes of `Runs`.
     LEAD_IN = "lead-in"  # To a loop's first step, or to one that never came.
     SET_UP = "set-up"
     TRAINING = "training"
@@ -53,6 +61,23 @@ class Span(NamedTuple):
     end_us: float
     times: int
     us: float  # Between its start and its end, how long it really took.
+
+
+class Runs(NamedTuple):
+    """Runs of one kind that belong to no step. Neighbours share a row if the time before each was alike."""
+
+    name: str
+    stack: int
+    purpose: Purpose
+    leads_to_steps: bool  # Or trains.
+    runs_model: bool
+    gives_scalars: bool
+    follows_at_once: bool  # Each began within `RESOLUTION_US` of the run before it.
+    start_us: float
+    end_us: float
+    times: int
+    us: float
+    before_us: float  # Between each and the run before it, in all.
 
 
 class Sample(NamedTuple):
@@ -113,13 +138,32 @@ class Wait(TextEnum):
     OTHER = "other"
 
 
+@dataclass
+class Blocker:
+    """An op that can wait for ever."""
+
+    type: str
+    name: str
+    place: Optional[str] = None
+    queue: str = ""
+    runner_threads: Optional[int] = None  # That are alive, if its queue has a runner.
+
+
+@dataclass
+class OpenRun:
+    """A session's run that has not ended."""
+
+    blockers: List[Blocker] = field(default_factory=list)
+    is_remote: bool = False
+
+
 class Hang(NamedTuple):
     start_us: float
     end_us: float
     stack: int
-    wait: Wait
-    waits_for: str
     is_over: bool = False
+    run: Optional[OpenRun] = None
+    judged: Optional[Tuple[Wait, str]] = None  # Format 2 kept this, and not the run.
 
 
 @dataclass
@@ -156,6 +200,7 @@ class Job:
     machine: Machine = field(default_factory=Machine)
     loops: List[Loop] = field(default_factory=list)
     spans: List[Span] = field(default_factory=list)
+    runs: List[Runs] = field(default_factory=list)
     samples: List[Sample] = field(default_factory=list)
     gauges: List[Gauge] = field(default_factory=list)
     gpus: List[GpuGauge] = field(default_factory=list)

@@ -1,13 +1,25 @@
 """One loop of a job, as it was recorded. Times are microseconds, and stacks are numbers into the job's `Stacks`."""
 
+import itertools
 from dataclasses import dataclass, field
-from typing import Dict, List, Optional
+from typing import Dict, Iterable, List, Optional
 
 from steptrace.model.frames import Stacks
 from steptrace.text_enum import TextEnum
 
 EVALUATION = "EvalSpec"  # Among the hooks' lines, the one that sets how often `train_and_evaluate` evaluates.
 EAGERLY = "run_eagerly"  # And the one that keeps tf.function from doing its work.
+LONGEST_ITERATION = 16  # In steps.
+
+
+def steps_per_iteration(train_ops: Iterable[str]) -> int:
+    """The length of the cycle in which different train ops have lately taken turns, or 1. The latest comes first."""
+    recent = list(itertools.islice(train_ops, 3 * LONGEST_ITERATION))
+    for length in range(2, min(LONGEST_ITERATION, len(recent) // 2) + 1) if len(set(recent)) > 1 else ():
+        window = recent[: 3 * length]
+        if len(set(window)) > 1 and window[length:] == window[:-length]:
+            return length
+    return 1
 
 
 class Activity(TextEnum):

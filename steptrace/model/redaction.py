@@ -13,6 +13,7 @@ PRIVATE = "private"  # In a field's metadata: it is for the terminal, and stays 
 _KEPT = (tokenize.NAME, tokenize.OP, tokenize.NUMBER)
 _LONGEST_LINE = 200
 _SHORTEST_SECRET = 6  # Shorter values, such as "true" and "root", are words that any message may have.
+_SHORTEST_HOME = 5  # As "/root" is. Anything shorter would turn up in a tensor's bytes by chance.
 _QUOTED_FRAME = re.compile(r'^( *)File ".*", line \d+.*\n(?:\n?\1  (?! *File ").*\n)*', re.MULTILINE)
 _HOST_IN_A_NAME = re.compile(
     r"[\w.-]+\.(?=xplane\.pb|trace\.json\.gz)|(?<=tfevents)\.[\w.-]*\w"
@@ -60,6 +61,12 @@ def without_settings(text: str) -> str:
 def without_traceback(message: str) -> str:
     """TensorFlow's errors quote the source lines that made an op, and those of an exception in a `py_func`."""
     return _QUOTED_FRAME.sub("", message)
+
+
+def without_home(data: bytes) -> bytes:
+    """For any file: the home folder becomes "~", padded with slashes, so that a protobuf's lengths stay right."""
+    home = os.fsencode(os.path.expanduser("~")).rstrip(b"/")
+    return data.replace(home + b"/", b"~".ljust(len(home) + 1, b"/")) if len(home) >= _SHORTEST_HOME else data
 
 
 def without_folders(text: str) -> str:

@@ -1,11 +1,12 @@
 """Adds one job of a run folder to a recording: its record, and its traces by loop."""
 
 import collections
+import contextlib
 import dataclasses
 import functools
 import os
 import posixpath
-from typing import Dict, List, Optional, Set, Union
+from typing import Dict, Iterator, List, Optional, Set, Union
 
 from google.protobuf.message import DecodeError
 
@@ -21,10 +22,9 @@ from steptrace.model.protos import Message
 from steptrace.model.recording import Context, JobChoice, Recording, Step
 from steptrace.model.trace import StepInfo, Trace
 from steptrace.model.tracebacks import Tracebacks
-from steptrace.record import choosing, layout
-from steptrace.record.folder import journal
+from steptrace.record import choosing, layout, migration, raw
 from steptrace.record.manifest import LoopState, Manifest, StepEntry
-from steptrace.record.stored_jobs import FORMAT_1, StoredJobs, optional
+from steptrace.record.stored_jobs import FORMAT_1, StoredJobs, being_written, optional
 
 _Paths = Dict[str, str]  # A step's files, by kind.
 
@@ -38,10 +38,12 @@ def names_in(folder: str) -> List[str]:
 
 class _Folder:
     def __init__(self, recording: Recording, path: str, task: str) -> None:
+        live = being_written(path) or being_written(os.path.dirname(path.rstrip("/")) or ".")
         self._recording, self.path, self._task, self._names = recording, path, task, names_in(path)
         manifest = os.path.join(path, layout.manifest_among(self._names))
         self.manifest = optional(manifest, Manifest.loads, recording.warn) or Manifest()
         self.context = functools.lru_cache(maxsize=None)(self._context)
+        self.raw_steps = [step for step in self._raw_steps() if step.info.job not in live]
 
     def at_the_top(self, job_of_unlisted: str) -> List[Step]:
         """The files say which there are, as a killed job's manifest may lag behind them."""
@@ -50,21 +52,40 @@ class _Folder:
             for _, step in filter(None, [layout.parse_step_file(name)]):
                 by_step[step].append(name)
         listed = {step: entries.get(step) or StepEntry(step=step, job=job_of_unlisted) for step in by_step}
-        return [self._step(entry, [*by_step[step], *filter(_is_xplane, entry.files)]) for step, entry in listed.items()]
+        found = [self._step(each, [*by_step[step], *filter(_is_xplane, each.files)]) for step, each in listed.items()]
+        return list({(each.info.job, each.info.step): each for each in (*self.raw_steps, *found)}.values())
+
+    def _raw_steps(self) -> Iterator[Step]:
+        """Those that no scribe has taken."""
+        folder = os.path.join(self.path, layout.RAW)
+        for stem in raw.stems_in(folder) if layout.RAW in self._names else ():
+            with contextlib.suppress(OSError, InputError):
+                order = raw.read(stem)
+                if order.entry and order.parts:
+                    graph, is_xplane = os.path.join(folder, order.graph), order.parts == [raw.XPLANE]
+                    has_graph = storage.exists(graph + raw.GRAPH)
+                    context = self._context_of(graph + raw.GRAPH, graph + raw.TRACEBACKS) if has_graph else None
+                    paths = {layout.XPLANE if is_xplane else "run_metadata": stem + order.parts[0]}
+                    yield self._step_in(order.entry, paths, context)
 
     def set_aside(self) -> List[Step]:
         return [self._step(entry, list(entry.files)) for entry in self.manifest.earlier if entry.files]
 
     def _step(self, entry: StepEntry, files: List[str]) -> Step:
         paths = {_kind_of(name): os.path.join(self.path, name) for name in files}
+        return self._step_in(entry, paths, None)
+
+    def _step_in(self, entry: StepEntry, paths: _Paths, context: Optional[Context]) -> Step:
         info = dataclasses.replace(entry.info(), task=self._task)
-        context = Context() if entry.graph_ops == 0 else self.context(entry.graph_in)
+        context = context or (Context() if entry.graph_ops == 0 else self.context(entry.graph_in))
         read = functools.partial(_read_trace, self._recording, paths, info)
         return Step(info, read, functools.partial(_read_metadata, paths), context)
 
     def _context(self, subfolder: str) -> Context:
         files = [each if subfolder else self.manifest.name_of(each) for each in (layout.GRAPH, layout.TRACEBACKS)]
-        graph, lines = (os.path.join(self.path, subfolder, name) for name in files)
+        return self._context_of(*(os.path.join(self.path, subfolder, name) for name in files))
+
+    def _context_of(self, graph: str, lines: str) -> Context:
         warn = self._recording.warn
         return Context(
             lambda: optional(graph, _load_graph, warn), lambda: optional(lines, _load_tracebacks, warn) or Tracebacks()
@@ -74,7 +95,8 @@ class _Folder:
 def add(recording: Recording, path: str, task: str, wanted: Union[int, str], loop_number: Optional[int]) -> None:
     """`wanted` is a job's number or name."""
     folder = _Folder(recording, path, task)
-    manifest, jobs = folder.manifest, StoredJobs(path, folder.manifest, recording.warn)
+    manifest = folder.manifest
+    jobs = StoredJobs(path, manifest, recording.warn, (step.info.job for step in folder.raw_steps))
     number = wanted if isinstance(wanted, int) else jobs.names.index(wanted) + 1 if wanted in jobs.names else -1
     name = choosing.numbered(jobs.names, number, "job", path)
     job, resumed, stage = jobs.job(name), manifest.resumed_by(name), manifest.stage or layout.TRAIN
@@ -125,12 +147,14 @@ def _add_news(recording: Recording, folder: _Folder, task: str, job: str, resume
     recording.missed += [dataclasses.replace(each, task=task) for each in manifest.missed if each.job in jobs]
     failures = [dataclasses.replace(each, task=task) for each in manifest.failures if each.job in jobs]
     recording.failures += failures
+    for note in (each for each in manifest.notes if each.job == job):
+        recording.warn(note.text)
     if job != manifest.job:
         return
     written = {step.info.step for step in recording.steps if step.info.task == task}
-    for number in journal.waiting_steps(folder.path) if manifest.state == LoopState.RUNNING else ():
+    for number in migration.lost_steps(folder.path) if manifest.state == LoopState.RUNNING else ():
         if number not in written:
-            recording.missed.append(MissedStep(number, f"{journal.LOST}, or is about to write it", task))
+            recording.missed.append(MissedStep(number, migration.LOST, task))
     if failures and failures[-1].job == job and failures[-1].time >= manifest.started:
         recording.latest_failure = failures[-1]
     typical = os.path.join(folder.path, manifest.name_of(layout.TYPICAL_STEP))

@@ -13,10 +13,25 @@ from steptrace.errors import InputError
 from steptrace.formats.files import json_text, typed_json
 from steptrace.formats.files.json_text import Json, JsonObject
 from steptrace.model.frames import Frame, Origin
-from steptrace.model.job import Cause, Gauge, GpuGauge, Hang, Job, JobState, Load, Machine, Sample, Span, Wait
-from steptrace.model.loop import Gap, Loop, RunTally, StepGroup, Stretch, Watch
+from steptrace.model.job import (
+    Cause,
+    Gauge,
+    GpuGauge,
+    Hang,
+    Job,
+    JobState,
+    Load,
+    Machine,
+    OpenRun,
+    Runs,
+    Sample,
+    Span,
+    Wait,
+)
+from steptrace.model.loop import Gap, Loop, Purpose, RunTally, StepGroup, Stretch, Watch
 
-EXIT_TIME = struct.Struct("qH6x")  # C's `struct timeb`: seconds and milliseconds.
+_EXIT_TIME = struct.Struct("qH6x")  # Seconds and milliseconds.
+_END_BYTES = 64
 _RECORDED_APART = ("groups", "stretches", "stacks")
 _LONGEST_US = 1e15  # Thirty years.
 
@@ -29,6 +44,7 @@ class Header:
     process: str  # This and the next are for telling whether it still runs.
     neighbourhood: str
     machine: Machine
+    scribe: str = ""  # The process that writes this.
 
 
 @dataclass
@@ -40,6 +56,7 @@ class Entries:
     groups: List[Tuple[int, StepGroup]] = field(default_factory=list)  # With their loop's number.
     stretches: List[Tuple[int, int, List[Stretch]]] = field(default_factory=list)  # The loop, and the traced step.
     spans: List[Span] = field(default_factory=list)
+    runs: List[Runs] = field(default_factory=list)
     samples: List[Sample] = field(default_factory=list)
     gauges: List[Gauge] = field(default_factory=list)
     gpus: List[GpuGauge] = field(default_factory=list)
@@ -66,11 +83,12 @@ def line(entries: Entries, seen: Optional[Tuple[float, JobState]] = None) -> byt
         "groups": [[loop, *_group_row(group)] for loop, group in entries.groups],
         "stretches": [[*key, [[*vars(each).values()] for each in own]] for *key, own in entries.stretches],
         "spans": list(map(_rounded, entries.spans)),
+        "runs": list(map(_rounded, entries.runs)),
         "samples": list(map(_rounded, entries.samples)),
         "gauges": list(map(_rounded, entries.gauges)),
         "gpus": list(map(_rounded, entries.gpus)),
         "loads": list(map(_rounded, entries.loads)),
-        "hangs": list(map(_rounded, entries.hangs)),
+        "hangs": [[*_rounded(each[:4]), typed_json.unstructure(each.run)] for each in entries.hangs],
     }
     content = {key: rows for key, rows in content.items() if rows}
     content.update({"seen_us": round(seen[0]), "state": seen[1]} if seen else {})
@@ -94,11 +112,16 @@ def _group_row(group: StepGroup) -> List[Json]:
     ]
 
 
+def read_header(line: bytes) -> Header:
+    with json_text.expecting("a job's record"):
+        return typed_json.structure(json.loads(line), Header)
+
+
 def read(data: bytes) -> Tuple[Header, Job]:
     """If the last line is not whole, the job's state is None, and it has only what the whole lines hold."""
     first, *lines = data.split(b"\n")
     with json_text.expecting("a job's record"):
-        header = typed_json.structure(json.loads(first), Header)
+        header = read_header(first)
         job = Job(header.name, header.started, output=header.output, machine=header.machine)
         loops: Dict[int, JsonObject] = {}
         entries = Entries()
@@ -145,6 +168,7 @@ def _add(content: JsonObject, job: Job, entries: Entries) -> None:
         Span(Cause(cause), str(name), int(stack), _time(start), _time(end), int(times), _time(us))
         for cause, name, stack, start, end, times, us in content.get("spans", ())
     ]
+    job.runs += map(_runs, content.get("runs", ()))
     job.samples += [
         Sample(_time(start), _time(end), int(thread), int(stack))
         for start, end, thread, stack in content.get("samples", ())
@@ -152,10 +176,22 @@ def _add(content: JsonObject, job: Job, entries: Entries) -> None:
     job.gauges += [Gauge(_time(time), _time(cpu), *map(int, rest)) for time, cpu, *rest in content.get("gauges", ())]
     job.gpus += [GpuGauge(_time(time), *map(int, rest)) for time, *rest in content.get("gpus", ())]
     job.loads += map(_load, content.get("loads", ()))
-    job.hangs += [
-        Hang(_time(start), _time(end), int(stack), Wait(wait), str(waits_for), bool(is_over))
-        for start, end, stack, wait, waits_for, is_over in content.get("hangs", ())
-    ]
+    job.hangs += [_hang(*row) for row in content.get("hangs", ())]
+
+
+def _runs(row: List[Json]) -> Runs:
+    name, stack, purpose, *flags, start, end, times, us, before = row
+    kind = [str(name), int(stack), Purpose(purpose), *map(bool, flags)]
+    return Runs._make([*kind, _time(start), _time(end), max(int(times), 1), _time(us), _time(before)])
+
+
+def _hang(start: Json, end: Json, stack: Json, *rest: Json) -> Hang:
+    if len(rest) == 3:  # Format 2.
+        return Hang(_time(start), _time(end), int(stack), bool(rest[2]), judged=(Wait(rest[0]), str(rest[1])))
+    is_over, run = rest
+    return Hang(
+        _time(start), _time(end), int(stack), bool(is_over), None if run is None else typed_json.structure(run, OpenRun)
+    )
 
 
 def _assemble(job: Job, loops: Dict[int, Loop], entries: Entries) -> None:
@@ -171,7 +207,11 @@ def _assemble(job: Job, loops: Dict[int, Loop], entries: Entries) -> None:
     for loop in job.loops:
         loop.stacks = job.stacks
         loop.groups.sort(key=lambda group: group.first)
-    ends = [*(each.end_us for each in job.loops), *(each.end_us for each in job.spans)]
+    ends = [
+        *(each.end_us for each in job.loops),
+        *(each.end_us for each in job.spans),
+        *(each.end_us for each in job.runs),
+    ]
     job.wall_us = max([job.wall_us, *ends, *(each.end_us for each in job.samples)])
     check(job)
 
@@ -179,7 +219,7 @@ def _assemble(job: Job, loops: Dict[int, Loop], entries: Entries) -> None:
 def check(job: Job) -> None:
     """That every number which points into a table is within it."""
     stacks = [*(each.stack for each in job.spans), *(each.stack for each in job.samples)]
-    stacks += [each.stack for each in job.hangs]
+    stacks += [*(each.stack for each in job.hangs), *(each.stack for each in job.runs)]
     stacks += [number for loop in job.loops for number in loop.stack_numbers()]
     is_sound = all(0 <= number < len(job.stacks) for number in stacks) and all(
         min(loop.steps, loop.steps_per_iteration, loop.steps_per_execution) > 0
@@ -192,9 +232,20 @@ def check(job: Job) -> None:
         raise InputError("is malformed: it points at stacks or runs that it does not hold.")
 
 
+def end_text(seen_us: float, state: JobState) -> bytes:
+    """It always has the same length, so it can be written over on a disk that has filled."""
+    return _line({"seen_us": round(seen_us), "state": state}).ljust(_END_BYTES)
+
+
+def read_end(text: bytes) -> Tuple[float, JobState]:
+    with json_text.expecting("the end of a job"):
+        content = json.loads(text)
+        return _time(content["seen_us"]), JobState(content["state"])
+
+
 def add_exit(job: Job, exit_time: bytes) -> None:
-    """Python takes up to a second to free TensorFlow after the last exit handler, and C notes when it has."""
-    seconds, milliseconds = EXIT_TIME.unpack(exit_time) if len(exit_time) == EXIT_TIME.size else (0, 0)
+    """Format 2 noted apart when Python had shut down."""
+    seconds, milliseconds = _EXIT_TIME.unpack(exit_time) if len(exit_time) == _EXIT_TIME.size else (0, 0)
     end_us = (seconds + milliseconds / 1e3 - job.started) * 1e6
     if job.wall_us < end_us < _LONGEST_US:
         job.spans.append(Span(Cause.EXIT, "", 0, job.wall_us, end_us, 1, end_us - job.wall_us))

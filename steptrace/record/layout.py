@@ -8,7 +8,7 @@ from typing import Collection, Iterator, NamedTuple, Optional, Tuple
 
 from steptrace.model.loop import Activity
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST = "manifest.json"
 OTHER_MANIFEST = "steptrace-manifest.json"  # If the program has taken that name.
 GRAPH = "graph.meta"
@@ -17,7 +17,8 @@ JOBS = "steptrace-jobs"
 STEP_TIMES, LOOP = "step_times.json", "loop.json"  # Format 1 has these instead.
 GIN_CONFIG = "operative_config.gin"
 TYPICAL_STEP = "typical_step.pb"
-JOURNAL = ".steptrace-waiting"
+JOURNAL = ".steptrace-waiting"  # In format 2, the traced steps that a job held only in memory.
+RAW = "steptrace-raw"
 EARLIER = "earlier-"
 GRAPH_FILES = (GRAPH, TRACEBACKS, GIN_CONFIG)
 
@@ -83,7 +84,12 @@ def job_file(job: str) -> str:
     return f"{JOBS}/{job}.jsonl"
 
 
+def end_file(path_of_job: str) -> str:
+    return f"{os.path.splitext(path_of_job)[0]}.end"
+
+
 def exit_file(path_of_job: str) -> str:
+    """Format 2 has this instead."""
     return f"{os.path.splitext(path_of_job)[0]}.exit"
 
 

@@ -14,7 +14,7 @@ from steptrace.model.trace import StepInfo
 from steptrace.record import layout
 from steptrace.text_enum import TextEnum
 
-_LISTS = ("steps", "earlier", "missed", "problems", "failures")
+_LISTS = ("steps", "earlier", "missed", "problems", "failures", "notes")
 _OPENING = b'{\n "format_version": '
 _ALWAYS_WRITTEN = ("format_version", "task")
 
@@ -73,6 +73,14 @@ class ProblemEntry:
 
 
 @dataclass
+class Note:
+    """What a default profile left out, to stay within its budget."""
+
+    text: str
+    job: str = ""
+
+
+@dataclass
 class OwnFile:
     """By its digest, a file is known to be as steptrace left it."""
 
@@ -104,6 +112,7 @@ class Manifest:
     missed: List[MissedStep] = field(default_factory=list)
     problems: List[ProblemEntry] = field(default_factory=list)
     failures: List[Failure] = field(default_factory=list)
+    notes: List[Note] = field(default_factory=list)
 
     @classmethod
     def loads(cls, text: bytes) -> "Manifest":
@@ -156,7 +165,7 @@ class Manifest:
 
     def chunks(self) -> Iterator[str]:
         """JSON with one entry to a line."""
-        del self.missed[:-1000], self.problems[:-20], self.failures[:-20]
+        del self.missed[:-1000], self.problems[:-20], self.failures[:-20], self.notes[:-20]
         content = {**{key: getattr(self, key) for key in _ALWAYS_WRITTEN}, **typed_json.unstructure(self)}
         lists = {name: content.pop(name, []) for name in _LISTS}
         yield "{\n" + ",\n".join(f" {json.dumps(key)}: {json.dumps(value)}" for key, value in content.items())

@@ -1,15 +1,19 @@
-"""Reads a folder of format 1 as a job. That format had no clock, so its steps are laid end to end."""
+"""Reads what only earlier formats have. Format 1 had no clock, so its steps are laid end to end."""
 
+import collections
+import contextlib
 import json
-from typing import Dict, List, Optional
+import os
+import re
+from typing import Counter, Dict, List, Optional
 
-from steptrace.formats.files import json_text, typed_json
+from steptrace.formats.files import json_text, storage, typed_json
 from steptrace.formats.files.json_text import JsonObject
 from steptrace.model.frames import Frame, Origin, from_paths_alone
 from steptrace.model.job import Cause, Gauge, Job, Span
 from steptrace.model.loop import Gap, Loop, Purpose, Retrace, RunKind, RunTally, StepGroup, Stretch, Watch
 from steptrace.model.redaction import without_quoted
-from steptrace.record import job_file
+from steptrace.record import job_file, layout
 
 _SAME_KEYS = (
     "session", "style", "steps", "steps_per_iteration", "steps_per_execution", "threads_share_steps",
@@ -18,6 +22,17 @@ _SAME_KEYS = (
 _START_UP = {"imports": Cause.UNSEEN_IMPORTS, "building the graph": Cause.GRAPH_BUILD}
 _RETRACES = {"is made each time": Retrace.NEW_FUNCTION, "Python ": Retrace.PYTHON_VALUE, "shape": Retrace.SHAPE}
 _CONTENDED = "contended"
+LOST = "it was traced, but the job was killed before writing it"
+
+
+def lost_steps(folder: str) -> List[int]:
+    """From format 2's list of the traces that waited in memory."""
+    waiting: Counter[int] = collections.Counter()
+    with contextlib.suppress(OSError):
+        text = storage.read(os.path.join(folder, layout.JOURNAL))
+        for step, change in re.findall(rb"^(\d{1,18}) ([+-]1)$", text, re.MULTILINE):
+            waiting[int(step)] += int(change)
+    return sorted(step for step, count in waiting.items() if count > 0)
 
 
 def step_times(text: bytes) -> Loop:

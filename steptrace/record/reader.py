@@ -28,7 +28,7 @@ def open_path(location: PathLike, job: Union[int, str, None] = None, loop: Optio
 
 
 def _is_run_folder(path: str) -> bool:
-    return any(storage.exists(os.path.join(path, name)) for name in (layout.MANIFEST, layout.JOBS))
+    return any(storage.exists(os.path.join(path, name)) for name in (layout.MANIFEST, layout.JOBS, layout.RAW))
 
 
 def _open_folder(path: str, job: Union[int, str, None], loop: Optional[int]) -> Recording:

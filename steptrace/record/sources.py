@@ -1,7 +1,6 @@
 """Opens whatever the Python functions are given: a path, a live graph, or TensorFlow's messages."""
 
 import os
-import threading
 from typing import Any, Mapping, Optional
 
 from steptrace.errors import InputError, naming_input
@@ -10,9 +9,8 @@ from steptrace.formats.graphs.op_stacks import tracebacks_of
 from steptrace.formats.run_metadata import reader
 from steptrace.model import protos
 from steptrace.model.recording import Context, Recording
-from steptrace.record.live import background, job_recorder
+from steptrace.record import channel
 from steptrace.record.reader import open_path
-from steptrace.threads import is_own
 
 Source = Any  # A path, or one of TensorFlow's objects.
 
@@ -20,7 +18,8 @@ Source = Any  # A path, or one of TensorFlow's objects.
 def open_source(source: Source, job: Optional[int] = None, loop: Optional[int] = None) -> Recording:
     """A path, a live graph, model or function, one of TensorFlow's messages, or a dict from step to `RunMetadata`."""
     if isinstance(source, (str, bytes, os.PathLike)):
-        _catch_up()
+        for catch_up in channel.catching_up:
+            catch_up()
         return open_path(source, job, loop)
     recording = Recording(type(source).__name__)
     if live_models.is_model(source):
@@ -43,11 +42,3 @@ def open_source(source: Source, job: Optional[int] = None, loop: Optional[int] =
         recording.steps += opened.steps
         recording.context = recording.context if opened.steps else opened.context
     return recording
-
-
-def _catch_up() -> None:
-    """The folder may be one that this very process is still writing."""
-    job = job_recorder.running()
-    if job and not is_own(threading.get_ident()):
-        background.writer.flush()
-        job.flush()

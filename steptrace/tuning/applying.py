@@ -11,17 +11,15 @@ import re
 import sys
 import weakref
 from types import FrameType
-from typing import Any, Callable, Collection, Iterator, List, Optional, Set, Tuple
+from typing import Any, Callable, Collection, Iterator, Optional, Set, Tuple
 
 import tensorflow.compat.v1 as tf
-from tensorflow.python.client.session import BaseSession
-from tensorflow.python.data.ops import dataset_ops
-from tensorflow.python.eager import context
-from tensorflow.python.framework import random_seed
 
+from steptrace import internals
 from steptrace.errors import InputError, unknown
 from steptrace.formats import source_files
-from steptrace.interception import Interception
+from steptrace.interception import Patches
+from steptrace.internals import Feature
 from steptrace.model.frames import Origin, path_parts
 from steptrace.tuning import pipelines
 from steptrace.tuning.settings import GIN_NAME, Settings
@@ -33,7 +31,7 @@ _PARALLEL_SETTING = re.compile(r"(num_parallel_calls|buffer_output_elements|pref
 def configured(config: Optional[Any], settings: Settings) -> Any:
     """A copy of a `ConfigProto`. Without one, a session would take the eager context's."""
     result = tf.ConfigProto()
-    result.CopyFrom(context.context().config if config is None else config)
+    result.CopyFrom(internals.get("context")().config if config is None else config)
     result.inter_op_parallelism_threads = settings.inter_op_threads or result.inter_op_parallelism_threads
     result.intra_op_parallelism_threads = settings.intra_op_threads or result.intra_op_parallelism_threads
     if settings.xla is not None:
@@ -51,19 +49,21 @@ def configured(config: Optional[Any], settings: Settings) -> Any:
 
 
 class TunedTensorFlow:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, patches: Patches) -> None:
         self._settings = settings
         self._unmet: Set[str] = set(settings.parallel_calls)
         self._added_ops: "weakref.WeakKeyDictionary[Any, int]" = weakref.WeakKeyDictionary()  # By graph.
-        self._interceptions: List[Interception] = [Interception(BaseSession, "__init__", self._make_session)]
-        if not hasattr(random_seed, "_graph_to_seed_dict"):  # TensorFlow 2 counts only the random ops.
-            self._interceptions.append(Interception(random_seed, "get_seed", self._seed_as_untuned))
+        if not internals.has(Feature.TUNING):
+            return
+        patches.at("Session.__init__", self._make_session)
+        if not hasattr((internals.home("get_seed") or [None])[0], "_graph_to_seed_dict"):
+            patches.at("get_seed", self._seed_as_untuned)  # TensorFlow 2 counts only the random ops.
         if settings.parallel_calls:
-            self._interceptions += pipelines.at_each_map(self._add_stage)
+            pipelines.at_each_map(patches, self._add_stage)
         if settings.prefetch or settings.any_order:
-            self._interceptions += pipelines.at_each_end(self._finished)
+            pipelines.at_each_end(patches, self._finished)
         if not tf.__version__.startswith("1."):
-            self._interceptions.append(Interception(context.Context, "ensure_initialized", self._start_eagerly))
+            patches.at("Context.start", self._start_eagerly)
         atexit.register(self._warn_of_unmet_lines)
 
     def _warn_of_unmet_lines(self) -> None:
@@ -135,7 +135,7 @@ def callers() -> Iterator[Tuple[str, int]]:
     """The innermost first. A stage that is added inside another stage's function belongs to that function."""
     frame: Optional[FrameType] = sys._getframe(1)
     while frame and frame.f_code.co_name != "func_graph_from_py_func":
-        if frame.f_code.co_name in ("map", "interleave") and frame.f_globals is vars(dataset_ops):
+        if frame.f_code.co_name in ("map", "interleave") and frame.f_globals is vars(internals.get("datasets")):
             return  # One of TensorFlow's methods is calling another, for a stage that has been dealt with.
         if source_files.locate(frame.f_code.co_filename)[1] != Origin.FRAMEWORK:
             yield frame.f_code.co_filename, frame.f_lineno

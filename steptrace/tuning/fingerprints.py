@@ -7,9 +7,9 @@ from typing import Any, List
 
 import numpy as np
 import tensorflow.compat.v1 as tf
-from tensorflow.python.data.ops import dataset_ops
 
-from steptrace.interception import Interception
+from steptrace import internals
+from steptrace.interception import Patches
 from steptrace.tuning import pipelines
 
 _MOST_BATCHES = 64
@@ -23,12 +23,10 @@ class Fingerprints:
         seeds_python: Python's and numpy's global random numbers get one too.
     """
 
-    def __init__(self, seeds_python: bool) -> None:
+    def __init__(self, seeds_python: bool, patches: Patches) -> None:
         self.by_pipeline: List[List[str]] = []
-        self._interceptions = [
-            *pipelines.at_each_end(self._watched),
-            Interception(dataset_ops.DatasetV2, "shuffle", _shuffle_with_a_seed),
-        ]
+        pipelines.at_each_end(patches, self._watched)
+        patches.on(internals.get("datasets").DatasetV2, "shuffle", _shuffle_with_a_seed)
         if seeds_python:
             random.seed(_SEED)
             np.random.seed(_SEED)

@@ -1,13 +1,12 @@
 """What tuning needs of a live tf.data pipeline: where it ends, and whether running it sooner could change it."""
 
 import re
-from typing import Any, Callable, Iterator, List
+from typing import Any, Callable, Iterator
 
 import tensorflow.compat.v1 as tf
-from tensorflow.python.data.ops import dataset_ops, iterator_ops
-from tensorflow.python.framework import op_def_registry
 
-from steptrace.interception import Interception
+from steptrace import internals
+from steptrace.interception import Patches
 
 # TensorFlow marks these as stateful, but they only read files, check, print, or hold ops that are judged themselves.
 _HARMLESS = re.compile(
@@ -18,7 +17,7 @@ _HARMLESS = re.compile(
 _RANDOM = re.compile(r"Random|TruncatedNormal|Multinomial|SampleDistorted|CandidateSampler")
 
 
-def at_each_end(finish: Callable[[Any], Any]) -> List[Interception]:
+def at_each_end(patches: Patches, finish: Callable[[Any], Any]) -> None:
     """Has `finish` add the last stages to each dataset, just as it is given to an iterator."""
 
     def make_iterator(make: Any, dataset: Any, *args: Any, **kwargs: Any) -> Any:
@@ -27,20 +26,18 @@ def at_each_end(finish: Callable[[Any], Any]) -> List[Interception]:
     def start_iterator(start: Any, iterator: Any, dataset: Any, *args: Any, **kwargs: Any) -> Any:
         return start(iterator, finish(dataset), *args, **kwargs)
 
-    interceptions = [
-        Interception(dataset_ops.DatasetV1, "_make_one_shot_iterator", make_iterator),
-        Interception(dataset_ops.DatasetV1, "_make_initializable_iterator", make_iterator),
-        Interception(iterator_ops.Iterator, "make_initializer", start_iterator),
-    ]
+    patches.at("Dataset.one_shot", make_iterator)
+    patches.at("Dataset.initializable", make_iterator)
+    patches.on(tf.data.Iterator, "make_initializer", start_iterator)
     if not tf.__version__.startswith("1."):
-        interceptions.append(Interception(iterator_ops.OwnedIterator, "_create_iterator", start_iterator))
-    return interceptions
+        patches.at("Iterator.create", start_iterator)
 
 
-def at_each_map(add: Callable[..., Any]) -> List[Interception]:
+def at_each_map(patches: Patches, add: Callable[..., Any]) -> None:
     """And at each interleave."""
-    owners = dataset_ops.DatasetV1, dataset_ops.DatasetV2
-    return [Interception(owner, name, add) for owner in owners for name in ("map", "interleave")]
+    for owner in (tf.data.Dataset, internals.get("datasets").DatasetV2):
+        patches.on(owner, "map", add)
+        patches.on(owner, "interleave", add)
 
 
 def keeps_state(stage: Any) -> bool:
@@ -57,18 +54,14 @@ def shares_state(last: Any) -> bool:
 
 
 def _stateful_ops(stage: Any) -> Iterator[str]:
-    stage = vars(stage).get("_dataset", stage) if type(stage) is dataset_ops.DatasetV1Adapter else stage
+    stage = vars(stage).get("_dataset", stage) if type(stage) is internals.get("datasets").DatasetV1Adapter else stage
     for wrapper in stage._functions():
         graph = wrapper.function.graph
-        called = [getattr(each, "cached_definition", None) or each.definition for each in graph._functions.values()]
+        called = list(map(internals.definition_of, graph._functions.values()))
         types = {op.type for op in graph.get_operations()}.union(node.op for each in called for node in each.node_def)
         types -= {each.signature.name for each in called}
         yield from (
-            each for each in types if "PyFunc" in each or (_is_stateful(each) and not _HARMLESS.fullmatch(each))
+            each
+            for each in types
+            if "PyFunc" in each or (internals.is_stateful(each) and not _HARMLESS.fullmatch(each))
         )
-
-
-def _is_stateful(op_type: str) -> bool:
-    look_up = getattr(op_def_registry, "get", None) or op_def_registry.get_registered_ops().get
-    definition = look_up(op_type)
-    return definition is None or bool(definition.is_stateful)

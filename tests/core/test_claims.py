@@ -8,7 +8,10 @@ import threading
 
 import pytest
 
+from steptrace.record.channel import JobInfo
 from steptrace.record.folder import claim
+from steptrace.record.folder.run_folder import RunFolder
+from tests.support import manifest
 
 
 @pytest.fixture(params=[True, False], ids=["locks", "no locks"])
@@ -43,3 +46,11 @@ def test_only_a_job_that_is_known_to_be_dead_is_passed_over(tmp_path, monkeypatc
     elsewhere.touch()
     second = claim.FolderClaim(str(tmp_path))
     assert (second.path, second.rival) == (str(tmp_path / "job-2"), str(elsewhere))
+
+
+def test_a_folder_with_no_locks_is_claimed_by_a_notice_and_a_second_job_moves_on(tmp_path, monkeypatch):
+    monkeypatch.setattr(claim, "_has_locks", lambda _: False)
+    said, job = [], JobInfo("1.15", "", "train")
+    folders = [RunFolder(str(tmp_path), name, job, said.append) for name in ("first", "second")]
+    assert [manifest(each.path)["job"] for each in folders] == ["first", "second"]
+    assert (folders[1].path, len(said), ".steptrace-claim-" in said[0]) == (str(tmp_path / "job-2"), 1, True)

@@ -7,7 +7,7 @@ import pytest
 
 from steptrace.model.job import GpuGauge
 from steptrace.model.loop import LoopStyle
-from steptrace.record.live.gpu_meter import GpuMeter
+from steptrace.scribe.gpu_meter import GpuMeter
 from tests.records import MAIN, MadeJob, library, user
 from tests.support import cli, cli_json
 
@@ -56,9 +56,8 @@ def nvml(monkeypatch):
 
 
 @pytest.mark.parametrize(("visible", "busy"), [("2,0", [20, 0]), ("GPU-1", [10]), ("", []), ("1,-1,2", [10])])
-def test_only_the_jobs_own_gpus_are_read_in_its_own_order(nvml, monkeypatch, visible, busy):
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
-    assert [(each.gpu, each.busy_percent) for each in GpuMeter().read(0)] == list(enumerate(busy))
+def test_only_the_jobs_own_gpus_are_read_in_its_own_order(nvml, visible, busy):
+    assert [(each.gpu, each.busy_percent) for each in GpuMeter(visible).read(0)] == list(enumerate(busy))
 
 
 def test_without_a_driver_nothing_is_read(nvml):
@@ -66,14 +65,12 @@ def test_without_a_driver_nothing_is_read(nvml):
         raise NVMLError
 
     nvml.nvmlInit = fail
-    assert GpuMeter().read(0) == []
+    assert GpuMeter(None).read(0) == []
 
 
 def test_a_gpus_use_is_its_mean_over_the_loop(job, tmp_path):
     job.steps(1000, 0.01)
     readings = [(0.05, 0, 1), (2, 50, 2), (3, 20, 9), (6, 100, 4)]
-    job.recorder.entries.gpus += [
-        GpuGauge(secs * 1e6, 0, busy, used * 10**9, 16 * 10**9) for secs, busy, used in readings
-    ]
+    job.book.entries.gpus += [GpuGauge(secs * 1e6, 0, busy, used * 10**9, 16 * 10**9) for secs, busy, used in readings]
     said = " ".join(cli("summary", job.save(tmp_path, traces=TRACE)).out.split())
     assert "GPU:0 was busy 80% of the time, with 9 GB of its 16 GB reserved" in said

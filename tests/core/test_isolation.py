@@ -5,11 +5,10 @@ import os
 import signal
 import subprocess
 import sys
-import time
 
 import pytest
 
-from tests.support import ROOT, SCRIPTS, finish, start
+from tests.support import ROOT, SCRIPTS, finish, heed_signals, start, wait_until
 from tests.victim import Victim, contents, needs_namespaces, processes_naming
 
 pytestmark = needs_namespaces
@@ -87,16 +86,11 @@ def test_a_user_can_change_the_files_of_a_group_below_somebody_elses_folder(tmp_
 @pytest.mark.parametrize("allow", [[], ["--allow=side_effects"]], ids=["isolated", "in the open"])
 @pytest.mark.parametrize("number", [signal.SIGHUP, signal.SIGTERM, signal.SIGKILL])
 def test_no_trial_and_no_folder_outlives_tune(tmp_path, number, allow):
-    def wait_until(condition):
-        deadline = time.monotonic() + 60
-        while not condition():
-            assert time.monotonic() < deadline
-            time.sleep(0.05)
-
     (tmp_path / "tmp").mkdir()
     marker = f"marker-{tmp_path.name}-{os.getpid()}"
     (tmp_path / "job.py").write_text(f"import os; os.system('sleep 600; echo {marker}')")
-    tuning = start("-m", "steptrace", "tune", *allow, "job.py", cwd=str(tmp_path), env={"TMPDIR": f"{tmp_path}/tmp"})
+    options = {"cwd": str(tmp_path), "env": {"TMPDIR": f"{tmp_path}/tmp"}, "preexec_fn": heed_signals}
+    tuning = start("-m", "steptrace", "tune", *allow, "job.py", **options)
     wait_until(lambda: processes_naming(marker))
     tuning.send_signal(number)
     finish(tuning, -number if number == signal.SIGKILL else 130)

@@ -134,8 +134,13 @@ def test_what_a_restart_lost(tmp_path):
     second.steps(50, 0.01)
     first.save(tmp_path, JobState.RUNNING)
     second.save(tmp_path)
-    steps = {first.recorder.name: 1, second.recorder.name: 101}
-    manifest = {"format_version": 2, "versions": {"steptrace": "0"}, "job": second.recorder.name, "first_steps": steps}
+    steps = {first.book.start.name: 1, second.book.start.name: 101}
+    manifest = {
+        "format_version": 2,
+        "versions": {"steptrace": "0"},
+        "job": second.book.start.name,
+        "first_steps": steps,
+    }
     (tmp_path / "manifest.json").write_text(json.dumps(manifest))
     assert account(tmp_path)["restart"] == pytest.approx(
         {"first_step": 101, "steps_again": 50, "again_us": 5e5, "down_us": 60e6, "start_us": 7.01e6, "us": 67.51e6}
@@ -215,6 +220,13 @@ def test_a_folder_of_format_1_says_what_its_own_release_said(format_1, name):
                 new["overhead", "Keras's own work", None] += new.pop(epochs)
             assert new == pytest.approx(old, abs=3)
     assert cli_json("diff", format_1 / name, format_1 / name)["step_time"]["change"] == 0
+
+
+@pytest.mark.parametrize("name", ["whole", "hung", "lost"])
+def test_a_folder_of_format_2_says_what_its_own_release_said(format_2, name, monkeypatch):
+    monkeypatch.chdir(format_2)
+    then = (format_2 / f"{name}.json").read_text().replace(", or is about to write it", "")
+    assert cli_json("summary", name) == json.loads(then.replace("steptrace was loaded", "steptrace began to watch"))
 
 
 @pytest.mark.parametrize("text", ['{"steps": 9', '{"session_stack": 4}', '{"spans": [{"first": 1}]}'])

@@ -89,8 +89,8 @@ def test_the_iteration_is_the_shortest_cycle_of_train_ops(cycle):
     job.loop()
     for name in cycle * 8:
         job.step(0.01, name=name)
-    job.record.book()
-    assert job.record.steps_per_iteration == (text + text).index(text, 1)
+    job.book.last_line(0)
+    assert job.record.loop.steps_per_iteration == (text + text).index(text, 1)
 
 
 def test_steps_that_run_on_a_refilled_buffer_do_not_count_and_show_the_wait(job, tmp_path):
@@ -118,7 +118,7 @@ def test_steps_that_are_quick_because_the_warm_up_is_over_do_count(job, tmp_path
 
 def test_steps_beside_which_steptrace_wrote_are_left_out(job, tmp_path):
     job.steps(30, 0.01)
-    job.recorder.note(Cause.WRITING, job.now, job.now + 0.5)
+    job.book.add_span(Cause.WRITING, "", 0, job.now, job.now + 0.5)
     job.steps(10, 0.05)
     job.steps(30, 0.01)
     loop = cli_json("summary", job.save(tmp_path))["loop"]

@@ -11,8 +11,8 @@ from steptrace.model.job import Machine, Rates
 from steptrace.model.recording import Context, Step
 from steptrace.model.trace import Op, Output, Trace, Usage
 from steptrace.model.tracebacks import Tracebacks
-from steptrace.record.live import rates
 from steptrace.record.reader import open_path
+from steptrace.scribe.machine import rates_of
 from tests.records import user
 from tests.support import CPU, shared
 
@@ -79,17 +79,17 @@ def test_a_gpus_rates_are_those_of_its_data_sheet():
 
 def test_rates_are_measured_once_and_again_if_their_file_is_damaged(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    assert rates.of(b"a processor", 1, limit_bytes=1 << 30) is None
-    first = rates.of(b"a processor", 1)
+    assert rates_of(b"a processor", 1, limit_bytes=1 << 30) is None
+    first = rates_of(b"a processor", 1)
     assert first.flops_per_us["float32"] > first.flops_per_us["float64"] > 0
     assert first.cache_bytes_per_us > first.memory_bytes_per_us
-    assert rates.of(b"a processor", 1) == first
+    assert rates_of(b"a processor", 1) == first
     (path,) = (tmp_path / "steptrace").iterdir()
     with mock.patch("sys.prefix", "another environment"):
-        assert rates.of(b"a processor", 1) != first
+        assert rates_of(b"a processor", 1) != first
     path.write_text("[1, ")
-    monkeypatch.setattr(rates.sys, "executable", str(tmp_path / "no python"))
-    assert rates.of(b"a processor", 1) is None
+    again = rates_of(b"a processor", 1)
+    assert again.cores == 1 and again != first and rates_of(b"a processor", 1) == again
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from steptrace.capture import changes
-from steptrace.model.job import Cause, Hang, JobState, Sample, Wait
+from steptrace.model.job import Blocker, Cause, Hang, JobState, OpenRun, Sample
 from steptrace.model.loop import Activity, Feed, LoopStyle, Purpose
 from tests.records import MAIN, MadeJob, library, user
 from tests.support import FIXTURES, cli, cli_json, refusal
@@ -35,7 +35,7 @@ def test_a_steady_job_gets_no_finding_and_no_all_clear(job, tmp_path):
 def test_a_counter_that_the_system_lacks_is_named(job, tmp_path):
     job.steps(400, 0.01)
     job.load(4)
-    job.recorder.entries.loads[0] = job.recorder.entries.loads[0]._replace(others_us=None, disk_wait_us=None)
+    job.book.entries.loads[0] = job.book.entries.loads[0]._replace(others_us=None, disk_wait_us=None)
     unchecked = cli_json("advise", job.save(tmp_path, traces=TRACE))["unchecked"]
     assert unchecked[1:] == ["other processes or the disk, for want of the system's counters"]
 
@@ -120,7 +120,7 @@ def test_the_machine_is_blamed_only_for_what_this_job_lost(job, tmp_path, load, 
 def test_a_busy_thread_is_blamed_only_if_it_holds_the_interpreter(job, tmp_path, locked, sources):
     job.steps(400, 0.01)
     job.load(4, thread=1, thread_us=0.9, locked_us=locked)
-    job.recorder.entries.samples.append(Sample(0, 4e6, 1, job.stack(user("poll", 44))))
+    job.book.entries.samples.append(Sample(0, 4e6, 1, job.stack(user("poll", 44))))
     assert [each["source"] for each in findings(job.save(tmp_path, traces=TRACE))] == sources
 
 
@@ -219,10 +219,14 @@ def test_eager_calls_of_a_model_after_training_are_named_with_their_line(tmp_pat
 
 def test_a_job_that_was_killed_in_a_hang_says_what_it_waited_for(job, tmp_path):
     job.steps(100, 0.01)
-    job.recorder.entries.hangs.append(Hang(1e6, 61e6, job.stack(MAIN), Wait.UNSTARTED_QUEUE, "elements"))
+    job.book.entries.hangs.append(Hang(1e6, 61e6, job.stack(MAIN), run=OpenRun([Blocker("QueueDequeueV2", "get")])))
     job.sampled(60, MAIN)
     account = cli_json("summary", job.save(tmp_path, JobState.RUNNING))["job"]
-    assert account["stuck"] == {"seconds": 60, "source": "train.py:90", "waits_for": "elements"}
+    assert account["stuck"] == {
+        "seconds": 60,
+        "source": "train.py:90",
+        "waits_for": "elements, at get [QueueDequeueV2]",
+    }
     assert (account["parts"][0]["kind"], round(account["parts"][0]["us"], -3)) == ("stuck", 60e6)
     assert "start_queue_runners" in only(tmp_path)["fix"]
     assert cli_json("status", tmp_path)["stuck"] == account["stuck"]
@@ -325,7 +329,7 @@ def test_an_evaluation_in_a_sessions_own_loop_is_divided(job, tmp_path):
     for _ in range(5):
         job.steps(100, 0.01)
         job.sampled(0.4, MAIN, user("evaluate", 30))
-        job.recorder.entries.samples.append(
+        job.book.entries.samples.append(
             Sample(job.now * 1e6, (job.now + 0.6) * 1e6, 0, job.stack(*calling, CONVERTING))
         )
         job.run("logits", 0.7, calling, runs_model=True, feeds=[Feed("rows", "list", "int32", True, 10**6)])
@@ -402,7 +406,7 @@ def test_memory_that_grows_with_each_session_is_a_leak(tmp_path, bytes_per_loop,
 def test_a_hang_on_a_forked_worker_says_to_spawn(job, tmp_path):
     waiting = (user("main", 45), library("multiprocessing/pool.py", "apply"))
     job.steps(100, 0.01)
-    job.recorder.entries.hangs.append(Hang(3e6, 61e6, job.stack(*waiting), Wait.PYTHON, "a worker"))
+    job.book.entries.hangs.append(Hang(3e6, 61e6, job.stack(*waiting)))
     job.sampled(60, *waiting)
     assert "spawn" in only(job.save(tmp_path, JobState.RUNNING))["fix"]
 
@@ -425,3 +429,17 @@ def test_a_straggler_is_one_only_until_its_own_loop_ends(tmp_path):
             json.dumps({"format_version": 2, "versions": {"steptrace": "0.2.0"}, "task": task})
         )
     assert "worker-1 is a straggler from 10 ms to 4 s," in " ".join(cli("summary", tmp_path).out.split())
+
+
+@pytest.mark.parametrize("is_stopped", [True, False], ids=["from outside", "inside its run"])
+def test_one_long_pause_is_the_jobs_and_is_not_spread_over_its_steps(job, tmp_path, is_stopped):
+    job.steps(301, 0.001)
+    if is_stopped:
+        job.span(Cause.PAUSED, 8)
+    job.step(0.001 if is_stopped else 8.001)
+    job.steps(2200, 0.001)
+    summary = cli_json("summary", job.save(tmp_path))
+    loop, largest = summary["loop"], summary["job"]["parts"][0]
+    assert (round(loop["step_us"]), len(loop["phases"])) == (1000, 1)
+    assert (largest["kind"], round(largest["us"], -3)) == ("stuck" if is_stopped else "unexplained", 8e6)
+    assert any(each.startswith("Step 302 took 8 s") for each in loop["warnings"])

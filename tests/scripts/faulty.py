@@ -1,6 +1,8 @@
-"""A seeded trainer to which things happen: faulty.py FAULT FOLDER. It prints a digest of its weights."""
+"""A seeded trainer to which things happen: faulty.py FOLDER FAULT... It prints a digest of its weights for each.
 
-import ctypes
+With several faults, each is met by a forked child of its own, in a subfolder, and its exit code is printed too.
+"""
+
 import hashlib
 import multiprocessing
 import os
@@ -10,49 +12,39 @@ import signal
 import sys
 import time
 
-from steptrace.formats.files import storage
 from steptrace.hooks import TraceHook
 from steptrace.hooks.runtime.compat import tf
-from steptrace.record.live import background
+from steptrace.probe import folder as folders
+from steptrace.probe import owner
+from tests.support import scribe_of, wait_until
 
-fault, folder = sys.argv[1:3]
 NOBODY = 65534
 
 
-def slow_disk(seconds):
-    write = storage.write
-    storage.write = lambda *arguments: time.sleep(seconds) or write(*arguments)
-
-
-def wait_for(name):
-    while not os.path.exists(os.path.join(folder, name)):
-        time.sleep(0.01)
-
-
-def strike(step):
-    if step == 1:
-        background.writer.hold(0)  # These faults are meant for a writer that is at work.
-    if step == 10 and fault in ("deleted", "read_only", "full"):
-        background.flush()
-        if fault == "deleted":
-            shutil.rmtree(folder)
-        elif fault == "full":
-            resource.setrlimit(resource.RLIMIT_FSIZE, (5000, resource.RLIM_INFINITY))
-        else:
-            os.chmod(folder, 0o555)
-            if os.getuid() == 0:  # Permissions do not bind root.
-                os.seteuid(NOBODY)
+def strike(folder, fault, step):
+    if step == 10 and fault in ("deleted", "read_only", "full", "scribe_dies", "scribe_stops", "abandoned"):
+        owner.running().wait()
+    if step == 10 and fault == "deleted":
+        shutil.rmtree(folder)
+    if step == 10 and fault == "full":
+        resource.setrlimit(resource.RLIMIT_FSIZE, (5000, resource.RLIM_INFINITY))
+    if step == 10 and fault == "read_only":
+        os.chmod(f"{folder}/steptrace-raw", 0o555)
+        if os.getuid() == 0:  # Permissions do not bind root.
+            os.seteuid(NOBODY)
     if step == 20 and fault == "read_only":
-        background.flush()
         os.seteuid(os.getuid())
-        os.chmod(folder, 0o755)
-    if step == 10 and fault == "writer_dies":
-        time.sleep(0.1)
-        thread = background.writer._thread
-        ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread.ident), ctypes.py_object(SystemExit))
-    if step == 10 and fault in ("SIGTERM", "SIGINT"):
+        os.chmod(f"{folder}/steptrace-raw", 0o755)
+    if step == 10 and fault == "scribe_dies":
+        scribe_of(folder).kill()
+    if step in (10, 30) and fault == "scribe_stops":
+        folders.MOST_RAW_BYTES = 100_000
+        scribe_of(folder).send_signal(signal.SIGSTOP if step == 10 else signal.SIGCONT)
+    if step == 10 and fault in ("SIGTERM", "SIGINT", "SIGKILL"):
         os.kill(os.getpid(), getattr(signal, fault))
         time.sleep(60)
+    if step == 10 and fault == "os_exit":
+        os._exit(3)
     if step == 10 and fault == "exception":
         raise KeyError("the user's own")
     if step == 10 and fault == "fork":
@@ -62,22 +54,37 @@ def strike(step):
         child.join()
         assert child.exitcode == -signal.SIGTERM
     if step == 10 and fault == "shared":
-        wait_for("job-2/timeline-10.json")
+        wait_until(lambda: os.path.exists(f"{folder}/job-2/timeline-10.json"))
 
 
-if fault in ("SIGTERM", "SIGINT", "exception", "fork", "writer_dies", "slow"):
-    slow_disk(0.01)
-if fault == "slow":
-    background.MAX_QUEUED_BYTES = 100_000
-with tf.Graph().as_default():
-    tf.set_random_seed(0)
-    weights = tf.get_variable("weights", [8, 8])
-    train_op = tf.train.AdamOptimizer().minimize(
-        tf.reduce_sum(tf.random.normal([4, 8]) @ weights), tf.train.get_or_create_global_step()
-    )
+def train(folder, fault):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
+    if fault == "no_scribe":
+        sys.executable = f"{folder}/no python"
     hooks = [] if fault == "no_hooks" else [TraceHook(folder, "every:1", keep_last=40)]
-    with tf.train.MonitoredTrainingSession(hooks=hooks) as session:
-        for number in range(1, 10**9 if fault == "endless" else 31):
-            session.run(train_op)
-            strike(number)
-        print(hashlib.sha1(session.run(weights).tobytes()).hexdigest())
+    with tf.Graph().as_default():
+        tf.set_random_seed(0)
+        weights = tf.get_variable("weights", [8, 8])
+        loss = tf.reduce_sum(tf.random.normal([4, 8]) @ weights)
+        train_op = tf.train.AdamOptimizer().minimize(loss, tf.train.get_or_create_global_step())
+        with tf.train.MonitoredTrainingSession(hooks=hooks) as session:
+            for number in range(1, 10**9 if fault == "endless" else 31):
+                session.run(train_op)
+                strike(folder, fault, number)
+            print(hashlib.sha1(session.run(weights).tobytes()).hexdigest(), flush=True)
+
+
+def in_a_child(folder, fault):
+    for descriptor, ending in ((1, "out"), (2, "err")):
+        os.dup2(os.open(f"{folder}.{ending}", os.O_WRONLY | os.O_CREAT | os.O_APPEND), descriptor)
+    train(folder, fault)
+
+
+top, *faults = sys.argv[1:]
+if len(faults) == 1:
+    train(top, *faults)
+for each in faults if len(faults) > 1 else ():
+    process = multiprocessing.get_context("fork").Process(target=in_a_child, args=[f"{top}/{each}", each])
+    process.start()
+    process.join()
+    print(each, process.exitcode, flush=True)

@@ -3,12 +3,9 @@
 import queue
 import threading
 import time
-from unittest import mock
 
 import numpy as np
 import tensorflow.compat.v1 as tf
-
-from steptrace.record.live import watchdog
 
 
 def parse_rows(until):
@@ -29,7 +26,6 @@ train_op = tf.train.GradientDescentOptimizer(0).minimize(tf.reduce_sum(mixed), t
 small, large = np.ones([8, 4, 256], "f"), np.ones([128, 4, 256], "f")
 with tf.Session() as session:
     session.run(tf.global_variables_initializer())
-    with mock.patch.multiple(watchdog, QUIET_SECS=2, _IDLE_CORES=2):  # Or a hang would have to last half a minute.
-        wait_for_approval()
+    wait_for_approval()
     for step in range(1, 381):
         session.run(train_op, {rows: large if step > 300 else small})

@@ -1,4 +1,4 @@
-"""troubled.py TROUBLE: a loop that slows down, leaks or hangs. A hang is reported after three seconds."""
+"""troubled.py TROUBLE: a loop that slows down, leaks or hangs."""
 
 import queue
 import sys
@@ -6,10 +6,6 @@ import sys
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-import steptrace.record.live.watchdog
-
-steptrace.record.live.watchdog.QUIET_SECS = 3
-steptrace.record.live.watchdog._IDLE_CORES = 0.5
 trouble = sys.argv[1]
 tf.disable_eager_execution()
 rows = tf.placeholder(tf.float32, [None, 256])

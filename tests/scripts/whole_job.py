@@ -14,6 +14,7 @@ import tensorflow.compat.v1 as tf
 folder, how = sys.argv[1:3]
 if folder != "-":
     from steptrace.hooks import TraceHook
+hooks = [] if folder == "-" else [TraceHook(folder, "6,17")]
 tf.disable_eager_execution()
 
 
@@ -28,7 +29,6 @@ def fit(name, steps, pause):
             scores = rows @ tf.get_variable("weights", [8, 8])
         step = tf.train.get_or_create_global_step()
         train_op = tf.train.GradientDescentOptimizer(1e-3).minimize(tf.reduce_sum(scores), step)
-        hooks = [] if folder == "-" else [TraceHook(folder, "6,17")]
         with tf.train.MonitoredTrainingSession(hooks=hooks) as session:
             for done in range(steps):
                 session.run(train_op, {rows: np.ones([4, 8])})

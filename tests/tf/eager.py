@@ -5,7 +5,7 @@ import pytest
 from steptrace.hooks.runtime.compat import HAS_EAGER_ADAPTERS
 
 if not HAS_EAGER_ADAPTERS:
-    pytest.skip("needs TensorFlow 2.15 or later", allow_module_level=True)
+    pytest.skip("needs TensorFlow 2.4 or later", allow_module_level=True)
 
 import numpy as np
 import tensorflow as tf

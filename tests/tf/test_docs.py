@@ -124,7 +124,7 @@ def test_the_hook_from_the_guide_works_in_each_of_the_four_loops(tmp_path, follo
     assert steps == [[10, 50], [10], [10], [10, 50, 100], []]
 
 
-@pytest.mark.skipif(not HAS_EAGER_ADAPTERS, reason="it needs TensorFlow 2.15 or later")
+@pytest.mark.skipif(not HAS_EAGER_ADAPTERS, reason="it needs TensorFlow 2.4 or later")
 def test_the_keras_guide_works(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for language, name, text in BLOCK.findall((DOCS / "guides" / "keras.md").read_text()):

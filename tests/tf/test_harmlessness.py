@@ -11,7 +11,6 @@ import numpy as np
 import pytest
 
 from steptrace.hooks import CostModelHook, ProfilerHook, TraceHook, tracing
-from steptrace.hooks.backends.hardware_tracer import hardware_tracer
 from steptrace.hooks.runtime.compat import tf
 from tests.support import SCRIPTS, cli, cli_json, manifest, python, steps_in
 from tests.tf.graphs import IS_TF1, Witness, global_step, oldest_and_newest_only, regression, train
@@ -173,7 +172,7 @@ def test_a_folder_that_breaks_between_two_sessions_of_a_job_does_not_end_it(tmp_
 def test_sampling_amid_garbage_collection_cannot_deadlock():
     program = (
         "import gc, threading\n"
-        "from steptrace.record.live.sampler import current_frames\n"
+        "from steptrace.probe.stacks import current_frames\n"
         "for turn in range(3000):\n"
         "    gc.set_threshold(1 + turn % 7)\n"
         "    garbage = [threading.local()]\n"  # Freeing one takes the lock that listing the threads holds.
@@ -236,7 +235,6 @@ def test_a_full_trace_of_the_programs_own_in_another_thread_neither_raises_nor_m
             other.run(theirs, options=tf.RunOptions(trace_level=tf.RunOptions.FULL_TRACE), run_metadata=metadata)
             done["theirs"].set()
 
-        hardware_tracer.reset()
         with tracing(session, TraceHook(tmp_path, [1, 2])), concurrent.futures.ThreadPoolExecutor(1) as pool:
             result = pool.submit(their_run)
             assert first != "theirs" or inside["theirs"].wait(60)
@@ -244,7 +242,6 @@ def test_a_full_trace_of_the_programs_own_in_another_thread_neither_raises_nor_m
             done["ours"].set()
             result.result()
             session.run(train_op)
-    hardware_tracer.reset()
     levels = [entry["trace_level"] for entry in manifest(tmp_path)["steps"]]
     assert levels == [
         "SOFTWARE_TRACE" if first == "theirs" else "FULL_TRACE",

@@ -7,9 +7,8 @@ import pytest
 from steptrace.errors import FolderError
 from steptrace.hooks import ProfilerHook, TraceHook
 from steptrace.hooks.runtime.compat import tf
-from steptrace.record.folder import claim
-from steptrace.record.live import background
-from tests.support import SCRIPTS, cli_json, finish, manifest, python, start, steps_in
+from steptrace.probe import owner
+from tests.support import SCRIPTS, cli_json, manifest, python
 from tests.tf.graphs import global_step, needs_estimator, oldest_and_newest_only, reference_only, regression, train
 
 pytestmark = oldest_and_newest_only
@@ -28,7 +27,7 @@ def test_the_users_files_keep_their_names_and_steptraces_are_still_found(tmp_pat
             with tf.train.MonitoredTrainingSession(hooks=hooks) as session:
                 for step in range(40):
                     if (job, step) == (0, at_step):
-                        background.flush()
+                        owner.running().wait()
                         for name in names:
                             (tmp_path / name).write_text("MINE")
                     session.run(train_op)
@@ -44,7 +43,7 @@ def test_a_timeline_that_the_program_writes_meanwhile_is_neither_replaced_nor_pr
     with tf.train.MonitoredTrainingSession(hooks=[TraceHook(tmp_path, [2, 4], keep_last=1)]) as session:
         for step in range(1, 5):
             session.run(train_op)
-            background.flush()
+            owner.running().wait()
             if step == 2:
                 for name in ("timeline-2.json", "timeline-4.json"):
                     (tmp_path / name).write_text("MINE")
@@ -63,21 +62,6 @@ def test_somebody_elses_manifest_is_refused_before_anything_runs(tmp_path, text)
     with pytest.raises(FolderError, match="is not steptrace's"):
         train([TraceHook(tmp_path)], regression(global_step())[0], 1)
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"manifest.json": text}
-
-
-@reference_only
-def test_two_jobs_keep_apart_in_a_folder_that_has_no_locks(tmp_path):
-    without_locks = "from steptrace.record.folder import claim; claim._has_locks = lambda _: False; import faulty"
-    jobs = [start("-c", without_locks, "shared", tmp_path) for _ in range(2)]
-    assert len({finish(job).out for job in jobs}) == 1
-    assert sorted(len(steps_in(path.parent)) for path in tmp_path.rglob("manifest.json")) == [30, 30]
-
-
-def test_a_folder_with_a_scheme_is_claimed_by_a_notice(tmp_path, monkeypatch):
-    monkeypatch.setattr(claim, "_has_locks", lambda _: False)
-    (tmp_path / ".steptrace-claim-another1-1-00000000").touch()
-    train([TraceHook(f"file://{tmp_path}", [1])], regression(global_step())[0], 1)
-    assert (steps_in(tmp_path), steps_in(tmp_path / "job-2")) == ([], [1])
 
 
 @needs_estimator

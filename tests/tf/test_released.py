@@ -78,6 +78,18 @@ def test_a_job_resumes_into_a_folder_that_a_release_wrote_and_the_old_loop_can_s
     assert (earlier["loop"], earlier["steps"]) == (before["loop"], before["steps"])
 
 
+@pytest.mark.parametrize("name", ["whole", "hung", "lost"])
+def test_a_job_resumes_into_a_folder_of_format_2_and_the_old_job_can_still_be_read(format_2, tmp_path, name):
+    folder = shutil.copytree(str(format_2 / name), str(tmp_path / "run"))
+    before = cli_json("summary", folder)
+    train([TraceHook(folder, [107])], regression(step_at(100))[0], 20)
+    now, earlier = cli_json("summary", folder), cli_json("summary", folder, "--job=1")
+    assert (now["steps"][-1]["step"], now["loop"]["steps_run"]) == (107, 20)
+    for key in ("loop", "steps", "missed"):
+        assert earlier[key] == before[key]
+    assert earlier["job"]["parts"] == before["job"]["parts"]
+
+
 def step_at(done):
     """As a checkpoint would restore it."""
     keys = [tf.GraphKeys.GLOBAL_VARIABLES, tf.GraphKeys.GLOBAL_STEP]

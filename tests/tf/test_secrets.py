@@ -27,7 +27,7 @@ def test_no_file_keeps_a_secret_but_the_graph_and_the_config_their_own(tmp_path,
             if KEEPS_THE_GRAPH.fullmatch(path.name)
             else allowed.get(path.name, set())
         )
-        assert secrets_in(path) <= own | {b"SECRET-home"}, path.name
+        assert secrets_in(path) <= own, path.name
     (folder / "run_metadata-6.pb").write_text("So that a warning names a path.")
     monkeypatch.setenv("HOME", str(home))
     assert cli("report", folder, "-o", tmp_path / "report.html").code == 0

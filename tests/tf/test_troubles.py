@@ -1,11 +1,9 @@
 """Real jobs in trouble. tests/core/test_troubles.py checks the figures, on exact records."""
 
-import time
-
 import pytest
 
 import steptrace
-from tests.support import SCRIPTS, cli, cli_json, finish, python, start
+from tests.support import SCRIPTS, cli, cli_json, finish, python, start, wait_until
 from tests.tf.graphs import global_step, oldest_and_newest_only, regression, train
 
 SCRIPT = SCRIPTS / "troubled.py"
@@ -34,12 +32,11 @@ def finding(folder, checker):
 )
 @oldest_and_newest_only
 def test_a_hang_is_explained_once_while_it_lasts_and_after_a_kill(tmp_path, trouble, line, waits_for):
-    process = start(*under_steptrace(tmp_path, trouble))
+    process = start(*under_steptrace(tmp_path, trouble), env={"STEPTRACE_HANG_SECS": "2"})
     try:
         assert waits_for in next(said for said in process.stderr if "stands still" in said)
         assert line_of(line) in process.stderr.readline()
-        time.sleep(2.5)
-        assert cli("status", tmp_path).out.startswith("The job is stuck before its first step.")
+        wait_until(lambda: cli("status", tmp_path).out.startswith("The job is stuck before its first step."))
     finally:
         process.kill()
     assert "stands still" not in finish(process, code=-9).err

@@ -1,6 +1,5 @@
 """Real trials of real scripts. benchmarks/tuning.py scores how much they find."""
 
-import functools
 import json
 import signal
 import socket
@@ -15,7 +14,7 @@ from steptrace.tuning import moves
 from steptrace.tuning.applying import configured
 from steptrace.tuning.settings import Settings
 from steptrace.views.tuning_view import pasted_lines
-from tests.support import SCRIPTS, cli_json, finish, manifest, python, start
+from tests.support import SCRIPTS, cli_json, finish, heed_signals, manifest, python, start
 from tests.tf.graphs import needs_estimator, oldest_and_newest_only, reference_only
 from tests.victim import Victim, contents, needs_namespaces, processes_naming
 
@@ -178,8 +177,7 @@ def test_a_tuned_line_is_not_mistaken_for_that_line_of_a_file_with_the_same_name
 @reference_only
 def test_ctrl_c_keeps_the_finished_trials(tmp_path):
     log = tmp_path / "tuned.trials.json"
-    heed_ctrl_c = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # A background job ignores it.
-    tuning = start(*STEPTRACE, "tune", "--vary=batches.rows=4,16", SLEEPY, cwd=str(tmp_path), preexec_fn=heed_ctrl_c)
+    tuning = start(*STEPTRACE, "tune", "--vary=batches.rows=4,16", SLEEPY, cwd=str(tmp_path), preexec_fn=heed_signals)
     deadline = time.monotonic() + 200
     while time.monotonic() < deadline and not (log.exists() and len(json.loads(log.read_text())["trials"]) > 1):
         time.sleep(0.05)

@@ -8,7 +8,8 @@ from typing import Callable, Dict, List, Optional, Tuple
 
 from steptrace.analysis.job import forward_work
 from steptrace.analysis.job.forward_work import ForwardWork
-from steptrace.analysis.job.labels import BETWEEN_CELLS
+from steptrace.analysis.job.hangs import waits_for
+from steptrace.analysis.job.labels import BETWEEN_CELLS, OWN
 from steptrace.analysis.job.parts import JobPart, parts_of, parts_over_time
 from steptrace.analysis.loop.account import LoopAccount, account_of, pieces_of
 from steptrace.analysis.loop.measured_steps import MeasuredSteps
@@ -77,6 +78,12 @@ class JobAccount:
 
     def us(self, kind: Activity) -> float:
         return sum(part.us for part in self.parts if part.kind == kind)
+
+    def end_at(self, wall_us: float) -> None:
+        """For the verdict, whose own making has lengthened the job since it was read."""
+        for part in (each for each in self.parts if (each.kind, each.name) == OWN[:2]):
+            part.us, self.wall_us = part.us + wall_us - self.wall_us, wall_us
+        self.parts.sort(key=lambda part: -part.us)
 
 
 class Accountant:
@@ -187,7 +194,8 @@ def _stuck(job: Job) -> Optional[Stuck]:
     hang = next((each for each in job.hangs if not each.is_over), None)
     if hang is None or job.state == JobState.FINISHED:
         return None
-    return Stuck((hang.end_us - hang.start_us) / 1e6, place_of(job.stacks[hang.stack]), hang.waits_for)
+    stack = job.stacks[hang.stack]
+    return Stuck((hang.end_us - hang.start_us) / 1e6, place_of(stack), waits_for(hang, stack)[1])
 
 
 def _restart(job: Job, previous: Optional[Job]) -> Optional[Restart]:

@@ -5,6 +5,7 @@ import enum
 from typing import Dict, Iterable, List, NamedTuple, Optional, Tuple
 
 from steptrace.analysis.coverage import Coverage
+from steptrace.analysis.job.loose_runs import spans_of
 from steptrace.analysis.loop.call_sites import CallSites
 from steptrace.analysis.loop.measured_steps import MeasuredSteps
 from steptrace.analysis.loop.parts import costly_lines
@@ -37,7 +38,7 @@ def of_job(job: Job, measured: Iterable[MeasuredSteps]) -> List[ForwardWork]:
         sites = CallSites(steps)
         evaluators |= sites.evaluators
         runs.update({sites.place(kind.stack): kind for key, kind in steps.loop.kinds.items() if sites.evaluates(key)})
-    spans = [each for each in job.spans if each.cause in (Cause.EVALUATION, Cause.PREDICTION)]
+    spans = [each for each in spans_of(job) if each.cause in (Cause.EVALUATION, Cause.PREDICTION)]
     inside = (
         Coverage((each.loop.start_us, each.loop.end_us, each.loop.us) for each in training),
         Coverage((each.start_us, each.end_us, each.us) for each in spans),

@@ -15,7 +15,9 @@ _BUILDS_MODEL = ("__init__", "add", "compile", "build", "_maybe_build", "_symbol
 _GRAPH_API = re.compile(
     r"tensorflow\w*/(python/(?!client|lib|platform|keras/(datasets|utils|preproc))|contrib/(?!learn))"
 )
-_OWN_WORK = re.compile(r"steptrace/(record/(?!live/exits)|hooks/runtime/tracer|launch/verdict|analysis/|views/)")
+_OWN_WORK = re.compile(
+    r"steptrace/(record/(?!live/exits)|probe/(folder|link)|hooks/runtime/tracer|launch/verdict|analysis/|views/)"
+)
 _RESTORES = ("restore", "read", "load_weights", "load_model", "load", "import_meta_graph")
 _STARTS_SESSION = ("create_session", "ensure_initialized")
 
@@ -44,6 +46,7 @@ _BY_CAUSE = {
     Cause.RESTORE: Label(Activity.RESTORE, "restoring"),
     Cause.CHECKPOINT: Label(Activity.CHECKPOINT, "saving"),
     Cause.SET_UP: Label(Activity.RESTORE, "initializing variables"),
+    Cause.PAUSED: Label(Activity.STUCK, "stopped from outside"),
     Cause.EXIT: Label(Activity.PYTHON, "Python's exit"),
 }
 _SESSION = Label(Activity.RESTORE, "starting a session")

@@ -7,7 +7,9 @@ from typing import Dict, Iterable, Iterator, List, NamedTuple, Optional, Sequenc
 import numpy as np
 
 from steptrace.analysis.coverage import Coverage
+from steptrace.analysis.job.hangs import waits_for
 from steptrace.analysis.job.labels import BETWEEN_CELLS, OWN, Label, Labels, Rank
+from steptrace.analysis.job.loose_runs import spans_of
 from steptrace.analysis.job.timeline import Taken, Timeline
 from steptrace.analysis.loop.call_sites import CallSites
 from steptrace.analysis.loop.measured_steps import MeasuredSteps
@@ -23,7 +25,7 @@ _MERGES_LINES = (Activity.IMPORTS, Activity.PYTHON, Activity.GRAPH_BUILD)  # The
 LEAST_NOTICED_US = 500_000  # Nobody notices less, once.
 _IDLE_CORES = 0.5
 _TRACED = Label(Activity.STEPTRACE, "taking traces")
-_UNSEEN = Label(Activity.UNEXPLAINED, "before steptrace was loaded")
+_UNSEEN = Label(Activity.UNEXPLAINED, "before steptrace began to watch")
 _UNSAMPLED = Label(Activity.UNEXPLAINED, "since the last sample")
 
 
@@ -76,6 +78,7 @@ class _Divider:
         self, job: Job, measured: Dict[int, MeasuredSteps], until_us: float, cuts: Sequence[float] = ()
     ) -> None:
         self._job, self._measured, self._labels = job, measured, Labels(job)
+        self._spans = spans_of(job)
         self._totals: Dict[Label, _Total] = collections.defaultdict(_Total)
         self._samples = sorted(each for each in job.samples if each.thread == MAIN_THREAD and each.start_us < until_us)
         self._sampled = {stack: self._labels.of_sample(job.stacks[stack]) for stack in {s.stack for s in self._samples}}
@@ -83,16 +86,18 @@ class _Divider:
         self._idle = Coverage((each.start_us, each.end_us, each.end_us - each.start_us) for each in idle)
         self._loop_starts = np.sort([loop.start_us for loop in job.loops])
         ends = [(each.start_us, each.end_us) for each in job.loops] + [each[:2] for each in self._samples]
-        ends += [(each.start_us, each.end_us) for each in job.spans] + [each[:2] for each in job.hangs]
+        ends += [(each.start_us, each.end_us) for each in self._spans] + [each[:2] for each in job.hangs]
         self.timeline = Timeline(until_us, [*cuts, *(time for pair in ends for time in pair)])
 
     def parts(self) -> List[Tuple[JobPart, List[Taken]]]:
         job = self._job
-        spans = sorted(job.spans, key=lambda span: (span.start_us, -span.end_us))  # One inside another gets nothing.
+        # One inside another gets nothing, unless it is a pause.
+        spans = sorted(self._spans, key=lambda span: (span.cause != Cause.PAUSED, span.start_us, -span.end_us))
         loops = sorted(job.loops, key=lambda loop: loop.us)
         is_run = [span.cause in (Cause.SET_UP, Cause.LEAD_IN, Cause.TRAINING, Cause.OTHER_RUN) for span in spans]
         for hang in job.hangs:
-            label = Label(Activity.STUCK, f"waiting for {hang.waits_for}", place_of(job.stacks[hang.stack]))
+            stack = job.stacks[hang.stack]
+            label = Label(Activity.STUCK, f"waiting for {waits_for(hang, stack)[1]}", place_of(stack))
             self._add(label, self.timeline.take(hang.start_us, hang.end_us), 1)
         self._add_spans([span for span, late in zip(spans, is_run) if not late])
         self._add_samples(Rank.ANY)
@@ -176,6 +181,9 @@ def _apart_from_steps(measured: MeasuredSteps, label: Label) -> Iterator[_Apart]
     loop, sites = measured.loop, CallSites(measured)
     own_us = [group.steptrace_us for group in loop.groups]
     yield _Apart(OWN, sum(own_us), _in(zip(loop.groups, own_us)), 0, Basis.MEASURED)
+    for pause in (each for each in measured.pauses if not each.is_from_outside):
+        slow = Label(Activity.UNEXPLAINED, f"step {pause.group.last_step:,}, beyond a usual one", label.source)
+        yield _Apart(slow, pause.us, _in([(pause.group, pause.us)]), 1, Basis.INFERRED)
     kinds, usual = loop.kinds, {key: measured.mean_us(key) for key in loop.kinds}
     steps = [usual[key] for key, kind in kinds.items() if kind.is_step and not kind.is_new and usual[key]]
     for key, kind in kinds.items():

@@ -15,6 +15,7 @@ from steptrace.analysis.loop import between_steps, phases, slowdown, stalls, tra
 from steptrace.analysis.loop.ledger import Ledger
 from steptrace.analysis.loop.measured_steps import MeasuredSteps
 from steptrace.analysis.loop.parts import Part, PartKind, totals_by_kind
+from steptrace.analysis.loop.pauses import Pause
 from steptrace.analysis.loop.phases import Phase
 from steptrace.analysis.loop.slowdown import Slowdown
 from steptrace.analysis.loop.stalls import Stalls
@@ -22,6 +23,7 @@ from steptrace.analysis.loop.traces import LoopTraces
 from steptrace.model import stacks
 from steptrace.model.loop import Activity, Feed, Loop, LoopStyle, RunKind
 from steptrace.model.redaction import PRIVATE
+from steptrace.units import duration
 
 TOO_FEW = "Too few steps ran untraced after the warm-up to say what the whole loop takes."
 _SEVERAL_THREADS = "Several threads ran steps, so there is no one loop to account for."
@@ -29,7 +31,7 @@ _ONLY_STEP_TIMES = (
     "This folder has no record of its loop, so the time around the traced run is unknown. "
     "`steptrace run` and the hooks measure it."
 )
-_PIECE_STEPS = 8
+_PIECE_STEPS, _MOST_PAUSES = 8, 3
 _CONTENDED = "steptrace was writing traces during most steps, so the step time may be too high. Trace fewer."
 
 
@@ -97,6 +99,7 @@ def account_of(loop: Loop, measured: MeasuredSteps, traces: LoopTraces) -> LoopA
         only = Phase(loop.first_step, loop.last_step, account.step_us, account.verdict, account.parts)
         only.median_us, account.phases = account.median_step_us, [only]
         only.iterations, only.during_us = account.steps / account.steps_per_iteration, (loop.start_us, loop.end_us)
+    account.warnings += [_describe(each) for each in measured.pauses[:_MOST_PAUSES] if measured.is_whole]
     account.number, account.kind, account.name = job.loops.index(loop) + 1, loop.activity, name_of(loop)
     account.source, account.session_source = map(stacks.place_of, (stacks.of_steps(loop), loop.stacks[loop.stack]))
     account.wall_us, account.steps_run, account.style = loop.us, loop.steps, loop.style
@@ -120,6 +123,12 @@ def _plain_mean(loop: Loop) -> LoopAccount:
     why = _ONLY_STEP_TIMES if loop.has_only_step_times else _SEVERAL_THREADS if loop.threads_share_steps else TOO_FEW
     parts = [Part(PartKind.UNEXPLAINED, "all of it", step_us, None)]
     return LoopAccount(step_us, PartKind.UNEXPLAINED, parts, warnings=[why])
+
+
+def _describe(pause: Pause) -> str:
+    step = f"{'Step' if pause.group.steps == 1 else 'A step near'} {pause.group.last_step:,}"
+    why = ", as the job was stopped from outside" if pause.is_from_outside else ""
+    return f"{step} took {duration(pause.group.max_us)}{why}. It is in the job's time, and not in a step's."
 
 
 def _booked(measured: MeasuredSteps, traces: LoopTraces) -> Ledger:

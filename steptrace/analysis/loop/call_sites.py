@@ -11,7 +11,7 @@ from steptrace.model.loop import EVALUATION, Activity, LoopStyle, Purpose, RunKi
 from steptrace.model.stacks import place_of
 
 _HOOK_METHOD = re.compile(r"(\w+)\.(before_run|after_run|on_\w+)")
-_SESSION_FILE = re.compile(r"session\.py$|steptrace.interception\.py$|steptrace.hooks.")
+_SESSION_FILE = re.compile(r"session\.py$|steptrace.interception\.py$|steptrace.(hooks|probe).")
 _TAKES_VALUE = ("numpy", "_numpy", "__array__", "get_weights")
 _MANY_FIRST_RUNS = 3  # From one line. It then makes new ops each time, which is the greater trouble.
 SESSION_OVERHEAD = Label(PartKind.OVERHEAD, "the session's own work")
@@ -147,7 +147,9 @@ def _inside_tensorflow(frames: Stack, place: str, is_rare: bool) -> Label:
         return Label(PartKind.OVERHEAD, "Keras's own work")
     if "convert_to_eager_tensor" in functions:
         return TO_TENSOR._replace(source=place)
-    if re.search(r"polymorphic_function|steptrace.(hooks|capture|record|interception)", files):
+    if re.search(
+        r"polymorphic_function|eager.(def_)?function|steptrace.(hooks|capture|record|probe|interception)", files
+    ):
         return CALLING
     if stacks.calls_model(frames):
         return Label(PartKind.OTHER_RUN, stacks.EAGER_CALLS, place, Detail.EAGER_MODEL)

@@ -7,6 +7,7 @@ from typing import Deque, Dict, List, Optional, Sequence
 
 from steptrace.analysis import contention
 from steptrace.analysis.coverage import Coverage
+from steptrace.analysis.loop import pauses
 from steptrace.analysis.warm_up import warm_up_steps
 from steptrace.model.job import Cause, Job
 from steptrace.model.loop import Loop, RunTally, StepGroup, Watch
@@ -29,7 +30,9 @@ class MeasuredSteps:
 
     def __init__(self, job: Job, loop: Loop) -> None:
         self.job, self.loop, self._writing = job, loop, Coverage.of(job, Cause.WRITING)
-        self.is_whole, groups = True, _with_draining_marked(loop)
+        self.is_whole, self.pauses = True, pauses.find(job, loop)
+        paused = {each.group.first for each in self.pauses}
+        groups = [group for group in _with_draining_marked(loop) if group.first not in paused]
         written = self._writing.us([each.start_us for each in groups], [each.end_us for each in groups]).tolist()
         calm = [
             group

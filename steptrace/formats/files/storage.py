@@ -11,12 +11,13 @@ import os
 import re
 import zlib
 from types import ModuleType
-from typing import IO, BinaryIO, Iterable, Iterator, List, Union
+from typing import Any, BinaryIO, Iterable, Iterator, List, Union
 
 from steptrace.errors import FolderError, InputError
 
 PathLike = Union[str, bytes, "os.PathLike[str]"]
 Content = Union[bytes, str, Iterable[str]]  # A file's bytes, its text, or its text a piece at a time.
+Argument = Union[str, bytes, bool]
 PARTIAL = re.compile(r"\..*\.[0-9a-f]{8}\.partial")
 
 
@@ -32,6 +33,21 @@ def folder_name(output_dir: object) -> str:
     return path.rstrip("/") if is_remote(path) else os.path.abspath(os.path.expanduser(path))
 
 
+class Remote:
+    """What is asked of a path with a scheme. A scribe has its trainer do it, which may know more file systems."""
+
+    def do(self, action: str, path: str, *arguments: Argument) -> Any:
+        with _gfile(path) as gfile:
+            if action in ("read", "write"):
+                with gfile.GFile(path, action[0] + "b") as file:
+                    return getattr(file, action)(*arguments)
+            result = getattr(gfile, action)(path, *arguments)
+            return result.length if action == "stat" else result
+
+
+remote = Remote()
+
+
 @contextlib.contextmanager
 def _gfile(path: str) -> Iterator[ModuleType]:
     from steptrace.formats.graphs.tensorflow_bridge import load_tensorflow  # It is slow to load, and seldom needed.
@@ -45,17 +61,11 @@ def _gfile(path: str) -> Iterator[ModuleType]:
 
 
 def exists(path: str) -> bool:
-    if not is_remote(path):
-        return os.path.exists(path)
-    with _gfile(path) as gfile:
-        return bool(gfile.exists(path))
+    return bool(remote.do("exists", path)) if is_remote(path) else os.path.exists(path)
 
 
 def is_folder(path: str) -> bool:
-    if not is_remote(path):
-        return os.path.isdir(path)
-    with _gfile(path) as gfile:
-        return bool(gfile.isdir(path))
+    return bool(remote.do("isdir", path)) if is_remote(path) else os.path.isdir(path)
 
 
 def is_file(path: str) -> bool:
@@ -64,17 +74,11 @@ def is_file(path: str) -> bool:
 
 
 def size(path: str) -> int:
-    if not is_remote(path):
-        return os.path.getsize(path)
-    with _gfile(path) as gfile:
-        return int(gfile.stat(path).length)
+    return int(remote.do("stat", path)) if is_remote(path) else os.path.getsize(path)
 
 
 def names(folder: str) -> List[str]:
-    if not is_remote(folder):
-        return os.listdir(folder)
-    with _gfile(folder) as gfile:
-        return [name.rstrip("/") for name in gfile.listdir(folder)]
+    return [name.rstrip("/") for name in remote.do("listdir", folder)] if is_remote(folder) else os.listdir(folder)
 
 
 def matching(folder: str, pattern: str) -> List[str]:
@@ -85,10 +89,7 @@ def matching(folder: str, pattern: str) -> List[str]:
 
 
 def open_to_read(path: str) -> BinaryIO:
-    if not is_remote(path):
-        return open(path, "rb")
-    with _gfile(path) as gfile, gfile.GFile(path, "rb") as file:
-        return io.BytesIO(file.read())
+    return io.BytesIO(remote.do("read", path)) if is_remote(path) else open(path, "rb")
 
 
 def read(path: str) -> bytes:
@@ -97,43 +98,31 @@ def read(path: str) -> bytes:
 
 
 def make_folder(path: str) -> None:
-    if not is_remote(path):
-        return os.makedirs(path, exist_ok=True)
-    with _gfile(path) as gfile:
-        gfile.makedirs(path)
+    remote.do("makedirs", path) if is_remote(path) else os.makedirs(path, exist_ok=True)
 
 
 def move(source: str, target: str) -> None:
-    if not is_remote(source):
-        return os.replace(source, target)
-    with _gfile(source) as gfile:
-        gfile.rename(source, target, overwrite=True)
+    remote.do("rename", source, target, True) if is_remote(source) else os.replace(source, target)
 
 
 def remove(path: str) -> None:
-    if not is_remote(path):
-        return os.remove(path)
-    with _gfile(path) as gfile:
-        gfile.remove(path)
+    remote.do("remove", path) if is_remote(path) else os.remove(path)
 
 
 def remove_if_empty(folder: str) -> None:
-    if names(folder):
-        return
-    if not is_remote(folder):
-        return os.rmdir(folder)
-    with _gfile(folder) as gfile:
-        gfile.rmtree(folder)
+    if not names(folder):
+        remote.do("rmtree", folder) if is_remote(folder) else os.rmdir(folder)
 
 
 def write(path: str, content: Content) -> int:
     """Replaces `path` in one move, gzipping if its name ends in .gz. Returns the bytes written."""
-    partial, written = _partial(path), 0
+    return write_blocks(path, blocks(content, compress=path.endswith(".gz")))
+
+
+def write_blocks(path: str, content: Iterable[bytes]) -> int:
+    partial = _partial(path)
     try:
-        with _open_to_write(partial) as file:
-            for block in blocks(content, compress=path.endswith(".gz")):
-                file.write(block)
-                written += len(block)
+        written = _write_in_place(partial, content)
         move(partial, path)
     except BaseException:
         with contextlib.suppress(Exception):
@@ -147,8 +136,7 @@ def check_writable(folder: str, what: str = "traces") -> None:
     probe = _partial(os.path.join(folder, "probe"))
     try:
         make_folder(folder)
-        with _open_to_write(probe) as file:
-            file.write(b"steptrace")
+        _write_in_place(probe, [b"steptrace"])
         with contextlib.suppress(FileNotFoundError):  # Another job may have swept it up.
             remove(probe)
     except OSError as error:
@@ -172,8 +160,10 @@ def _partial(path: str) -> str:
     return os.path.join(folder, f".{name}.{os.urandom(4).hex()}.partial")
 
 
-@contextlib.contextmanager
-def _open_to_write(path: str) -> Iterator[IO[bytes]]:
-    with contextlib.ExitStack() as stack:
-        opener = stack.enter_context(_gfile(path)).GFile if is_remote(path) else open
-        yield stack.enter_context(opener(path, "wb"))
+def _write_in_place(path: str, content: Iterable[bytes]) -> int:
+    if is_remote(path):
+        data = b"".join(content)
+        remote.do("write", path, data)
+        return len(data)
+    with open(path, "wb") as file:
+        return sum(map(file.write, content))

@@ -3,6 +3,7 @@
 import sys
 from typing import Any, Dict, Optional, Sequence
 
+from steptrace import internals
 from steptrace.errors import InputError, describe_exception
 from steptrace.formats.graphs import function_calls
 from steptrace.formats.graphs.op_stacks import tracebacks_of
@@ -64,7 +65,7 @@ def graph_of(function: Any, keeps_call_names: bool, model: Optional[Any] = None)
             if is_weight if weights is None else id(outer) in weights:
                 trainable.append(node.name)
     types = {node.op for each in graph_def.library.function for node in each.node_def}
-    registry = sys.modules["tensorflow.python.framework.op_def_registry"]
+    registry = internals.get("op_definitions")
     flat = function_calls.flattened(graph_def, filter(None, map(registry.get, types)), keeps_call_names)
     meta = function_calls.with_variables_in_layers(flat, own_names, trainable)
     meta.meta_info_def.tensorflow_version = tf.__version__

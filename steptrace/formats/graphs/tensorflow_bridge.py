@@ -6,6 +6,7 @@ import os
 import sys
 from typing import Any, Dict, Iterator, List, Optional, Sequence
 
+from steptrace import internals
 from steptrace.errors import InputError, unknown
 from steptrace.formats.files import inputs
 from steptrace.formats.graphs import large_constants
@@ -40,9 +41,7 @@ def is_tf2() -> bool:
 def registered_kernels() -> Sequence[Message]:
     """`KernelDef`s. A build with CUDA lists its GPU kernels even where there is no GPU."""
     load_tensorflow("asking for kernels")
-    from tensorflow.python.framework import kernels
-
-    return list(kernels.get_all_registered_kernels().kernel)
+    return list(internals.get("registered_kernels")().kernel)
 
 
 def export_graph(graph: Any) -> bytes:
@@ -76,7 +75,7 @@ def _without_large_constants(tf: Any, graph: Any) -> Optional[Message]:
                 tf.AttrValue(list={"shape": [each.shape.as_proto() for each in op.outputs]})
             )
     functions = list(graph._functions.values())
-    graph_def.library.function.extend(getattr(each, "cached_definition", None) or each.definition for each in functions)
+    graph_def.library.function.extend(map(internals.definition_of, functions))
     return graph_def
 
 

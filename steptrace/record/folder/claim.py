@@ -30,7 +30,6 @@ class FolderClaim:
     """
 
     def __init__(self, wanted: str) -> None:
-        self._pid = os.getpid()
         self._handle: Optional[int] = None
         self._notice: Optional[str] = None
         self.rival = ""  # The notice that kept this job out of `wanted`.
@@ -50,10 +49,9 @@ class FolderClaim:
         return self._give_notice()
 
     def release(self) -> None:
-        """In a forked child, the claim stays its parent's."""
         handle, notice, self._handle, self._notice = self._handle, self._notice, None, None
         with contextlib.suppress(OSError):
-            if notice and os.getpid() == self._pid and (handle is None or _is_at(handle, notice)):
+            if notice and (handle is None or _is_at(handle, notice)):
                 storage.remove(notice)
         if handle is not None:
             os.close(handle)

@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 import itertools
 import os
-from typing import Callable, Dict, List, Optional, Sequence, Set, Union
+from typing import Dict, List, Optional, Sequence, Set, Union
 
 from steptrace.formats.files import storage
 from steptrace.formats.files.storage import Content
@@ -84,7 +84,7 @@ class Inventory:
             listed[step].files.update({name: storage.size(self._full(name)) for name in names})
         self._unlisted = {}
 
-    def add_files(self, entry: StepEntry, files: Dict[str, Callable[[], Content]]) -> None:
+    def add_files(self, entry: StepEntry, files: Dict[str, bytes]) -> None:
         """Writes files of a step. Any other trace of that step is first moved out of their way."""
         step, is_listed = entry.step or 0, bool(entry.files)
         # The program may have written such a file since the folder was opened, as TensorFlow's ProfilerHook would.
@@ -96,8 +96,9 @@ class Inventory:
         elif theirs:
             self._move_to_earlier({name: name for name in theirs}, theirs)
         try:
-            for name, render in files.items():
-                entry.files[name] = self._write(name, render())
+            for name, content in files.items():
+                self._make_folder_of(name)
+                entry.files[name] = storage.write_blocks(self._full(name), [content])
         finally:
             if entry.files and not is_listed:
                 self.manifest.steps.append(entry)
@@ -113,7 +114,7 @@ class Inventory:
         if others and not any(entry.job in jobs for entry in manifest.entries()):
             self._set_graph_aside()
 
-    def store_graph(self, graph: bytes, tracebacks: Callable[[], str], grown: bool) -> None:
+    def store_graph(self, graph: bytes, tracebacks: bytes, grown: bool) -> None:
         """If an earlier job's graph differs, it moves to a subfolder that its steps then point to."""
         digest = _sha1(graph)
         if self.manifest.graph_sha1 == digest:
@@ -121,11 +122,10 @@ class Inventory:
         if not grown:
             self._set_graph_aside()
         self.write_own(layout.GRAPH, graph)
-        self.write_own(layout.TRACEBACKS, tracebacks())
+        self.write_own(layout.TRACEBACKS, tracebacks)
         self.manifest.graph_sha1 = digest
 
     def _write(self, name: str, content: Content) -> int:
-        self._make_folder_of(name)
         return storage.write(self._full(name), content)
 
     def _digest(self, name: str) -> Optional[str]:

@@ -2,11 +2,13 @@
 
 import hashlib
 import posixpath
-from typing import Dict, NamedTuple, Optional
+from typing import Dict, Iterable, NamedTuple, Optional
 
 from steptrace.record import layout
 from steptrace.record.folder.inventory import Inventory
 from steptrace.record.manifest import StepEntry
+
+_BLOCK_BYTES = 4096
 
 
 class Owner(NamedTuple):
@@ -25,15 +27,17 @@ class Owner(NamedTuple):
         return hashlib.sha1(self.description.encode(errors="replace")).hexdigest()[:8]
 
 
-def prune(inventory: Inventory, owner: Owner) -> None:
-    """Lets the owner's oldest steps go until it is within its limits."""
+def make_room(inventory: Inventory, owner: Owner, sizes: Iterable[int]) -> bool:
+    """Lets the owner's oldest steps go until one with files of these sizes is within its limits. False if none is."""
     manifest, key = inventory.manifest, owner.key
+    kept, used = 1, _BLOCK_BYTES + _on_disk(sizes)  # The folder's own entries take room too.
+    if used > (owner.max_bytes or used):
+        return False
     graph_folders = {entry.graph_in for entry in manifest.entries()}
-    kept = used = 0
     for entry in reversed(manifest.entries()):
         if key in entry.owners:
             files = _files_of(entry, key)
-            kept, used = kept + bool(files), used + sum(files.values())
+            kept, used = kept + bool(files), used + _on_disk(files.values())
             if kept > (owner.keep_last or kept) or used > (owner.max_bytes or used):
                 del entry.owners[key]
                 for path in set(files).difference(*(_files_of(entry, other) for other in entry.owners)):
@@ -43,6 +47,11 @@ def prune(inventory: Inventory, owner: Owner) -> None:
     for folder in graph_folders - {"", *(entry.graph_in for entry in manifest.entries())}:
         for name in layout.GRAPH_FILES:
             inventory.remove(f"{folder}/{name}")
+    return True
+
+
+def _on_disk(sizes: Iterable[int]) -> int:
+    return sum(size + -size % _BLOCK_BYTES for size in sizes)
 
 
 def _files_of(entry: StepEntry, key: str) -> Dict[str, int]:

@@ -25,7 +25,7 @@ class TraceFiles:
     ) -> None:
         listed = formats.replace(" ", "").split(",") if isinstance(formats, str) else formats
         try:
-            self.formats = tuple(map(str, listed))
+            self.formats = list(map(str, listed))
         except TypeError:
             raise InputError(f"formats must be a list like ['timeline'], not {formats!r}.") from None
         for kind in self.formats:

@@ -7,6 +7,7 @@ from typing import Dict, Iterator, List, Tuple
 import numpy as np
 
 from steptrace.analysis.job.account import Accountant
+from steptrace.analysis.job.loose_runs import spans_of
 from steptrace.analysis.job.parts import JobPart
 from steptrace.analysis.loop.account import LoopAccount
 from steptrace.model.executions import Column
@@ -70,7 +71,7 @@ def _segments(job: Job, loops: List[LoopAccount]) -> List[Segment]:
         found.append(Segment(loop_view.title(loop), loop.kind, *during))
         phases = loop.phases if len(loop.phases) > 1 else []
         found += [Segment(f"steps {p.first_step:,} to {p.last_step:,}", loop.kind, *p.during_us) for p in phases]
-    saves = [span for span in job.spans if span.cause == Cause.CHECKPOINT and span.times == 1]
+    saves = [span for span in spans_of(job) if span.cause == Cause.CHECKPOINT and span.times == 1]
     found += [Segment("checkpoint", Activity.CHECKPOINT, span.start_us, span.end_us) for span in saves]
     found += [Segment("hang", Activity.STUCK, hang.start_us, hang.end_us) for hang in job.hangs]
     found = [each for each in found if each.end_us > each.start_us]

@@ -18,6 +18,7 @@ class Sources:
         for job in jobs:
             numbers = {number for loop in job.loops for number in loop.stack_numbers()}
             numbers.update([s.stack for s in job.samples], [s.stack for s in job.spans], [h.stack for h in job.hangs])
+            numbers.update(each.stack for each in job.runs)
             for number in sorted(numbers):
                 self._note(users_frames(job.stacks[number]))
 

@@ -1,5 +1,3 @@
-import fcntl
-import os
 import shutil
 
 import pytest
@@ -35,22 +33,16 @@ def launched(playwright):
 
 
 @pytest.fixture(scope="session")
-def subject(playwright, tmp_path_factory):
-    """Gives a run by name. Each is recorded once, by whichever of pytest's workers first wants it."""
-    base = tmp_path_factory.getbasetemp()
-    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "subjects"
-    folder.mkdir(exist_ok=True)
+def subject(playwright, recorded):
+    """Gives a run by name."""
 
     def path_of(name):
         if "." in name:
             return shared(f"traces/{name}")
         if not (ROOT / "dev").exists():
             pytest.skip("needs a checkout")
-        with open(folder / "lock", "w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            if not (folder / name).exists():
-                subjects.RECORDERS[name](folder)
-        return folder / name
+        record = subjects.RECORDERS[name]
+        return recorded(record.__name__, record) / name
 
     return path_of
 

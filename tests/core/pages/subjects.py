@@ -22,7 +22,8 @@ def with_hooks(folder):
 
 
 def troubled(folder):
-    finish(under_steptrace("tf1", folder / "troubled", "--steps=100,200,330,350", SCRIPTS / "report_job.py"))
+    arguments = "--steps=100,200,330,350", SCRIPTS / "report_job.py"
+    finish(under_steptrace("tf1", folder / "troubled", *arguments, env={"STEPTRACE_HANG_SECS": "2"}))
 
 
 def keras(folder):

@@ -4,6 +4,7 @@ import collections
 from typing import Dict, Iterator, List
 
 from steptrace.analysis.findings.evidence import Evidence, Finding
+from steptrace.analysis.job.hangs import waits_for
 from steptrace.model.job import Hang, Wait
 from steptrace.model.stacks import place_of
 from steptrace.units import duration
@@ -35,14 +36,14 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         lasts = job.stuck is not None and not last.is_over
         if lasts or evidence.matters_to_the_job(micros):
             is_forked = any(frame.file.startswith(_PROCESSES) for frame in job.record.stacks[stack])
-            place = place_of(job.record.stacks[stack])
+            place, (wait, what) = place_of(job.record.stacks[stack]), waits_for(last, job.record.stacks[stack])
             # The watchdog looks once a second, so samples have both ends of the wait.
             micros += sum(part.idle_us for part in job.parts if part.source and part.source == place)
             yield Finding(
                 "stuck",
                 "The job hangs" if lasts else "The job stood still",
-                f"For {duration(micros)} it used no CPU, and waited for {last.waits_for}.",
-                _FORKED if is_forked else _FIXES[last.wait],
+                f"For {duration(micros)} it used no CPU, and waited for {what}.",
+                _FORKED if is_forked else _FIXES[wait],
                 source=place,
                 job_saving_us=micros,
                 during_us=[(last.start_us, last.end_us)],

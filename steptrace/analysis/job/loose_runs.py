@@ -1,0 +1,32 @@
+"""What were the runs for that belong to no step, and is the time between them theirs?"""
+
+from typing import List, Optional
+
+from steptrace.model.job import RESOLUTION_US, Cause, Job, Runs, Span
+from steptrace.model.loop import Purpose
+
+
+def spans_of(job: Job) -> List[Span]:
+    """The job's own, and one for each row of such runs."""
+    return [*job.spans, *filter(None, map(_span, job.runs))]
+
+
+def _span(runs: Runs) -> Optional[Span]:
+    """Runs with no more between them than they take are one piece of work. A longer gap is left to the samples."""
+    cause = _cause(runs)
+    before_us = runs.before_us if runs.before_us <= max(runs.us, runs.times * RESOLUTION_US) else 0
+    start_us = max(runs.start_us - before_us / runs.times, 0)
+    if cause is None:
+        return None
+    return Span(cause, runs.name, runs.stack, start_us, runs.end_us, runs.times, runs.us + before_us)
+
+
+def _cause(runs: Runs) -> Optional[Cause]:
+    """None for what has a span or a loop of its own."""
+    if runs.purpose in (Purpose.TRACING, Purpose.OTHER_LOOP):
+        return None
+    if runs.leads_to_steps:
+        return Cause.LEAD_IN
+    if runs.runs_model:
+        return Cause.EVALUATION if runs.gives_scalars else Cause.PREDICTION
+    return {Purpose.CHECKPOINT: Cause.CHECKPOINT, Purpose.SET_UP: Cause.SET_UP}.get(runs.purpose, Cause.OTHER_RUN)

@@ -1,1 +1,0 @@
-"""Runs inside the trainer: it notes what happens and when, and judges nothing."""

@@ -1,0 +1,73 @@
+"""Reads the kernel's counters of what else wants the job's cores and its disk."""
+
+import contextlib
+import os
+import re
+import time
+from typing import Dict, List, NamedTuple, Optional
+
+from steptrace import system
+from steptrace.model.job import Load
+
+_CROWDED_CORES = 0.2  # While others use less, the threads' waits are not worth a file read for each.
+_IDLE, _DISK_WAIT, _STOLEN = 3, 4, 7  # Columns of /proc/stat. A guest's time, after those, is in the first.
+_MAJOR_FAULTS = 9  # Among `system.stat`'s fields.
+
+
+class _Counters(NamedTuple):
+    """Totals so far."""
+
+    cpu_us: float
+    scribe_us: float
+    busy_us: Optional[float] = None
+    disk_wait_us: Optional[float] = None
+    stolen_us: Optional[float] = None
+    throttled_us: Optional[float] = None
+    read_bytes: Optional[float] = None
+    major_faults: Optional[float] = None
+
+
+class LoadMeter:
+    def __init__(self, pid: int, now_us: float, cpu_secs: float) -> None:
+        self._pid, self._quota, self._since_us = pid, system.quota(), now_us
+        self._counters = self._read_counters(cpu_secs)
+        self._queued_us: Dict[str, float] = {}  # By the kernel's number for each thread.
+
+    def read(self, now_us: float, cpu_secs: float) -> Load:
+        """Since the last reading."""
+        counters, wall_us = self._read_counters(cpu_secs), now_us - self._since_us
+        cpu, scribe, busy, disk_wait, stolen, throttled, read, faults = (
+            None if new is None or old is None else max(new - old, 0) for new, old in zip(counters, self._counters)
+        )
+        others = None if busy is None else max(busy - (cpu or 0) - (scribe or 0), 0)
+        queued = others and (stolen or 0) + (self._queued(wall_us) if others > _CROWDED_CORES * wall_us else 0)
+        swapped_in = faults and faults * bool(system.sizes(f"/proc/{self._pid}/status").get("VmSwap"))
+        load = Load(self._since_us, now_us, cpu or 0, others, queued, throttled, disk_wait, read, swapped_in)
+        self._since_us, self._counters = now_us, counters
+        return load
+
+    def _queued(self, wall_us: float) -> float:
+        """No thread can have waited for longer than the stretch lasted."""
+        before, self._queued_us, tasks = self._queued_us, {}, f"/proc/{self._pid}/task"
+        with contextlib.suppress(OSError):
+            for thread in os.listdir(tasks):
+                for word in system.read(f"{tasks}/{thread}/schedstat").split()[1:2]:
+                    self._queued_us[thread] = int(word) / 1e3
+        return sum(min(max(micros - before.get(thread, 0), 0), wall_us) for thread, micros in self._queued_us.items())
+
+    def _read_counters(self, cpu_secs: float) -> _Counters:
+        fields, quota, usable = system.stat(self._pid), self._quota, system.usable_cores(self._pid)
+        if not fields:
+            return _Counters(cpu_secs * 1e6, 0)
+        rows = re.findall(rb"^cpu(\d+) (.*)", system.read("/proc/stat"), re.MULTILINE)
+        ticks = [list(map(int, row.split()[: _STOLEN + 1])) for core, row in rows if int(core) in usable]
+        times: List[float] = [sum(column) * 1e6 / os.sysconf("SC_CLK_TCK") for column in zip(*ticks)]
+        busy = disk_wait = stolen = None
+        if len(times) > _STOLEN and any(times):  # A sandbox may show only zeros.
+            disk_wait, stolen = times[_DISK_WAIT], times[_STOLEN]
+            busy = sum(times) - times[_IDLE] - disk_wait
+        periods = quota and re.search(rb"^nr_throttled (\d+)", system.read(quota.counters), re.MULTILINE)
+        throttled = int(periods[1]) * quota.period_us if quota and periods else None if quota else 0
+        read = re.search(rb"^read_bytes: (\d+)", system.read(f"/proc/{self._pid}/io"), re.MULTILINE)
+        own_us, read_bytes, faults = time.process_time() * 1e6, int(read[1]) if read else None, fields[_MAJOR_FAULTS]
+        return _Counters(cpu_secs * 1e6, own_us, busy, disk_wait, stolen, throttled, read_bytes, int(faults))

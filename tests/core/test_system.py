@@ -1,0 +1,41 @@
+"""What is read of the machine, on stand-ins for the kinds that are not at hand."""
+
+import itertools
+import time
+
+import pytest
+
+from steptrace import system
+from steptrace.scribe import machine
+
+GIB = 1 << 30
+
+
+@pytest.mark.parametrize(
+    ("membership", "files"),
+    [
+        ("0::/slurm/job_7/step_0\n", {"slurm/job_7/memory.max": GIB, "slurm/job_7/step_0/memory.max": "max"}),
+        ("5:memory:/slurm/job_7\n4:cpu:/\n", {"memory/slurm/job_7/memory.limit_in_bytes": GIB}),
+    ],
+)
+def test_the_memory_limit_is_that_of_the_jobs_own_control_group(tmp_path, monkeypatch, membership, files):
+    for name, limit in {**files, "slurm/job_8/memory.max": 1, "memory/memory.limit_in_bytes": 1 << 62}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{limit}\n")
+    read = system.read
+    monkeypatch.setattr(system, "read", lambda path: membership.encode() if path.endswith("/cgroup") else read(path))
+    monkeypatch.setattr(system, "CGROUPS", str(tmp_path))
+    assert system.resident_limit() == GIB
+
+
+def test_the_age_needs_no_name_for_the_boot_clock(monkeypatch):
+    import psutil
+
+    monkeypatch.delattr(time, "CLOCK_BOOTTIME", raising=False)
+    assert system.age_secs() == pytest.approx(time.time() - psutil.Process().create_time(), abs=2)
+
+
+def test_work_that_is_shorter_than_a_tick_of_windows_clock_is_timed_all_the_same():
+    micros = itertools.count()
+    spent = lambda: sum(next(micros) for _ in range(999))  # noqa: E731
+    assert machine.least_us(spent, lambda: next(micros) // 15_625 * 0.015625) == pytest.approx(1000, rel=0.15)
