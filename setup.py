@@ -47,7 +47,7 @@ setup(
         "gpu": ["nvidia-ml-py"],
         "shell": ["prompt_toolkit>=3"],
         "tf1": ["tensorflow-gpu==1.15", "protobuf<3.21", "numpy<1.19"],
-        "tf2": ["tensorflow>=2.15"],
+        "tf2": ["tensorflow>=2.4"],
     },
     entry_points={"console_scripts": ["steptrace = steptrace.cli.main:main"]},
 )

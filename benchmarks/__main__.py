@@ -12,6 +12,7 @@ NAMES = (
     "untraced",
     "traced",
     "default_profile",
+    "budget",
     "whole_job",
     "long_job",
     "diagnosis",

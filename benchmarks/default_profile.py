@@ -2,13 +2,15 @@
 
 Whole runs differ by far more than the 1% at stake, so the cost is added up from its parts. One process alternates
 between two equal sessions, five steps at a time, and only one has the hook. All the CPU time of steptrace's own
-threads is charged, as if the loop had stood still for them.
+thread and of the scribe is charged, as if the loop had stood still for them.
 """
 
+import os
 import statistics
-import threading
 import time
-from typing import Any, Dict, List
+from typing import Any, List
+
+import psutil
 
 import steptrace
 from benchmarks import measure
@@ -16,8 +18,7 @@ from steptrace.hooks import TraceHook
 from steptrace.hooks.runtime.compat import tf
 from steptrace.interception import Interception
 from steptrace.models import mnist
-from steptrace.record.live import background
-from steptrace.threads import OwnThread
+from steptrace.probe.owner import Probe
 
 SECONDS = 60
 TURN_STEPS = 5
@@ -52,30 +53,30 @@ def _untraced_step_secs(scratch: str) -> float:
     return statistics.median(measure.beyond(times["ours"], times["empty"])) / 100
 
 
-def _own_threads_secs() -> Dict[str, float]:
-    threads = [each for each in dict.values(vars(threading)["_active"]) if isinstance(each, OwnThread)]
-    return {each.name: time.clock_gettime(time.pthread_getcpuclockid(each.ident)) for each in threads}
+def _scribes_secs() -> float:
+    mark = f"scribe{os.sep}entry.py"
+    scribes = [each for each in psutil.process_iter(["cmdline"]) if mark in " ".join(each.info["cmdline"] or ())]
+    return sum(sum(each.cpu_times()[:2]) for each in scribes)
 
 
 def run(scratch: str) -> None:
-    writing: List[float] = []
+    threads_secs: List[float] = []
 
-    def timed(work: Any, queue: Any) -> None:
-        work(queue)
-        writing.append(time.thread_time())  # The thread ends here.
+    def timed(work: Any, probe: Any) -> None:
+        work(probe)
+        threads_secs.append(time.thread_time())
 
+    scribes_secs = _scribes_secs()  # Earlier benchmarks are part of the same job.
     trainers = [_trainer([]), _trainer([TraceHook(f"{scratch}/run", "auto")])]
     turns: List[List[float]] = [[], []]
-    used_before = _own_threads_secs()  # Earlier benchmarks are part of the same job.
-    with Interception(background.WorkQueue, "_work", timed):
+    with Interception(Probe, "_each_second", timed):
         for session, step, _ in trainers:
             session.run(step)
         while sum(map(sum, turns)) < SECONDS:
             for which in (0, 1) if len(turns[0]) % 2 else (1, 0):
                 session, step, _ = trainers[which]
                 turns[which].append(measure.seconds(lambda: [session.run(step) for _ in range(TURN_STEPS)]))  # noqa: B023
-        background.flush()
-    used = {name: secs - used_before.get(name, 0) for name, secs in _own_threads_secs().items()}
+    scribes_secs = _scribes_secs() - scribes_secs
     weights = [[each.tobytes() for each in session.run(variables)] for session, _, variables in trainers]
     for session, _, _ in trainers:
         session.close()
@@ -84,9 +85,8 @@ def run(scratch: str) -> None:
     parts = {
         "traced steps and windows": sum(extra[:TRACED_TURNS]),
         "other steps": _untraced_step_secs(scratch) * 2 * len(extra) * TURN_STEPS,
-        "writer": sum(writing),
-        "sampler": used["steptrace-sampler"],
-        "recorder": used["steptrace-recorder"],
+        "steptrace's thread": threads_secs[-1] - threads_secs[0],
+        "scribe": scribes_secs,
     }
     added, error = sum(parts.values()), statistics.stdev(extra) * len(extra) ** 0.5
     figures = ", ".join(f"{name} {secs:.2f}" for name, secs in parts.items())

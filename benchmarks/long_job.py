@@ -6,9 +6,9 @@ import subprocess
 
 import steptrace
 from benchmarks import measure
+from steptrace import system
 from steptrace.hooks import TraceHook, tracing
 from steptrace.hooks.runtime.compat import tf
-from steptrace.record.live import process
 
 STEPS, SHORT_STEPS = 10_000_000, 100
 MOST_GROWTH_MB, MOST_RECORD_MB, MOST_SECS = 10, 20, 1
@@ -26,7 +26,7 @@ def _train(folder: str, steps: int) -> list:
             for _ in range(4):
                 for _ in range(steps // 4):
                     session.run(step)
-                levels.append(process.resident_and_peak()[0] / 1e6)
+                levels.append(system.resident_and_peak()[0] / 1e6)
     return levels
 
 

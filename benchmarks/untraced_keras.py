@@ -1,7 +1,8 @@
 """Extra time on an untraced step of `model.fit`, over an empty callback. It needs TensorFlow 2.
 
 Whole fits differ by many times the target. So one fit is cut into short blocks, and for every other block all that
-steptrace has put in front of Keras and TensorFlow is taken out again. Its bookkeeping, which it does in bulk, is added.
+steptrace has put in front of Keras and TensorFlow is taken out again.
+The time that its thread takes to pass the steps on is added.
 """
 
 import contextlib
@@ -15,7 +16,7 @@ from benchmarks import measure
 from steptrace.hooks import TraceHook
 from steptrace.hooks.runtime.compat import HAS_EAGER_ADAPTERS, tensorflow
 from steptrace.interception import Interception
-from steptrace.record.live.loop_recorder import LoopRecorder
+from steptrace.probe.owner import Probe
 
 FAR = 10**9
 BLOCK, BLOCKS, MOST_US = 20, 2000, 20
@@ -30,15 +31,15 @@ def _extra_us(folder: str, is_attached: bool) -> Tuple[List[float], float]:
 
     booking: List[float] = []
 
-    def timed(book: Any, record: Any) -> None:
+    def timed(exchange: Any, probe: Any) -> None:
         started = time.thread_time()
-        book(record)
+        exchange(probe)
         booking.append(time.thread_time() - started)
 
     def on_batch_begin(batch: int, logs: Any) -> None:
         if batch == 0:
             live = [each for each in gc.get_objects() if type(each) is Interception and each._active]
-            live = [each for each in live if each._name != "book"]
+            live = [each for each in live if each._name != "_exchange"]
             switches.extend((each._owner(), each._name, each._wrapper, each._wrapper.__wrapped__) for each in live)
             switches.append((model, "train_function", model.train_function, model.train_function.__wrapped__))
         if batch % BLOCK == 0:
@@ -51,7 +52,7 @@ def _extra_us(folder: str, is_attached: bool) -> Tuple[List[float], float]:
     callbacks.append(keras.callbacks.Callback() if is_attached else steptrace.keras.Callback(hook))
     data = tensorflow.data.Dataset.from_tensors(([[1.0]], [[1.0]])).repeat()
     attached = steptrace.attach(hooks=hook) if is_attached else contextlib.nullcontext()
-    with attached, Interception(LoopRecorder, "book", timed):
+    with attached, Interception(Probe, "_exchange", timed):
         model.fit(data, steps_per_epoch=BLOCK * BLOCKS + 1, callbacks=callbacks, verbose=0, shuffle=False)
     steps = measure.beyond(ticks[1:], ticks)
     blocks = [statistics.median(steps[start : start + BLOCK]) * 1e6 for start in range(0, len(steps), BLOCK)]
@@ -60,7 +61,7 @@ def _extra_us(folder: str, is_attached: bool) -> Tuple[List[float], float]:
 
 def run(scratch: str) -> None:
     if not HAS_EAGER_ADAPTERS:
-        print("skipped: it needs TensorFlow 2.15 or later")
+        print("skipped: it needs TensorFlow 2.4 or later")
         return
     for name in ("Callback", "attach"):
         extra, booking_us = _extra_us(f"{scratch}/{name}", name == "attach")

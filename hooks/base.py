@@ -104,7 +104,7 @@ class StepHook(tf.train.SessionRunHook):
 
     def _settings(self) -> HookSettings:
         schedule = self.__schedule or Schedule(DEFAULT_STEPS if overrides(self, "on_trace") else ())
-        is_built_in = getattr(self.on_trace, "__module__", "").startswith("steptrace.hooks.")
+        is_built_in = str(getattr(self.on_trace, "__module__", "")).startswith("steptrace.hooks.")
         calls = overrides(self, "on_step"), not is_built_in, overrides(self, "on_end")
         return HookSettings(schedule, self.__output_dir, self.__trace_level, self.__partition_graphs, *calls)
 

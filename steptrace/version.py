@@ -1,3 +1,3 @@
 """The release number, in one place for setup.py and manifests."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"

@@ -1,4 +1,4 @@
-"""Every environment runs every test. One that does not apply there is skipped, and says why."""
+"""A test that does not apply to an environment is skipped there, and says why."""
 
 import fcntl
 import os

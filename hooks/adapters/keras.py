@@ -99,7 +99,7 @@ class KerasAdapter:
     def _training(finder: StepFinder, model: Any) -> Mark:
         optimizer = model.optimizer
         # A model with a train_step of its own may leave that optimizer alone, and apply others.
-        overrides = not type(model).train_step.__module__.startswith(("keras.", "tf_keras.", "tensorflow."))
+        overrides = not str(type(model).train_step.__module__).startswith(("keras.", "tf_keras.", "tensorflow."))
         optimizers = [
             each for each in vars(model).values() if hasattr(each, "apply_gradients") and each is not optimizer
         ]

@@ -16,7 +16,10 @@ LEAST_OP_SECS = 0.5e-6  # Of CPU time. No executor runs even a loop's own small 
 
 
 class Prices(NamedTuple):
-    """Of one way to trace, from `benchmarks/budget.py`. All but the first are for each byte of the raw trace."""
+    """Of one way to trace. All but the first are for each byte of the raw trace.
+
+    `benchmarks/budget.py` checks that they keep jobs of many sizes within the budget.
+    """
 
     bytes_per_op: float
     memory_bytes: float  # In the trainer, at the peak.

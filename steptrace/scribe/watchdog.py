@@ -64,7 +64,7 @@ class Watchdog:
             job.hang = job.hang._replace(end_us=job.us(now))
         elif now - self._moved >= patience and not hangs.is_meant(job.stacks[self._stack]):
             (then, cpu_then), placed = self._cpu[0], max(self._placed, self._moved)
-            if cpu_secs - cpu_then >= _IDLE_CORES * (now - then):
+            if cpu_secs - cpu_then > _IDLE_CORES * (now - then):
                 if stepping or not job.loop_count:  # What follows the last loop may take as long as it likes.
                     self._tell_of(("busy", bool(stepping)))
             elif now - placed >= patience and self._children_are_idle(now):

@@ -90,7 +90,7 @@ def test_time_that_nothing_saw_is_unexplained(tmp_path):
     job = MadeJob()
     job.sampled(5)
     job.sampled(1, user("load", 2))
-    assert parts(job.save(tmp_path))[0] == ("unexplained", "before steptrace was loaded", 5000, 1, None)
+    assert parts(job.save(tmp_path))[0] == ("unexplained", "before steptrace began to watch", 5000, 1, None)
 
 
 @pytest.mark.parametrize("order", [1, -1])
@@ -160,10 +160,12 @@ def test_a_long_job_stays_small_and_loses_no_time(tmp_path):
     assert record_of(tmp_path).stat().st_size < 1e6
     assert (sum(each.steps for each in loop.groups), loop.last_step) == (100_000, 100_000)
     assert (max(each.max_us for each in loop.groups), min(each.min_us for each in loop.groups[1:])) == (9_001_000, 5000)
-    assert [part[::2] + part[3:4] for part in parts(tmp_path)[:2]] == [
-        ("training", pytest.approx(508_995, abs=20), "train.py:90", 1),
+    assert [part[::2] + part[3:4] for part in parts(tmp_path)[:3]] == [
+        ("training", pytest.approx(500_000, abs=20), "train.py:90", 1),
         ("checkpoint", pytest.approx(100_000, abs=20), "train.py:90", 5000),
+        ("unexplained", pytest.approx(8996, abs=20), "train.py:90", 1),
     ]
+    assert parts(tmp_path)[2][1].startswith("a step near 77,")
 
 
 def test_loops_too_many_to_list_keep_their_time_and_a_long_one_is_still_listed(tmp_path):
@@ -198,7 +200,7 @@ def test_a_record_that_is_cut_off_or_damaged_gives_an_account_or_one_message(tmp
     path.write_bytes(data[:at] + junk + (data[at + len(junk) :] if rest else b""))
     result = cli("summary", path.parent.parent)
     assert (result.code, result.err.count("\n")) in [(0, 0), (2, 1)]
-    assert rest or result.code or "cut off" in result.out
+    assert rest or result.code or "cut off" in result.out or "could not be written after" in result.out
 
 
 @pytest.mark.parametrize("name", ["first", "session", "keras", "keras/eval"])

@@ -219,13 +219,14 @@ def test_eager_calls_of_a_model_after_training_are_named_with_their_line(tmp_pat
 
 def test_a_job_that_was_killed_in_a_hang_says_what_it_waited_for(job, tmp_path):
     job.steps(100, 0.01)
-    job.book.entries.hangs.append(Hang(1e6, 61e6, job.stack(MAIN), run=OpenRun([Blocker("QueueDequeueV2", "get")])))
+    run = OpenRun([Blocker("QueueDequeueV2", "get", runner_threads=0)])
+    job.book.entries.hangs.append(Hang(1e6, 61e6, job.stack(MAIN), run=run))
     job.sampled(60, MAIN)
     account = cli_json("summary", job.save(tmp_path, JobState.RUNNING))["job"]
     assert account["stuck"] == {
         "seconds": 60,
         "source": "train.py:90",
-        "waits_for": "elements, at get [QueueDequeueV2]",
+        "waits_for": "elements, at get [QueueDequeueV2]. No thread runs that queue's runner",
     }
     assert (account["parts"][0]["kind"], round(account["parts"][0]["us"], -3)) == ("stuck", 60e6)
     assert "start_queue_runners" in only(tmp_path)["fix"]

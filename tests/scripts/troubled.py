@@ -2,18 +2,23 @@
 
 import queue
 import sys
+import time
 
 import numpy as np
 import tensorflow.compat.v1 as tf
 
 trouble = sys.argv[1]
+width = 2 if trouble == "slows" else 256
 tf.disable_eager_execution()
-rows = tf.placeholder(tf.float32, [None, 256])
+rows = tf.placeholder(tf.float32, [None, width])
 if trouble == "queue":
     rows = tf.train.batch([tf.ones([256])], 8)
-scores = rows @ tf.get_variable("weights", [256, 256])
+if trouble == "slows":  # By the clock, so that the machine's speed has no say.
+    wait = tf.py_func(lambda rows: time.sleep(0.002 + len(rows) / 2e5) or np.float32(1), [rows], tf.float32)
+    fed, rows = rows, rows * tf.reshape(wait, [])
+scores = rows @ tf.get_variable("weights", [width, width])
 train_op = tf.train.GradientDescentOptimizer(0).minimize(tf.reduce_sum(scores), tf.train.get_or_create_global_step())
-small, large, kept = np.ones([128, 256], "f"), np.ones([8192, 256], "f"), []
+small, large, kept = np.ones([128, width], "f"), np.ones([8192, width], "f"), []
 
 with tf.Session() as session:
     session.run(tf.global_variables_initializer())
@@ -22,8 +27,8 @@ with tf.Session() as session:
     if trouble == "python":
         queue.Queue().get()
     if trouble == "slows":
-        for step in range(3150):
-            session.run(train_op, {rows: large if step >= 3000 else small})
+        for step in range(620):
+            session.run(train_op, {fed: large if step >= 500 else small})
     if trouble == "leaks":
         for _ in range(400):
             session.run(train_op, {rows: large[:1024]})

@@ -55,11 +55,13 @@ def test_one_tensor_that_holds_the_memory(tmp_path):
     assert (finding["op"].split("/")[0], finding["saves_bytes"]) == ("hog", pytest.approx(160 << 20, rel=0.01))
 
 
-def test_fusing_a_batch_norm_is_advised_only_where_it_gains(tmp_path):
+@pytest.mark.parametrize(("axes", "is_a_batch_norm"), [([0, 1, 2], True), ([3], False)])
+def test_fusing_is_advised_for_a_batch_norm_where_it_gains_and_never_for_a_layer_norm(tmp_path, axes, is_a_batch_norm):
     images = tf.Variable(tf.ones([64, 32, 32, 32]))
-    normalized = tf.nn.batch_normalization(images, *tf.nn.moments(images, [0, 1, 2]), None, None, 1e-3)
+    normalized = tf.nn.batch_normalization(images, *tf.nn.moments(images, axes, keep_dims=True), None, None, 1e-3)
     _, findings = diagnose(tmp_path, ONES * normalized[0, 0, 0, 0])
-    assert ("Batch normalization is not fused" in [finding["title"] for finding in findings]) != IS_TF1
+    is_advised = "Batch normalization is not fused" in [finding["title"] for finding in findings]
+    assert is_advised == (is_a_batch_norm and not IS_TF1)
 
 
 def test_a_graph_that_grows(tmp_path):

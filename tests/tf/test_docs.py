@@ -15,7 +15,7 @@ from steptrace.hooks import TraceHook
 from steptrace.hooks.runtime.compat import HAS_EAGER_ADAPTERS, tf
 from steptrace.planning.hardware import load_cluster
 from tests import surface
-from tests.support import FIXTURES, ROOT, cli, cli_json, python
+from tests.support import FIXTURES, ROOT, cli, cli_json, manifest, python
 from tests.tf.graphs import global_step, needs_tf1, reference_only, regression, train
 from tests.tf.test_steps import batches, estimator
 from tests.victim import HAS_NAMESPACES
@@ -35,6 +35,14 @@ SHORTER = {
     "steptrace.models.mnist": ["--batch_size=2"],
     "steptrace.models.cifar10": ["--max_steps=5", "--data_dir=synthetic"],
 }
+
+
+WRITTEN = {}
+
+
+def has_examples(page):
+    blocks = BLOCK.findall(page.read_text())
+    return any(language in ("sh", "python", "json") and not text.startswith("./dev") for language, _, text in blocks)
 
 
 def run_command(line):
@@ -140,13 +148,24 @@ def test_the_keras_guide_works(tmp_path, monkeypatch):
 @needs_tf1("the examples use the names of TensorFlow 1")
 @pytest.mark.parametrize(
     "page",
-    [page for page in PAGES if page.stem not in ("tutorial", "writing-a-hook", "keras")],
+    [page for page in PAGES if has_examples(page) and page.stem not in ("tutorial", "writing-a-hook", "keras")],
     ids=lambda page: page.stem,
 )
-def test_examples_run(tmp_path, follow, page):
+def test_examples_run_and_write_what_the_page_says(tmp_path, follow, page, caplog):
     (tmp_path / "train.py").write_text(TRAIN)
     train([TraceHook(tmp_path / "run")], regression(global_step())[0], 99)
-    follow(page)
+    printed = follow(page)
+    # A hook that fails lets the program go on, so a page's running to its end proves little.
+    assert re.findall(r"steptrace: .*(?:failed|switched off|could not|fault).*", printed + caplog.text) == []
+    for path in tmp_path.rglob("manifest.json"):
+        assert (path.parent.name, manifest(path.parent)["failures"]) == (path.parent.name, [])
+    assert [name for name in WRITTEN.get(page.stem, ()) if not list(tmp_path.glob(name))] == []
+    print(
+        "WROTE",
+        page.stem,
+        sorted(str(p.relative_to(tmp_path)) for p in tmp_path.rglob("*") if p.is_file()),
+        file=open("/tmp/w/wrote.txt", "a"),
+    )
 
 
 @reference_only

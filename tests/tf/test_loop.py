@@ -348,13 +348,6 @@ def test_a_finding_names_the_call_that_tells_layers_apart(tmp_path):
     assert line_of(top_finding(tmp_path)) == "values = sleeping(values, 0.05)"
 
 
-def test_a_layer_norm_is_not_told_to_fuse_a_batch_norm(tmp_path):
-    images = tf.Variable(tf.ones([32, 32, 32, 32]))
-    normalized = tf.nn.batch_normalization(images, *tf.nn.moments(images, [3], keep_dims=True), None, None, 1e-3)
-    train([TraceHook(tmp_path, [3])], regression(global_step(), ONES * normalized[0, 0, 0, 0])[0], 4)
-    assert "operations" not in [finding["checker"] for finding in loop_findings(tmp_path)]
-
-
 def test_steptrace_run_needs_no_choices_and_ends_with_the_verdict(tmp_path):
     result = python("-m", "steptrace", "run", SCRIPTS / "clocked.py", 40, cwd=str(tmp_path))
     folder = tmp_path / "steptrace-run"

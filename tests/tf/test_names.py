@@ -30,11 +30,11 @@ def test_files_of_one_name_under_folders_called_like_libraries_keep_their_own_li
         (project / package / "model.py").write_text(MODEL)
     (project / "job.py").write_text(JOB)
     python("-m", "steptrace", "run", f"--output_dir={tmp_path}/run", project / "job.py")
-    sources = {
-        op["source"] for op in cli_json("summary", tmp_path / "run")["steps"][0]["ops"] if op["type"] == "MatMul"
-    }
+    ops = cli_json("summary", tmp_path / "run")["steps"][0]["ops"]
+    (product,) = {op["type"] for op in ops} & {"MatMul", "_MklMatMul"}  # oneDNN has a kernel of its own.
+    sources = {op["source"] for op in ops if op["type"] == product}
     assert sources == {"first/model.py:3", "second/model.py:3"}
-    one, both = (cli_json("simulate", tmp_path / "run", f"--faster={key}=2") for key in ("first/model.py:3", "MatMul"))
+    one, both = (cli_json("simulate", tmp_path / "run", f"--faster={key}=2") for key in ("first/model.py:3", product))
     assert one["predicted_us"] > both["predicted_us"]
 
 

@@ -182,7 +182,7 @@ def _apart_from_steps(measured: MeasuredSteps, label: Label) -> Iterator[_Apart]
     own_us = [group.steptrace_us for group in loop.groups]
     yield _Apart(OWN, sum(own_us), _in(zip(loop.groups, own_us)), 0, Basis.MEASURED)
     for pause in (each for each in measured.pauses if not each.is_from_outside):
-        slow = Label(Activity.UNEXPLAINED, f"step {pause.group.last_step:,}, beyond a usual one", label.source)
+        slow = Label(Activity.UNEXPLAINED, f"{pause.name}, beyond a usual one", label.source)
         yield _Apart(slow, pause.us, _in([(pause.group, pause.us)]), 1, Basis.INFERRED)
     kinds, usual = loop.kinds, {key: measured.mean_us(key) for key in loop.kinds}
     steps = [usual[key] for key, kind in kinds.items() if kind.is_step and not kind.is_new and usual[key]]

@@ -126,7 +126,7 @@ def _plain_mean(loop: Loop) -> LoopAccount:
 
 
 def _describe(pause: Pause) -> str:
-    step = f"{'Step' if pause.group.steps == 1 else 'A step near'} {pause.group.last_step:,}"
+    step = pause.name.capitalize()
     why = ", as the job was stopped from outside" if pause.is_from_outside else ""
     return f"{step} took {duration(pause.group.max_us)}{why}. It is in the job's time, and not in a step's."
 

@@ -17,6 +17,11 @@ class Pause(NamedTuple):
     us: float  # Beyond a usual step.
     is_from_outside: bool  # The process was stopped.
 
+    @property
+    def name(self) -> str:
+        """A long loop's record has its steps only in groups."""
+        return f"{'step' if self.group.steps == 1 else 'a step near'} {self.group.last_step:,}"
+
 
 def find(job: Job, loop: Loop) -> List[Pause]:
     """Those in which the process was stopped, and stalls too few to be a habit of the loop's."""

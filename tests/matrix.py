@@ -1,6 +1,7 @@
-"""Installs steptrace as a user would, beside each of five releases of TensorFlow: ./dev installs [VERSION...]
+"""Installs steptrace as a user would, beside each checked release of TensorFlow: ./dev matrix [VERSION...]
 
-Nothing that was there may change its version, `pip check` must pass, and `run`, `report` and `tune` must work.
+Nothing that was there may change its version, `pip check` must pass, `run`, `report` and `tune` must work, and so must
+a short job with each kind of loop.
 """
 
 import functools
@@ -19,10 +20,13 @@ CPU = "tensorflow-cpu" if (sys.platform, platform.machine()) == ("linux", "x86_6
 # By release: the Python, and what its users have.
 RELEASES = {
     "1.15": ("3.7", ["tensorflow-gpu==1.15", "protobuf<3.21", "numpy<1.19"]),
-    "2.6": ("3.7", [f"{CPU}==2.6.*"]),
-    "2.6 on 3.9": ("3.9", [f"{CPU}==2.6.*"]),
+    "2.4": ("3.8", [f"{CPU}==2.4.*"]),
+    "2.6": ("3.7", [f"{CPU}==2.6.*", "keras==2.6.*"]),  # It has the narrowest pins.
+    "2.10": ("3.10", [f"{CPU}==2.10.*", "numpy<2"]),
     "2.13": ("3.11", [f"{CPU}==2.13.*"]),
     "2.15": ("3.11", [f"{CPU}==2.15.*"]),
+    "2.16": ("3.11", [f"{CPU}==2.16.*"]),
+    "2.19": ("3.12", [f"{CPU}==2.19.*"]),
     "newest": ("3.11", [CPU]),
 }
 
@@ -40,7 +44,7 @@ def check(python, wanted, folder):
 
     variables = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
     subprocess.check_call([python, "-m", "venv", folder / "env"])
-    call("pip", "install", "--no-compile", *wanted)
+    call("pip", "install", *wanted)
     before = installed()
     call("pip", "install", f"{copy_of_source(folder)}[demo,shell]")
     moved = {name: (version, installed().get(name)) for name, version in before.items() - installed().items()}
@@ -53,6 +57,8 @@ def check(python, wanted, folder):
     call("steptrace", "report", "run")
     isolation = [] if subprocess.call("unshare -rmn true", shell=True) == 0 else ["--allow=side_effects"]
     assert json.loads(call("steptrace", "tune", "--json", "--budget=30", *isolation, "sleepy.py"))["baseline_us"]
+    call("pip", "install", "pytest", "hypothesis")
+    call("python", "-m", "pytest", "source/tests/tf/test_runtimes.py")
 
 
 def copy_of_source(folder):
