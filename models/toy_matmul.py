@@ -67,7 +67,7 @@ def run(
     mode: str, size: int, steps: int, trace_dir: str, trace_steps: Optional[str]
 ) -> Tuple[float, List[Tuple[str, str]]]:
     """The median step in microseconds, and the edges of the ordered modes."""
-    config = session_config(single_thread=True, optimizers=False)
+    config = session_config(cost_model=True, single_thread=True, optimizers=False)
     config.device_count["CPU"] = 2
     kind = "GPU" if len(tf.config.experimental.list_physical_devices("GPU")) > 1 else "CPU"
     schedule = trace_steps or f"2-{steps}"

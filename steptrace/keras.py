@@ -68,7 +68,7 @@ class Callback(_Base):
         if self._end is None:
             for folder in folders_of(self._hooks):
                 check_folder(folder)
-            if not tensorflow.compat.v1.executing_eagerly_outside_functions():
+            if not tensorflow.executing_eagerly():
                 self._join_its_session()
             elif internals.has(Feature.EAGER):
                 self._join_its_functions()

@@ -33,6 +33,11 @@ class Link:
         return self._socket is not None and not self.fault
 
     @property
+    def has_broken(self) -> bool:
+        """Another scribe may then do better, unlike when none could start."""
+        return self._socket is not None and bool(self.fault)
+
+    @property
     def is_behind(self) -> bool:
         return self.is_up and bool(self._unsent)
 

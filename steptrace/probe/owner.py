@@ -20,6 +20,7 @@ from steptrace import system
 from steptrace.capture.budget import Budget
 from steptrace.errors import describe_exception
 from steptrace.formats.files import storage
+from steptrace.formats.source_files import locate
 from steptrace.interception import Patches
 from steptrace.model.job import Cause, JobState, OpenRun
 from steptrace.probe import threads, unseen_start
@@ -87,6 +88,7 @@ class Probe:
         if self.imported:
             self.tell("add_span", Cause.UNSEEN_IMPORTS, "", 0, self.origin, self.imported)
         channel.catching_up.append(self.wait)
+        locate(__file__)  # The first call sets `sysconfig` up, which is not safe beside the program's own imports.
         try:
             threads.start(self._work)
         except RuntimeError as error:
@@ -106,7 +108,7 @@ class Probe:
         self.tell("of_folders", "keep_record_in", folder, self.output(output_dir), True)
 
     def can_serve(self, output_dirs: List[str]) -> bool:
-        has_room = len({*self.outputs, *output_dirs}) <= _MOST_OUTPUTS and not (output_dirs and self.link.fault)
+        has_room = len({*self.outputs, *output_dirs}) <= _MOST_OUTPUTS and not (output_dirs and self.link.has_broken)
         return self.pid == os.getpid() and not self.is_stopped and (has_room or bool(self._users))
 
     def tell(self, name: str, *arguments: object) -> None:
@@ -283,7 +285,7 @@ class Probe:
 
     def show_threads(self, waiting: int) -> None:
         frames, names, run = current_frames(), programs_threads(), None
-        stacks = {each: self.stacks.number(stack_of(frames[each])) for each in frames if each != threads.get_ident()}
+        stacks = {each: self.stacks.number(stack_of(frames[each])) for each in frames}
         with contextlib.suppress(Exception):  # The stack alone still says where it waits.
             run = self.explain_run(frames.get(waiting))
         self.tell("see_threads", {each: (names.get(each), stack) for each, stack in stacks.items()}, run)

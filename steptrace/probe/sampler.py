@@ -110,7 +110,7 @@ class Sampler:
         tell("add_sample", main, self._sampled, now, self._number(frames, main))
         self._sampled, self._ticks = now, self._ticks + 1
         if self._ticks % _OTHER_THREADS_EVERY == 0:
-            for thread in [each for each in frames if each not in (main, threads.get_ident())][:_MOST_OTHER_THREADS]:
+            for thread in [each for each in frames if each != main][:_MOST_OTHER_THREADS]:
                 tell("add_sample", thread, self._others_sampled, now, self._number(frames, thread))
             self._others_sampled = now
 

@@ -42,7 +42,10 @@ def without_collecting(work: Callable[[], Result]) -> Result:
 
 
 def current_frames() -> Frames:
-    return without_collecting(sys._current_frames)
+    """Of the other threads. This one's would make a cycle, and keep all their variables until a collection."""
+    frames = without_collecting(sys._current_frames)
+    del frames[threads.get_ident()]
+    return frames
 
 
 def caller_in_another_thread(frame: FrameType) -> Optional[FrameType]:

@@ -14,8 +14,8 @@ rows = tf.placeholder(tf.float32, [None, width])
 if trouble == "queue":
     rows = tf.train.batch([tf.ones([256])], 8)
 if trouble == "slows":  # By the clock, so that the machine's speed has no say.
-    wait = tf.py_func(lambda rows: time.sleep(0.002 + len(rows) / 2e5) or np.float32(1), [rows], tf.float32)
-    fed, rows = rows, rows * tf.reshape(wait, [])
+    wait = tf.py_func(lambda rows: time.sleep(0.002 + len(rows) / 2e5) or rows, [rows], tf.float32)
+    fed, rows = rows, tf.reshape(wait, [-1, width])
 scores = rows @ tf.get_variable("weights", [width, width])
 train_op = tf.train.GradientDescentOptimizer(0).minimize(tf.reduce_sum(scores), tf.train.get_or_create_global_step())
 small, large, kept = np.ones([128, width], "f"), np.ones([8192, width], "f"), []

@@ -1,5 +1,7 @@
 """Devices that run behind their host, several of them, and steps of several batches. Some tests need a GPU."""
 
+import gc
+
 import numpy as np
 import pytest
 
@@ -28,6 +30,7 @@ def fit_wide_model(width, steps, **options):
 def asynchronous():
     tf.config.experimental.set_synchronous_execution(False)
     yield
+    gc.collect()  # An error's traceback holds a handle to the executor, which TensorFlow is about to free.
     tf.config.experimental.set_synchronous_execution(True)
 
 

@@ -33,7 +33,7 @@ def test_slow_input(tmp_path):
     verdict, findings = diagnose(tmp_path, tf.data.make_one_shot_iterator(batches).get_next())
     assert (verdict, findings[0]["checker"], findings[0]["op"]) == ("input", "input_starvation", "IteratorGetNext")
     assert findings[0]["source"].startswith("test_diagnosis.py:")
-    assert findings[0]["saves_us"] > 90_000
+    assert findings[0]["saves_us"] > 50_000  # Of 100 ms. The rest is made while the loop does other things.
 
 
 def test_one_slow_op(tmp_path):

@@ -37,7 +37,19 @@ SHORTER = {
 }
 
 
-WRITTEN = {}
+WRITTEN = {
+    "README": "report.html run/timeline-30.json run/run_metadata-99.pb",
+    "memory": "sized/run_metadata-30.pb",
+    "other-traces": "merged.json ops.csv report.html",
+    "planning": "inception.meta placed.meta placed/timeline-30.json",
+    "profiling": "profile.pb.gz profiled/timeline-5.json",
+    "regressions": "before/timeline-30.json after/timeline-30.json diff.html",
+    "report": "report.html",
+    "slow-job": "run/timeline-30.json stalls/timeline-50.json",
+    "tracing": "run/earlier-*/cost_graph-99.json run/timeline-99.json",
+    "trainers": "mnist/trace/timeline-99.json mnist/model.ckpt-100.index",
+    "tuning": "tuned.gin steptrace-run/timeline-30.json",
+}
 
 
 def has_examples(page):
@@ -159,7 +171,7 @@ def test_examples_run_and_write_what_the_page_says(tmp_path, follow, page, caplo
     assert re.findall(r"steptrace: .*(?:failed|switched off|could not|fault).*", printed + caplog.text) == []
     for path in tmp_path.rglob("manifest.json"):
         assert (path.parent.name, manifest(path.parent)["failures"]) == (path.parent.name, [])
-    assert [name for name in WRITTEN.get(page.stem, ()) if not list(tmp_path.glob(name))] == []
+    assert [name for name in WRITTEN[page.stem].split() if not list(tmp_path.glob(name))] == []
     print(
         "WROTE",
         page.stem,

@@ -1,10 +1,13 @@
 """The program's process is its own: an import changes nothing, and what a hook changes is undone."""
 
 import ast
+import gc
 import importlib.util
 import json
 import re
+import threading
 import time
+import weakref
 
 import pytest
 
@@ -86,6 +89,28 @@ def test_python_that_never_lets_the_interpreter_go_for_long_is_still_placed(tmp_
             session.run(train_op)
             tally()
     assert "tally" in [part["name"] for part in cli_json("summary", tmp_path)["loop"]["parts"]]
+
+
+def test_sampling_keeps_none_of_the_programs_objects_alive(tmp_path):
+    """An iterator that is freed only at exit can hang TensorFlow there."""
+
+    def work(batch):
+        time.sleep(0.03)
+
+    train_op, alive = regression(global_step())[0], weakref.WeakSet()
+    gc.disable()
+    try:
+        with tf.Session() as session, tracing(session, TraceHook(tmp_path, [5])):
+            session.run(tf.global_variables_initializer())
+            for batch in (threading.Event() for _ in range(12)):
+                alive.add(batch)
+                session.run(train_op)
+                work(batch)
+        del batch
+        assert len(alive) == 0
+    finally:
+        gc.enable()
+    assert "work" in [part["name"] for part in cli_json("summary", tmp_path)["loop"]["parts"]]
 
 
 @pytest.mark.parametrize("given", ["by the graph", "by a feed"])

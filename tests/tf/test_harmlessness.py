@@ -178,7 +178,7 @@ def test_sampling_amid_garbage_collection_cannot_deadlock():
         "    garbage = [threading.local()]\n"  # Freeing one takes the lock that listing the threads holds.
         "    garbage.append(garbage)\n"
         "    del garbage\n"
-        "    assert threading.get_ident() in current_frames() and gc.isenabled()\n"
+        "    assert threading.get_ident() not in current_frames() and gc.isenabled()\n"
         "gc.disable()\n"
         "current_frames()\n"
         "print(gc.isenabled())\n"

@@ -52,11 +52,11 @@ def test_a_callback_traces_and_can_be_copied_before_during_and_after_a_fit(tmp_p
     callback, copies = steptrace.keras.Callback(TraceHook(tmp_path, [2, 5])), []
 
     def take_copies(*_):
-        model, callback.__dict__["model"] = callback.__dict__.get("model"), None  # Keras 1 cannot copy a model.
+        models = {name: vars(callback).pop(name) for name in ("model", "_model") if name in vars(callback)}
         copies.extend([copy.deepcopy(callback), pickle.loads(pickle.dumps(callback))])
-        callback.__dict__["model"] = model
+        vars(callback).update(models)  # Not every Keras can copy a model.
 
-    model = tf.keras.Sequential([tf.keras.layers.Dense(1, input_shape=[4])])
+    model = tf.keras.Sequential([tf.keras.Input([4]), tf.keras.layers.Dense(1)])
     model.compile("sgd", "mse")
     take_copies()
     callbacks = [callback, tf.keras.callbacks.LambdaCallback(on_epoch_end=take_copies)]

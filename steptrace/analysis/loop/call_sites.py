@@ -1,12 +1,14 @@
 """What is the loop doing, when its thread is at this stack?"""
 
+import collections
 import re
-from typing import List, Optional
+from typing import Dict, List, Optional, Tuple
 
 from steptrace.analysis.loop.measured_steps import MeasuredSteps
 from steptrace.analysis.loop.parts import Detail, Label, PartKind
 from steptrace.model import stacks
-from steptrace.model.frames import Stack, users_frames
+from steptrace.model.frames import Origin, Stack, users_frames
+from steptrace.model.job import MAIN_THREAD
 from steptrace.model.loop import EVALUATION, Activity, LoopStyle, Purpose, RunKind
 from steptrace.model.stacks import place_of
 
@@ -35,6 +37,7 @@ class CallSites:
         evaluations += filter(stacks.calls_model, self._rare)
         self.evaluators = {(f.file, f.function) for each in evaluations for f in users_frames(each)}
         self.evaluators -= self._around_loop
+        self._generator = _generator_behind_keras(measured)
 
     def evaluates(self, key: str) -> bool:
         """It runs the model without training it, and most steps go by without it."""
@@ -82,6 +85,9 @@ class CallSites:
             return label
         if any(frame.is_framework and re.search("/summary/|summary_ops_v2", frame.file) for frame in inside):
             return Label(PartKind.SUMMARY, "summaries", place_of(stack))
+        if any(frame.is_framework and frame.function == "_get_next_batch" for frame in inside):
+            name, place = self._generator or ("the generator", place_of(stack))
+            return Label(PartKind.INPUT, name, place, Detail.KERAS_QUEUE)
         if self._loop.style != LoopStyle.SESSION and own and inside and inside[0].is_framework:
             return _inside_tensorflow(inside, own[-1].place, stack in self._rare)
         if any(frame.is_framework and _SESSION_FILE.search(frame.file) for frame in inside):
@@ -121,6 +127,19 @@ class CallSites:
             if (frame.file, frame.function) in self.evaluators:
                 return Label(PartKind.EVALUATION, frame.function, caller.place)
         return None
+
+
+def _generator_behind_keras(measured: MeasuredSteps) -> Optional[Tuple[str, str]]:
+    """The function and the line at which the threads that fill Keras's queue were found most."""
+    job, loop = measured.job, measured.loop
+    found: Dict[Tuple[str, str], float] = collections.defaultdict(float)
+    for sample in job.samples:
+        if sample.thread != MAIN_THREAD and loop.start_us < sample.end_us and sample.start_us < loop.end_us:
+            stack = job.stacks[sample.stack]
+            if any(frame.is_framework and frame.file.endswith("utils/data_utils.py") for frame in stack):
+                for frame in [each for each in stack if each.origin == Origin.USER][-1:]:
+                    found[frame.function, frame.place] += sample.end_us - sample.start_us
+    return max(found, key=found.__getitem__, default=None)
 
 
 def _reads_a_result(stack: Stack) -> bool:

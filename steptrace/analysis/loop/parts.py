@@ -46,6 +46,7 @@ class Detail(TextEnum):
     EAGER_MODEL = "eager model"
     PREDICT = "predict"
     OTHER_INPUT = "other input"
+    KERAS_QUEUE = "Keras's queue"  # Input.
     IN_A_STEP = "in a step"  # Python between an eager step's ops.
 
 

@@ -26,6 +26,7 @@ _SHARED = (
     "absl",
     "gin",
     "psutil",
+    "copyreg",  # Pickling asks for it, on steptrace's thread, which must import nothing.
     "__main__",
 )
 
@@ -78,7 +79,7 @@ class OwnImports:
         asked = module.__spec__
         assert asked
         module.__spec__ = asked.loader_state
-        for name in [each for each in self._hidden if each.partition(".")[0] == asked.name]:
+        for name in [each for each in list(self._hidden) if each.partition(".")[0] == asked.name]:
             sys.modules[name] = self._hidden.pop(name)
 
     def _origin(self, name: str) -> "Optional[str]":
