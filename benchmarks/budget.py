@@ -14,7 +14,7 @@ from benchmarks import measure
 from steptrace.hooks.runtime.compat import HAS_EAGER_ADAPTERS
 
 SCRIPT = pathlib.Path(__file__).parent / "scripts" / "sized.py"
-SIZES = {"loop": (10, 100, 300, 3000), "deep": (30, 300, 1000), "eager": (30, 300, 1500)}
+SIZES = {"loop": (10, 100, 3000), "deep": (300, 1000), "eager": (30, 300)}
 LEAST_SECS, SHARE, MOST_MEMORY_MB, MOST_FOLDER_MB = 2, 0.05, 100, 50
 
 

@@ -19,7 +19,7 @@ from steptrace.interception import Interception
 from steptrace.probe.owner import Probe
 
 FAR = 10**9
-BLOCK, BLOCKS, MOST_US = 20, 2000, 20
+BLOCK, BLOCKS, WARM_UP, MOST_US = 20, 2000, 1000, 20
 
 
 def _extra_us(folder: str, is_attached: bool) -> Tuple[List[float], float]:
@@ -42,6 +42,8 @@ def _extra_us(folder: str, is_attached: bool) -> Tuple[List[float], float]:
             live = [each for each in live if each._name != "_exchange"]
             switches.extend((each._owner(), each._name, each._wrapper, each._wrapper.__wrapped__) for each in live)
             switches.append((model, "train_function", model.train_function, model.train_function.__wrapped__))
+        if batch == WARM_UP:
+            booking.clear()  # Until now it has also read source files, which it does once.
         if batch % BLOCK == 0:
             for owner, name, ours, theirs in switches:
                 (object.__setattr__ if owner is model else setattr)(owner, name, theirs if batch // BLOCK % 2 else ours)
@@ -56,7 +58,7 @@ def _extra_us(folder: str, is_attached: bool) -> Tuple[List[float], float]:
         model.fit(data, steps_per_epoch=BLOCK * BLOCKS + 1, callbacks=callbacks, verbose=0, shuffle=False)
     steps = measure.beyond(ticks[1:], ticks)
     blocks = [statistics.median(steps[start : start + BLOCK]) * 1e6 for start in range(0, len(steps), BLOCK)]
-    return measure.beyond(blocks[2::2], blocks[1::2]), sum(booking) * 1e6 / (len(steps) / 2)
+    return measure.beyond(blocks[2::2], blocks[1::2]), sum(booking) * 1e6 / ((len(steps) - WARM_UP) / 2)
 
 
 def run(scratch: str) -> None:

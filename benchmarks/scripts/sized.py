@@ -21,9 +21,9 @@ def deep(weights):
 
 def loop(weights):
     def cell(step, state):
-        return step + 1, tf.tanh(tf.matmul(state, weights)) * tf.sigmoid(tf.matmul(state, weights)) + state
+        return [step + 1, tf.tanh(tf.matmul(state, weights)) * tf.sigmoid(tf.matmul(state, weights)) + state]
 
-    return tf.reduce_sum(tf.while_loop(lambda step, _: step < size, cell, [0, weights], maximum_iterations=size)[1])
+    return tf.reduce_sum(tf.while_loop(lambda step, _: step < size, cell, [0, weights + 0], maximum_iterations=size)[1])
 
 
 if kind == "eager":

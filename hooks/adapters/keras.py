@@ -5,6 +5,7 @@ overriding them makes Keras wait for each step's results.
 """
 
 import functools
+import inspect
 import sys
 import weakref
 from time import perf_counter
@@ -85,8 +86,13 @@ class KerasAdapter:
         runner = _test_runner(model) if stage == EVAL else None
         attributes, name = (vars(model), mark.name) if runner is None else (vars(runner), "_function")
         function = attributes[name]
-        # A proxy, since a callback may use the tf.function's other methods.
-        attributes[name] = proxy = wrapt.FunctionWrapper(function, self._marked(mark))
+        marked = self._marked(mark, function)
+        # A callback may use a tf.function's other methods, so that gets a proxy. Keras 3 has a plain function.
+        proxy = attributes[name] = (
+            functools.wraps(function)(marked)
+            if inspect.isfunction(function)
+            else wrapt.FunctionWrapper(function, lambda _, __, args, kwargs: marked(*args, **kwargs))
+        )
 
         def end() -> None:
             attributes.update({name: function} if attributes[name] is proxy else {})
@@ -124,11 +130,11 @@ class KerasAdapter:
             self._forward.append(own)
         return Mark(own.loop, _function_of(stage), ONE_STEP, is_tight=True)
 
-    def _marked(self, mark: Mark) -> Callable[..., Any]:
+    def _marked(self, mark: Mark, function: Any) -> Callable[..., Any]:
         watcher, loop, log, thread = self._watcher, mark.loop, mark.loop.log, get_ident()
         owner, is_one_call, events = watcher.finder(), not loop.adds_up_batches, mark.loop.log.events
 
-        def run(function: Any, _: Any, args: Any, kwargs: Any) -> Any:
+        def run(*args: Any, **kwargs: Any) -> Any:
             """A step on the fast path calls no other Python of steptrace's, as each call finds the caches cold."""
             started, known, finder = perf_counter(), loop.latest_step, owner
             is_free = finder and loop is finder.training and not (finder.is_busy or finder.mark)

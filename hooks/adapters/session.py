@@ -174,7 +174,12 @@ class TracedSession:
         if signature is None:
             return execute(fetches, feed_dict, options, run_metadata)
         known = self._kinds.known.get((signature,) if is_hooks_own else signature)
-        if known is not None and log.admits(known, started):
+        if known is not None and known.role == log.fast_role and log.fast_steps_left > 0 and started < log.fast_until:
+            log.fast_steps_left -= 1  # As `admits` would, without the cost of a call.
+            is_fast = True
+        else:
+            is_fast = known is not None and log.admits(known, started)
+        if is_fast and known is not None:
             try:
                 results = execute(fetches, feed_dict, options, run_metadata)
             except BaseException as error:

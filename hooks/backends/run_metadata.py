@@ -63,7 +63,7 @@ class RunMetadataRecorder(Recorder):
 
 
 class RunMetadataBackend(Backend[RunMetadataRecorder]):
-    prices = Prices(bytes_per_op=320, memory_bytes=11, taking_secs=30e-9, reading_secs=100e-9)
+    prices = Prices(bytes_per_op=320, memory_bytes=11, taking_secs=50e-9, reading_secs=300e-9)
 
     def __init__(self, config: Optional[Message], graph: LiveGraph, probe: Probe) -> None:
         self.hardware: HardwareTracer = probe.shared(HardwareTracer)

@@ -195,7 +195,7 @@ def _add_accounts(summary: Summary, accountant: Accountant, recording: Recording
     if account and account.steps:
         summary.loop = account
     else:
-        summary.why_no_loop = account.warnings[0] if account else "No loop of this job has taken a step."
+        summary.why_no_loop = account.warnings[0] if account else "The record of this job holds no step of any loop."
 
 
 def _focus_on_costliest_phase(summary: Summary, loop: LoopAccount, task: str) -> None:

@@ -7,7 +7,8 @@ from typing import List, NamedTuple, Optional
 
 from steptrace.units import duration, size
 
-_LEAST_SECS, _SHARE = 1.0, 0.035
+_LEAST_SECS, _SHARE = 1.1, 0.035
+_FIRST_SECS = 2.0  # The first trace's size is only bounded, and it turns out at about half of that or less.
 _MEMORY_BYTES = 85_000_000
 _FOLDER_BYTES = 40_000_000
 _BULKY_BYTES = 1_500_000  # Of a raw trace, whose other forms then take over a second to make.
@@ -48,7 +49,7 @@ class Budget:
             return Refusal(f"a trace could take {size(min(memory, 1e12))} of the trainer's memory", False)
         if self._bytes + raw_bytes > _FOLDER_BYTES:
             return Refusal(f"the traces already take {size(self._bytes)}", False)
-        if self._secs + secs > max(_LEAST_SECS, _SHARE * age_secs):
+        if self._secs + secs > max(_LEAST_SECS if self._secs else _FIRST_SECS, _SHARE * age_secs):
             return Refusal(f"traces would take {duration((self._secs + secs) * 1e6)} of a job so short", True)
         return None
 

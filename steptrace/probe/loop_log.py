@@ -115,7 +115,7 @@ class LoopLog:
             del self.events[: len(events)]
             self._fast_steps += self._count(events)
             if events:
-                self.tell("add_runs", [(known and known.key, *rest) for known, *rest in events])
+                self.tell("add_runs", [(known and known.key, began, ended, by) for known, began, ended, by in events])
 
     def take_fast_steps(self) -> int:
         """How many steps have come through `events` since it was last asked."""

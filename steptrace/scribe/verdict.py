@@ -1,5 +1,6 @@
 """The last words of `steptrace run`: the verdict, the top findings, and where the files are."""
 
+import gc
 import shlex
 from typing import Callable, List, Optional, Tuple
 
@@ -16,6 +17,7 @@ _FINDINGS = 3
 
 def show(job: str, folders: List[str], book_the_reading: Callable[[], float]) -> None:
     """`book_the_reading` adds the time so far to the job's record, and returns the job's microseconds."""
+    gc.disable()  # It would add a fifth to the wait, and this process is about to end.
     read = [_read(folder, job) for folder in folders]
     wall_us = book_the_reading()
     for folder, found in zip(folders, read):

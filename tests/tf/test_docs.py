@@ -172,12 +172,6 @@ def test_examples_run_and_write_what_the_page_says(tmp_path, follow, page, caplo
     for path in tmp_path.rglob("manifest.json"):
         assert (path.parent.name, manifest(path.parent)["failures"]) == (path.parent.name, [])
     assert [name for name in WRITTEN[page.stem].split() if not list(tmp_path.glob(name))] == []
-    print(
-        "WROTE",
-        page.stem,
-        sorted(str(p.relative_to(tmp_path)) for p in tmp_path.rglob("*") if p.is_file()),
-        file=open("/tmp/w/wrote.txt", "a"),
-    )
 
 
 @reference_only

@@ -81,7 +81,10 @@ class JobAccount:
 
     def end_at(self, wall_us: float) -> None:
         """For the verdict, whose own making has lengthened the job since it was read."""
-        for part in (each for each in self.parts if (each.kind, each.name) == OWN[:2]):
+        own = [each for each in self.parts if (each.kind, each.name) == OWN[:2]]
+        for part in (own or [each for each in self.parts if each.kind == Activity.UNEXPLAINED])[
+            :1
+        ]:  # It was cut short.
             part.us, self.wall_us = part.us + wall_us - self.wall_us, wall_us
         self.parts.sort(key=lambda part: -part.us)
 
