@@ -139,7 +139,7 @@ def _generator_behind_keras(measured: MeasuredSteps) -> Optional[Tuple[str, str]
             if any(frame.is_framework and frame.file.endswith("utils/data_utils.py") for frame in stack):
                 for frame in [each for each in stack if each.origin == Origin.USER][-1:]:
                     found[frame.function, frame.place] += sample.end_us - sample.start_us
-    return max(found, key=found.__getitem__, default=None)
+    return max(found, key=found.__getitem__) if found else None
 
 
 def _reads_a_result(stack: Stack) -> bool:
