@@ -1,6 +1,6 @@
 """`Run`: traced steps, with a method for each command.
 
-A hook's `on_trace` is given one. Analysis and views are loaded only by the method that needs them, so a training
+A hook's `on_trace` is given one. Readers, analysis and views are loaded only by the method that needs them, so a training
 process whose hooks only write files never loads them.
 """
 
@@ -8,14 +8,13 @@ import html
 from typing import TYPE_CHECKING, List, Optional, Tuple
 
 from steptrace.capture.schedule import Steps
-from steptrace.formats import csv_table, table
+from steptrace.formats import csv_table
 from steptrace.formats.files.json_text import JsonObject
 from steptrace.model.protos import Message
 from steptrace.model.recording import Recording, Step
 from steptrace.model.trace import Trace
 from steptrace.record import choosing
 from steptrace.record.results import save
-from steptrace.record.sources import Source, open_source
 
 if TYPE_CHECKING:
     from steptrace.analysis.advice import Advice
@@ -23,6 +22,7 @@ if TYPE_CHECKING:
     from steptrace.analysis.footprint.account import MemoryAccount
     from steptrace.analysis.summary import Summary
     from steptrace.planning.prediction import Prediction, WhatIf
+    from steptrace.record.sources import Source
 
 
 class Run:
@@ -63,6 +63,8 @@ class Run:
         return [dict(zip(csv_table.COLUMNS, row)) for trace in traces for row in csv_table.rows(trace)]
 
     def to_csv(self, path: str) -> None:
+        from steptrace.formats import table
+
         save(path, table.render(list(self._recording.read(self._steps)), "csv", str(path)), [self._recording.path])
 
     def report(self, path: str) -> None:
@@ -113,7 +115,7 @@ class Run:
         return f'<iframe title="steptrace report" sandbox="allow-scripts" style="{style}" srcdoc="{page}"></iframe>'
 
 
-def load(source: Source, steps: Optional[Steps] = None, job: Optional[int] = None, loop: Optional[int] = None) -> Run:
+def load(source: "Source", steps: Optional[Steps] = None, job: Optional[int] = None, loop: Optional[int] = None) -> Run:
     """Opens a run folder, a trace file, a `RunMetadata`, or a dict of those by step.
 
     Args:
@@ -122,6 +124,8 @@ def load(source: Source, steps: Optional[Steps] = None, job: Optional[int] = Non
         job: which of a folder's jobs, from 1 or back from -1. None: the latest.
         loop: which of that job's loops, counted likewise. None: the longest that trains.
     """
+    from steptrace.record.sources import open_source
+
     recording = open_source(source, job, loop)
     if not (recording.steps or recording.failures or recording.jobs):
         raise recording.nothing_traced()

@@ -12,7 +12,6 @@ from steptrace.internals import Feature
 from steptrace.model import names
 from steptrace.planning import plan_file
 from steptrace.probe import owner
-from steptrace.record.reader import open_path
 
 PREDICTION = "_steptrace_prediction"  # The attribute of a placed graph that holds the prediction.
 _SEEN = "_steptrace_placed_ops"
@@ -23,6 +22,8 @@ class Placing:
     """If the plan cannot be followed, it says why, and the graph runs as it was written."""
 
     def __init__(self, path: Any) -> None:
+        from steptrace.record.reader import open_path  # Few trainers need the readers.
+
         is_graph = hasattr(path, "graph_def")
         self._name, meta = ("the plan", path) if is_graph else (os.fsdecode(path), open_path(path).context.graph)
         self.nodes = plan_file.nodes_in(meta, self._name)
