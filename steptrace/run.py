@@ -1,7 +1,7 @@
 """`Run`: traced steps, with a method for each command.
 
-A hook's `on_trace` is given one. Readers, analysis and views are loaded only by the method that needs them, so a training
-process whose hooks only write files never loads them.
+A hook's `on_trace` is given one. Readers, analysis and views are loaded only by the method that needs them, so a
+training process whose hooks only write files never loads them.
 """
 
 import html

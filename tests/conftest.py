@@ -38,11 +38,9 @@ def recorded(tmp_path_factory):
     return folder_of
 
 
-@pytest.fixture(scope="session")
-def format_2(tmp_path_factory):
-    """Folders that 04b5e80 wrote, each beside what that commit's `summary --json` said."""
-    folder = tmp_path_factory.mktemp("format_2")
-    with tarfile.open(str(FIXTURES / "format_2.tar.xz")) as archive:
+def unpacked(name, tmp_path_factory):
+    folder = tmp_path_factory.mktemp(name)
+    with tarfile.open(str(FIXTURES / f"{name}.tar.xz")) as archive:
         archive.extractall(str(folder))
     return folder
 
@@ -50,7 +48,10 @@ def format_2(tmp_path_factory):
 @pytest.fixture(scope="session")
 def format_1(tmp_path_factory):
     """Folders that 8b23830 (`first`) and 3c7e8e5 wrote, each beside what that commit's `summary --json` said."""
-    folder = tmp_path_factory.mktemp("format_1")
-    with tarfile.open(str(FIXTURES / "format_1.tar.xz")) as archive:
-        archive.extractall(str(folder))
-    return folder
+    return unpacked("format_1", tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def format_2(tmp_path_factory):
+    """Likewise of 04b5e80."""
+    return unpacked("format_2", tmp_path_factory)
