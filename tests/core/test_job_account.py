@@ -228,6 +228,7 @@ def test_a_folder_of_format_1_says_what_its_own_release_said(format_1, name):
 def test_a_folder_of_format_2_says_what_its_own_release_said(format_2, name, monkeypatch):
     monkeypatch.chdir(format_2)
     then = (format_2 / f"{name}.json").read_text().replace(", or is about to write it", "")
+    then = then.replace("No loop of this job has taken a step", "The record of this job holds no step of any loop")
     assert cli_json("summary", name) == json.loads(then.replace("steptrace was loaded", "steptrace began to watch"))
 
 

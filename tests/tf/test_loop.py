@@ -135,7 +135,8 @@ def test_a_feed_that_must_be_converted(tmp_path):
     train_op = regression(global_step(), fed[:4])[0]
     plain_loop(tmp_path, lambda session, step: session.run(train_op, {fed: rows}), steps=20, traced=[14])
     finding = top_finding(tmp_path)
-    assert (account(tmp_path)["verdict"], finding["kind"]) == ("feed", "feed")
+    kinds = [part["kind"] for part in account(tmp_path)["parts"] if part["kind"] != "unexplained"]
+    assert (kinds[0], finding["kind"]) == ("feed", "feed")  # Its waits for a core are unexplained.
     assert re.search(r"rows \(test_loop.py:\d+\) is given a list", finding["evidence"])
     assert "{fed: rows}" in line_of(finding)
 

@@ -78,7 +78,9 @@ class ClusterWatcher:
         mine = _on_task(runs, info.task, "")
         own = breakdown.covered(*_own_work(runs, mine))
         start, end = (float(runs.start[mine].min()), float(runs.end[mine].max())) if mine.any() else (0, 0)
-        wall = end - start if info.first_run else max(end - start, info.run_us or 0)
+        # A traced run also fetches each task's logs, which is no part of the step.
+        run_us = min(filter(None, (info.run_us, info.untraced_us)), default=0)
+        wall = end - start if info.first_run else max(end - start, run_us)
         self._times[info.task].append(TracedTimes(info, start, own, wall or 1, _held_by_servers(on_one_clock)))
 
     def result(self, accountants: Dict[str, Accountant]) -> Optional[ClusterSummary]:
