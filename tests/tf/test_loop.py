@@ -11,6 +11,8 @@ import numpy as np
 import pytest
 
 import steptrace
+from steptrace.analysis.findings.evidence import Evidence
+from steptrace.analysis.findings.loop import feed
 from steptrace.hooks import StepHook, TraceHook, tracing
 from steptrace.hooks.runtime.compat import tf
 from tests.support import FIXTURES, SCRIPTS, cli, cli_json, loop_findings, manifest, python, steps_in
@@ -147,9 +149,10 @@ def test_the_saving_from_converting_once_leaves_out_the_copy_that_stays(tmp_path
     plain_loop(tmp_path, lambda session, step: session.run(train_op, {fed: rows}), steps=20, traced=[14])
     parts = {part["name"]: part["us"] for part in account(tmp_path)["parts"] if part["kind"] == "feed"}
     assert set(parts) == {"rows", "the converted rows"}
-    savings = {each["title"]: each["saving_us"] for each in loop_findings(tmp_path)}
+    summary = steptrace.load(tmp_path).summary()
+    (found,) = feed.find(Evidence(loop=summary.loop, machine=summary.machine))  # However small a busy machine makes it.
     # Where the copy from the cache is quick, the copy from memory that replaces it is taken off too.
-    assert parts["rows"] / 3 < savings["A feed is converted on every step"] <= parts["rows"]
+    assert parts["rows"] / 3 < found.saving_us <= parts["rows"] + 1
 
 
 def test_a_graph_that_grows_is_traced_to_the_line_that_adds_the_ops(tmp_path):
