@@ -8,4 +8,4 @@ def run(scratch: str) -> None:
     if HAS_EAGER_ADAPTERS:
         diagnosis.score_all(list(diagnosis.own_causes("causes_tf2")), scratch)
     else:
-        print("skipped: it needs TensorFlow 2.15 or later")
+        print("skipped: it needs TensorFlow 2.4 or later")
