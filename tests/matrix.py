@@ -44,6 +44,7 @@ def check(python, wanted, folder):
 
     variables = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
     subprocess.check_call([python, "-m", "venv", folder / "env"])
+    call("pip", "install", "pip==24.0")  # The last for Python 3.7, whose own cannot back out of a wrong choice.
     call("pip", "install", *wanted)
     before = installed()
     call("pip", "install", f"{copy_of_source(folder)}[demo,shell]")
@@ -69,12 +70,17 @@ def copy_of_source(folder):
 
 def try_release(pythons, release):
     with tempfile.TemporaryDirectory() as scratch:
-        check(pythons[RELEASES[release][0]], RELEASES[release][1], pathlib.Path(scratch))
+        try:
+            check(pythons[RELEASES[release][0]], RELEASES[release][1], pathlib.Path(scratch))
+        except AssertionError as error:
+            print(f"It failed beside TensorFlow {release}: {error}", flush=True)
+            return False
     print(f"steptrace installs and works beside TensorFlow {release}.", flush=True)
+    return True
 
 
 if __name__ == "__main__":
     pythons = dict(each.split("=") for each in sys.argv[1:] if "=" in each)
     releases = [each for each in sys.argv[1:] if "=" not in each] or RELEASES
     with ThreadPoolExecutor(2) as pool:
-        list(pool.map(functools.partial(try_release, pythons), releases))
+        sys.exit(not all(list(pool.map(functools.partial(try_release, pythons), releases))))
