@@ -164,7 +164,9 @@ def _findings(evidence: Evidence, iterations: float) -> List[Finding]:
 
 def _worth_saying(findings: List[Finding], loop: LoopAccount) -> List[Finding]:
     """Behind input that is made ahead and still too slow, saving time anywhere else only lengthens the wait."""
-    input_sets_the_pace = loop.input and loop.input.is_buffered and loop.us(PartKind.INPUT) > WORTH_IT * loop.step_us
+    # A shorter wait than other processes cause may be only a wait for a core.
+    least_us = max(WORTH_IT, (loop.contention and loop.contention.crowded_share) or 0) * loop.step_us
+    input_sets_the_pace = loop.input and loop.input.is_buffered and loop.us(PartKind.INPUT) > least_us
     kept = [each for each in findings if each.kind in (None, PartKind.INPUT) or not input_sets_the_pace]
     for finding in kept:
         finding.is_minor |= finding.kind is not None and not is_worth_saying(finding.saving_us, loop.step_us)

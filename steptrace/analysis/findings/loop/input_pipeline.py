@@ -117,7 +117,8 @@ def _stage_remedies(
 ) -> List[_Remedy]:
     stage_us, remedies = stage.us or 0, []
     title = f"The input waits for its {stage.type} stage"
-    is_small = (stage.element_us or small_us) < small_us * (2 if stage.python else 1)
+    on_a_core = 1 - ((loop.contention and loop.contention.crowded_share) or 0)  # The rest is other processes' doing.
+    is_small = bool(stage.element_us and stage.element_us * on_a_core < small_us * (2 if stage.python else 1))
     if is_small and stage.is_batched_later and ("Map" in stage.type or stage.type == "Generator"):
         how = "Yield whole batches from the generator" if stage.type == "Generator" else "Batch before this map"
         fix = f"{how}, so that its function is called once a batch and not once an element."
