@@ -127,3 +127,9 @@ def test_bad_schedules(steps):
 )
 def test_the_shell_completes_commands_options_and_values(typed, offered):
     assert [each.text for each in WordCompleter(completions).get_completions(Document(typed), None)] == offered
+
+
+@pytest.mark.parametrize(("op_us", "verdict"), [(5, "overhead"), (500, "compute")])
+def test_a_step_of_tiny_ops_is_bound_by_overhead(tmp_path, op_us, verdict):
+    events = [(CPU, f"sin_{number}", "Sin", number * (op_us + 1), op_us) for number in range(100)]
+    assert cli_json("summary", write_timeline(tmp_path / "timeline-1.json", events))["steps"][0]["verdict"] == verdict
