@@ -3,7 +3,6 @@
 import collections
 import contextlib
 import functools
-import importlib
 import os
 import queue
 import signal
@@ -137,8 +136,6 @@ class Service:
         self._writer.hold(0)
         self._writer.submit(self._folders.close_all, is_heavy=True)
         told, since, is_exit = self._told or (None, self._now(), True)
-        if self._is_launched and told:  # While Python shuts down, which takes as long.
-            importlib.import_module("steptrace.scribe.verdict")
         while is_exit and codes.empty() and (self._is_launched or self._folders.has_any) and self._look():
             time.sleep(_EXIT_LOOK_SECS if self._now() - since < 10 else _LOOK_SECS)
         ended = self._now()

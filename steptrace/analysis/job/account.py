@@ -82,9 +82,8 @@ class JobAccount:
     def end_at(self, wall_us: float) -> None:
         """For the verdict, whose own making has lengthened the job since it was read."""
         own = [each for each in self.parts if (each.kind, each.name) == OWN[:2]]
-        for part in (own or [each for each in self.parts if each.kind == Activity.UNEXPLAINED])[
-            :1
-        ]:  # It was cut short.
+        unexplained = [each for each in self.parts if each.kind == Activity.UNEXPLAINED]
+        for part in (own or unexplained)[:1]:  # A record that was cut short has no such part of steptrace's.
             part.us, self.wall_us = part.us + wall_us - self.wall_us, wall_us
         self.parts.sort(key=lambda part: -part.us)
 

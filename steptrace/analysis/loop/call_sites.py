@@ -37,7 +37,6 @@ class CallSites:
         evaluations += filter(stacks.calls_model, self._rare)
         self.evaluators = {(f.file, f.function) for each in evaluations for f in users_frames(each)}
         self.evaluators -= self._around_loop
-        self._generator = _generator_behind_keras(measured)
 
     def evaluates(self, key: str) -> bool:
         """It runs the model without training it, and most steps go by without it."""
@@ -86,7 +85,7 @@ class CallSites:
         if any(frame.is_framework and re.search("/summary/|summary_ops_v2", frame.file) for frame in inside):
             return Label(PartKind.SUMMARY, "summaries", place_of(stack))
         if any(frame.is_framework and frame.function == "_get_next_batch" for frame in inside):
-            name, place = self._generator or ("the generator", place_of(stack))
+            name, place = _generator_behind_keras(self._measured) or ("the generator", place_of(stack))
             return Label(PartKind.INPUT, name, place, Detail.KERAS_QUEUE)
         if self._loop.style != LoopStyle.SESSION and own and inside and inside[0].is_framework:
             return _inside_tensorflow(inside, own[-1].place, stack in self._rare)
