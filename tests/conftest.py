@@ -1,6 +1,7 @@
 """A test that does not apply to an environment is skipped there, and says why."""
 
 import fcntl
+import gc
 import os
 import shutil
 import tarfile
@@ -11,11 +12,16 @@ from hypothesis import HealthCheck, settings
 from tests.support import FIXTURES
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its threads spin in each new process.
 os.environ.pop("TF_CONFIG", None)
 settings.register_profile(
     "quick", derandomize=True, max_examples=60, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("quick")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or every full collection walks all of TensorFlow's modules.
 
 
 @pytest.fixture(scope="session")

@@ -12,6 +12,7 @@ from steptrace.model.recording import Context, Step
 from steptrace.model.trace import Op, Output, Trace, Usage
 from steptrace.model.tracebacks import Tracebacks
 from steptrace.record.reader import open_path
+from steptrace.scribe import machine
 from steptrace.scribe.machine import rates_of
 from tests.records import user
 from tests.support import CPU, shared
@@ -77,19 +78,24 @@ def test_a_gpus_rates_are_those_of_its_data_sheet():
     assert open_path(shared("traces/xplane/gpu_xla_attention.xplane.pb")).steps[0].info.gpu_rates is None
 
 
-def test_rates_are_measured_once_and_again_if_their_file_is_damaged(tmp_path, monkeypatch):
+def test_rates_are_the_work_over_its_time_and_are_measured_again_only_if_their_file_is_no_use(tmp_path, monkeypatch):
+    def timed(work, clock=None):
+        work()
+        return took_us
+
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setattr(machine, "least_us", timed)
     assert rates_of(b"a processor", 1, limit_bytes=1 << 30) is None
+    took_us, flops = 1000, 2 * 640**3 / 1000
     first = rates_of(b"a processor", 1)
-    assert first.flops_per_us["float32"] > first.flops_per_us["float64"] > 0
-    assert first.cache_bytes_per_us > first.memory_bytes_per_us
+    assert first == Rates({"float32": flops, "float64": flops}, (64 << 20) / 1000, (16 << 20) / 1000, 1)
+    took_us = 2000
     assert rates_of(b"a processor", 1) == first
     (path,) = (tmp_path / "steptrace").iterdir()
     with mock.patch("sys.prefix", "another environment"):
-        assert rates_of(b"a processor", 1) != first
+        assert rates_of(b"a processor", 1).flops_per_us["float32"] == flops / 2
     path.write_text("[1, ")
-    again = rates_of(b"a processor", 1)
-    assert again.cores == 1 and again != first and rates_of(b"a processor", 1) == again
+    assert rates_of(b"a processor", 1).flops_per_us["float32"] == flops / 2
 
 
 @pytest.mark.parametrize(

@@ -15,12 +15,12 @@ counter = tf.Variable(0.0, use_resource=True, trainable=False)
 
 def through_one_cursor(row):
     cursor[0] = row
-    time.sleep(0.004)
+    time.sleep(0.008)
     return np.float32(cursor[0])
 
 
 def computed(row):
-    return tf.reduce_mean(tf.linalg.expm(tf.eye(120) / tf.cast(row + 1, tf.float32)))
+    return tf.reduce_mean(tf.math.lgamma(tf.fill([60_000], 1 / tf.cast(row + 1, tf.float32))))
 
 
 FUNCTIONS = {
@@ -38,7 +38,7 @@ train_op = tf.train.GradientDescentOptimizer(0.01).minimize(loss, tf.train.get_o
 digest = hashlib.sha1()
 with tf.Session() as session:
     session.run([tf.global_variables_initializer(), iterator.initializer])
-    for _ in range(60):
+    for _ in range(40):
         digest.update(session.run([train_op, inputs])[1].tobytes())
     digest.update(session.run(weights).tobytes())
 print(digest.hexdigest())

@@ -15,7 +15,7 @@ options = parser.parse_args()
 
 
 def look_up(row):
-    time.sleep(0.004)
+    time.sleep(0.008)
     return np.full([4], row, "float32")
 
 

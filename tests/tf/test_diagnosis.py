@@ -43,7 +43,7 @@ def test_one_slow_op(tmp_path):
 
 def test_thousands_of_tiny_ops(tmp_path):
     values = tf.random.normal([4, 8])
-    for _ in range(1500):
+    for _ in range(600):
         values = tf.sin(tf.cos(values))
     _, findings = diagnose(tmp_path, values, config=session_config(cost_model=False, optimizers=False))
     assert "tiny_ops" in [each["checker"] for each in findings]  # An op that lost its core may come first.
@@ -81,7 +81,7 @@ def test_a_healthy_run_gets_no_advice(tmp_path):
 
 
 def test_diff_names_a_planted_slowdown(tmp_path):
-    for name, extra in (("before", lambda values: values), ("after", slowly(0.06, "planted/extra"))):
+    for name, extra in (("before", lambda values: values), ("after", slowly(0.12, "planted/extra"))):
         with tf.Graph().as_default():
             train(
                 [TraceHook(tmp_path / name, "2-8")],
@@ -96,7 +96,7 @@ def test_diff_names_a_planted_slowdown(tmp_path):
 
 def stalling_at(stalled):
     calls = iter(range(1, 1000))
-    return regression(global_step(), slowly(lambda: 1.0 if next(calls) in stalled else 0.02, "stall")(ONES))[0]
+    return regression(global_step(), slowly(lambda: 2.0 if next(calls) in stalled else 0.04, "stall")(ONES))[0]
 
 
 def test_the_flight_recorder_keeps_the_stalled_step_and_blames_its_op(tmp_path, caplog):

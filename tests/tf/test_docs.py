@@ -1,19 +1,24 @@
 """Every command and snippet in the README and docs runs as written, and the reference is whole."""
 
+import functools
 import inspect
+import itertools
 import json
 import re
 import shlex
 import shutil
+from unittest import mock
 
 import pytest
 
 import steptrace
 import steptrace.hooks
+from steptrace.cli import tune
 from steptrace.cli.main import COMMANDS, main
 from steptrace.hooks import TraceHook
 from steptrace.hooks.runtime.compat import HAS_EAGER_ADAPTERS, tf
 from steptrace.planning.hardware import load_cluster
+from steptrace.tuning.search import Tuner
 from tests import surface
 from tests.support import FIXTURES, ROOT, cli, cli_json, manifest, python
 from tests.tf.graphs import global_step, needs_tf1, reference_only, regression, train
@@ -32,8 +37,9 @@ with tf.train.MonitoredTrainingSession() as session:
         session.run(train_op)
 """
 SHORTER = {
+    "place": ["--most_tries=20"],
     "steptrace.models.mnist": ["--batch_size=2"],
-    "steptrace.models.cifar10": ["--max_steps=5", "--data_dir=synthetic"],
+    "steptrace.models.cifar10": ["--max_steps=5", "--data_dir=synthetic", "--batch_size=2"],
 }
 
 
@@ -63,15 +69,12 @@ def run_command(line):
         print(python(*arguments, *SHORTER.get(arguments[1], ())).out)
     elif arguments[0] == "run":
         print(*python("-m", program, *arguments)[1:])
-    elif arguments[0] == "tune":  # With time for its profile and little else.
-        flags = [each for each in arguments[1:] if not each.startswith("--budget")]
-        print(
-            *python("-m", program, "tune", "--budget=25", *[] if HAS_NAMESPACES else ["--allow=side_effects"], *flags)[
-                1:
-            ]
-        )
+    elif arguments[0] == "tune":  # Its budget is spent once it has its profile. test_tune.py has whole searches.
+        clock = itertools.chain([0], itertools.repeat(1e6))
+        with mock.patch.object(tune, "Tuner", functools.partial(Tuner, clock=clock.__next__)):
+            assert main(["tune", *["--allow=side_effects"] * (not HAS_NAMESPACES), *arguments[1:]]) == 0, line
     else:
-        assert main(arguments) == 0, line
+        assert main([*arguments, *SHORTER.get(arguments[0], ())]) == 0, line
 
 
 def run_snippet(code):

@@ -213,7 +213,7 @@ def test_a_callback_and_an_attachment_both_get_their_steps(tmp_path):
 def test_a_trigger_and_the_other_hooks_work(tmp_path):
     def slowly():
         for step, batch in enumerate(batches(40), start=1):
-            time.sleep(1.0 * (step == 30))
+            time.sleep(2.0 * (step == 30))
             yield batch
 
     iterator = iter(tf.data.Dataset.from_generator(slowly, output_signature=batches(1).element_spec))
@@ -251,10 +251,10 @@ def test_tensorboard_gets_each_step_and_retention_covers_its_files(tmp_path):
     assert {each.type: each.count for each in alone.op_types} == {each.type: each.count for each in filed.op_types}
 
 
-def finding(folder, train):
+def finding(folder, checker, train):
     with steptrace.attach(folder, [20]):
         train()
-    return types.SimpleNamespace(**loop_findings(folder)[0])
+    return types.SimpleNamespace(**next(each for each in loop_findings(folder) if each["checker"] == checker))
 
 
 def line_of(text):
@@ -273,32 +273,33 @@ def test_retracing_names_the_argument_and_the_line(tmp_path):
         for step, batch in enumerate(batches(24)):
             scaled(*batch, step)  # retraces
 
-    top = finding(tmp_path, train)
-    assert (top.checker, top.source) == ("retracing", line_of("# retraces"))
+    top = finding(tmp_path, "retracing", train)
+    assert top.source == line_of("# retraces")
     assert "argument scale changed from the Python value 22 to the Python value 23" in top.evidence
 
 
 def test_a_slow_callback_and_a_slow_sequence_are_named(tmp_path):
     class Dawdler(keras.callbacks.Callback):
         def on_train_batch_end(self, batch, logs=None):
-            time.sleep(0.03)  # dawdles
+            time.sleep(0.05)  # dawdles
 
     class Reader(keras.utils.Sequence):
         def __len__(self):
             return 40
 
         def __getitem__(self, index):
-            time.sleep(0.03)  # reads
+            time.sleep(0.05)  # reads
             return np.ones([8, 4], "f"), np.ones([8, 2], "f")
 
-    top = finding(tmp_path / "callback", lambda: fit(network(), 1, [Dawdler()], batches(40)))
+    top = finding(tmp_path / "callback", "hook", lambda: fit(network(), 1, [Dawdler()], batches(40)))
     assert (top.title, top.source) == ("Dawdler holds up the loop", line_of("# dawdles"))
-    top = finding(tmp_path / "sequence", lambda: fit(network(), 1, data=Reader()))
+    top = finding(tmp_path / "sequence", "input_starvation", lambda: fit(network(), 1, data=Reader()))
     assert (top.kind, top.source, "workers" in top.fix) == ("input", line_of("# reads"), True)
 
 
 def test_an_eager_step_and_a_copy_to_numpy_are_named(tmp_path):
-    assert finding(tmp_path / "eager", lambda: fit(network(), 1, data=batches(40), run_eagerly=True)).checker == "eager"
+    top = finding(tmp_path / "eager", "eager", lambda: fit(network(), 1, data=batches(40), run_eagerly=True))
+    assert "run_eagerly" in top.fix
     train_step, table = tf.function(train_step_of(network(), keras.optimizers.SGD())), tf.ones([20_000_000])
 
     def train():
@@ -306,8 +307,7 @@ def test_an_eager_step_and_a_copy_to_numpy_are_named(tmp_path):
             train_step(*batch)
             table.numpy()  # copies
 
-    top = finding(tmp_path / "numpy", train)
-    assert (top.checker, top.source) == ("numpy", line_of("# copies"))
+    assert finding(tmp_path / "numpy", "numpy", train).source == line_of("# copies")
 
 
 def test_under_xla_it_shows_the_ops_or_says_that_it_cannot(tmp_path):
@@ -355,12 +355,13 @@ def test_a_session_run_and_its_keras_port_compare_by_kind_and_family(tmp_path, c
     model = keras.Sequential(
         [keras.Input([4]), keras.layers.Dense(1500), keras.layers.Dense(1500), keras.layers.Dense(2)]
     )
-    fit(model, 1, [steptrace.keras.Callback(TraceHook(tmp_path / "new", [20, 25, 30]))], batches(40))
+    pause = keras.callbacks.LambdaCallback(on_train_batch_end=lambda *_: time.sleep(0.02))
+    fit(model, 1, [steptrace.keras.Callback(TraceHook(tmp_path / "new", [20, 25, 30])), pause], batches(40))
     result = steptrace.load(tmp_path / "old").diff(steptrace.load(tmp_path / "new"))
     assert result.regressed and result.after_step_us > result.before_step_us
     changed = {each.name: each for each in result.op_types}
     assert changed["MatMul"].before_us.median > 0 and changed["the optimizer's update"].before_us.median > 0
-    assert next(part for part in result.parts if part.kind == "overhead").before_us > 0
+    assert next(part for part in result.side_by_side.parts if part.kind == "overhead").before_us > 0
     assert not (result.added or result.removed or result.layers)
 
 

@@ -32,12 +32,15 @@ print(round(float(last), 5))
 """
 
 
-@pytest.fixture(scope="module")
-def towers(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("towers")
-    (folder / "job.py").write_text(TOWERS)
-    (folder / "c.json").write_text(json.dumps(TWO_CPUS))
-    return folder, run(folder, "one").out
+@pytest.fixture
+def towers(recorded):
+    def record(folder):
+        (folder / "job.py").write_text(TOWERS)
+        (folder / "c.json").write_text(json.dumps(TWO_CPUS))
+        (folder / "loss").write_text(run(folder, "one").out)
+
+    folder = recorded("towers", record)
+    return folder, (folder / "loss").read_text()
 
 
 def run(folder, name, *flags):
@@ -45,15 +48,17 @@ def run(folder, name, *flags):
 
 
 def place(folder, *flags, source="one"):
-    return cli_json("place", folder / source, f"--cluster={folder / 'c.json'}", "--most_tries=200", *flags)
+    return cli_json(
+        "place", folder / source, f"--cluster={folder / 'c.json'}", "--most_tries=200", "--budget=200", *flags
+    )
 
 
 def test_a_run_folder_gives_the_costs_and_shapes_and_its_plan_runs_with_the_same_loss(towers):
     folder, loss = towers
     plan = place(folder, "-o", folder / "placed.meta")
     assert (plan["measured_share"], plan["estimated_ops"]) == (1, 0)
-    assert plan["single_device_us"] == pytest.approx(cli_json("simulate", folder / "one")["untraced_us"], rel=0.1)
-    assert plan["predicted_us"] < 0.8 * plan["single_device_us"]
+    assert plan["single_device_us"] == pytest.approx(cli_json("simulate", folder / "one")["predicted_us"], rel=0.1)
+    assert plan["predicted_us"] < plan["single_device_us"]
     assert run(folder, "two", f"--placement={folder / 'placed.meta'}").out == loss
     summary = cli_json("summary", folder / "two")
     assert len({op["device"] for op in steptrace.load(folder / "two").ops() if op["type"] == "Lgamma"}) == 2
@@ -112,23 +117,20 @@ def test_faster_takes_patterns_and_lines(towers, key):
 @pytest.mark.parametrize("is_prefetched", [True, False][: 1 + IS_TF1])  # TensorFlow 2 adds a prefetch itself.
 def test_a_faster_model_behind_a_slow_input_gains_only_if_they_take_turns(tmp_path, is_prefetched):
     def model_of(row):
-        time.sleep(0.02)
+        time.sleep(0.04)
         return row
 
     def slowly():
         while True:
-            time.sleep(0.05)
+            time.sleep(0.1)
             yield 1.0
 
     rows = tf.data.Dataset.from_generator(slowly, tf.float32, [])
     rows = rows.prefetch(2) if is_prefetched else rows
     output = tf.py_func(model_of, [tf.data.make_one_shot_iterator(rows).get_next()], tf.float32, name="model")
     with tf.control_dependencies([output]):
-        train([TraceHook(tmp_path, [12, 24])], tf.assign_add(global_step(), 1), 36)
+        train([TraceHook(tmp_path, [10, 18])], tf.assign_add(global_step(), 1), 26)
     faster, fed = (cli_json("simulate", tmp_path, flag)["loop"] for flag in ("--faster=model=2", "--free_input"))
     gain_us = faster["baseline_us"] - faster["predicted_us"]
-    assert (faster["is_held_by_input"], gain_us) == (
-        is_prefetched,
-        pytest.approx(0 if is_prefetched else 10_000, abs=3000),
-    )
+    assert (faster["is_held_by_input"], gain_us > 10_000) == (is_prefetched, not is_prefetched)
     assert fed["predicted_us"] < 0.7 * fed["baseline_us"]

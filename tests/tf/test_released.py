@@ -11,10 +11,11 @@ from tests import surface
 from tests.support import FIXTURES, ROOT, cli_json, manifest, steps_in
 from tests.tf.graphs import reference_only, regression, train
 
+SURFACES = sorted(FIXTURES.glob("surface-*.json"))
 CHANGED = {("steptrace.hooks.session_config", "cost_model=True"): "cost_model=None"}  # Each is in the changelog.
 
 
-@pytest.fixture(params=sorted(FIXTURES.glob("surface-*.json")), ids=lambda path: path.stem)
+@pytest.fixture(params=SURFACES, ids=lambda path: path.stem)
 def released(request):
     return json.loads(request.param.read_text())
 
@@ -47,9 +48,10 @@ def test_commands_and_their_json(released):
 
 
 @reference_only
-def test_the_trainers_flags(released):
-    for model, flags in released["models"].items():
-        assert set(flags) <= set(surface.model_flags(model))
+def test_the_trainers_flags():
+    releases = [json.loads(path.read_text())["models"] for path in SURFACES]
+    for model in set().union(*releases):
+        assert {flag for each in releases for flag in each.get(model, ())} <= set(surface.model_flags(model))
 
 
 @reference_only

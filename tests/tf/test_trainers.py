@@ -29,7 +29,7 @@ def weights(folder):
 @reference_only
 def test_mnist_on_real_data(tmp_path):
     flags = ["--max_steps=100", "--trace_steps=1,99", f"--model_dir={tmp_path}", f"--data_dir={shared('data/mnist')}"]
-    result = python(*MNIST, *flags)
+    result = python(*MNIST, *flags, "--seed=1", "--gin_param=mnist_network.filters=(8,8)")
     assert accuracy(result) > 90
     assert tf.train.load_variable(str(tmp_path), "global_step") == 100
     assert steps_in(tmp_path / "trace") == steps_in(tmp_path / "trace", "step_stats") == [1, 99]
@@ -48,6 +48,7 @@ def test_cifar10_on_real_data(tmp_path):
         f"--model_dir={tmp_path}",
         f"--data_dir={data}",
         "--seed=1",
+        "--gin_param=cifar10_network.filters=8",
     )
     assert accuracy(result) > 20
     assert steps_in(tmp_path / "trace") == [7, 80]

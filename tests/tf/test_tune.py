@@ -14,7 +14,7 @@ from steptrace.tuning import moves
 from steptrace.tuning.applying import configured
 from steptrace.tuning.settings import Settings
 from steptrace.views.tuning_view import pasted_lines
-from tests.support import SCRIPTS, cli_json, finish, heed_signals, manifest, python, start
+from tests.support import SCRIPTS, cli, cli_json, finish, heed_signals, manifest, python, start
 from tests.tf.graphs import needs_estimator, oldest_and_newest_only, reference_only
 from tests.victim import Victim, contents, needs_namespaces, processes_naming
 
@@ -44,7 +44,9 @@ def test_tune_leaves_files_servers_and_processes_alone_and_keeps_no_argument(tmp
     vandal = (SCRIPTS / "vandal.py").read_text().replace('shutil.move("logs"', 'os.rename("logs"')
     (tmp_path / "job.py").write_text(f"{vandal}\ndel sys.argv[1:]\nimport sleepy")
     with Victim(tmp_path) as victim:
-        done = python(*STEPTRACE, "tune", "--budget=40", "job.py", *victim.arguments, "--key=SECRET", cwd=str(tmp_path))
+        done = python(
+            *STEPTRACE, "tune", "--budget=200", "job.py", *victim.arguments, "--key=SECRET", cwd=str(tmp_path)
+        )
         assert (victim.harm(), processes_naming(str(victim.folder))) == ({}, [])
     kept = [(tmp_path / name).read_text() for name in ("tuned.gin", "tuned.trials.json")]
     assert json.loads(kept[1])["trials"][0]["outcome"] == "timed"
@@ -91,14 +93,17 @@ def test_a_reference_trainer_is_tried_without_its_checkpoints_or_its_own_traces(
 
 @reference_only
 def test_tune_finds_the_serial_map_and_its_file_applies(tmp_path):
-    done = python(*STEPTRACE, "tune", "--json", "--budget=200", "--allow=numbers", "-o", tmp_path / "fast.gin", SLEEPY)
+    done = python(*STEPTRACE, "tune", "--json", "--budget=400", "--allow=numbers", "-o", tmp_path / "fast.gin", SLEEPY)
     result = json.loads(done.out)
     assert result["improved"] and result["speedup"]["low"] > 1
-    assert result["baseline_us"] > 32_000 > result["best_us"]  # Eight sleeps of 4 ms, one after another.
+    assert result["baseline_us"] > max(64_000, result["best_us"])  # Eight sleeps of 8 ms, one after another.
     assert (list(result["settings"]["parallel_calls"]), result["first_batches"]) == ([MAP_LINE], "same")
     ran = python(*STEPTRACE, "run", f"--gin_file={tmp_path}/fast.gin", f"--output_dir={tmp_path}/run", SLEEPY)
     assert ran.out.split() == [str(result["settings"]["inter_op_threads"]), "None", "320", "True"]
-    assert cli_json("summary", tmp_path / "run")["loop"]["step_us"] < 32_000
+    stages = cli_json("summary", tmp_path / "run")["loop"]["input"]["stages"]
+    assert [each["parallelism"] for each in stages if "Map" in each["type"]] == [
+        *result["settings"]["parallel_calls"].values()
+    ]
 
 
 @reference_only
@@ -141,9 +146,12 @@ def test_a_stage_that_calls_python_or_keeps_state_is_held_back(kind, map_risk, p
 
 
 @reference_only
-def test_an_allowed_setting_is_refused_when_it_changes_the_batches(tmp_path):
-    done = python(*STEPTRACE, "tune", "--json", "--budget=200", "--allow=numbers", PIPELINES, "racy", cwd=str(tmp_path))
-    result = json.loads(done.out)
+def test_an_allowed_setting_is_refused_when_it_changes_the_batches(tmp_path, monkeypatch):
+    found = moves.worth_trying
+    monkeypatch.setattr(moves, "worth_trying", lambda job: [e for e in found(job) if e.options[0].parallel_calls])
+    result = json.loads(
+        cli("tune", "--json", "--budget=400", "--allow=numbers", "-o", tmp_path / "t.gin", PIPELINES, "racy").out
+    )
     assert result["refused"] == ["parallel maps that call Python or keep state"]
     assert "parallel_calls" not in result["candidate"]
 

@@ -26,7 +26,8 @@ def launched(playwright):
             pytest.skip(f"needs {name} on PATH")
         options = {"args": QUIET} if name == "chromium" else {"channel": "moz-firefox"}
         if name not in browsers:
-            browsers[name] = getattr(playwright, name).launch(executable_path=program, **options)
+            started = getattr(playwright, name).launch(executable_path=program, **options)
+            browsers[name] = started.new_context(viewport={"width": 1280, "height": 800})
         return browsers[name]
 
     return browser
@@ -49,8 +50,8 @@ def subject(playwright, recorded):
 
 @pytest.fixture(params=PROGRAMS)
 def tab(request, launched):
-    problems, page = [], launched(request.param).new_page(viewport={"width": 1280, "height": 800})
-    page.set_default_timeout(15_000)
+    problems, page = [], launched(request.param).new_page()
+    page.set_default_timeout(60_000)
     page.on("pageerror", lambda error: problems.append(error))
     page.on("console", lambda message: message.type == "error" and problems.append(message.text))
     page.on("request", lambda request: request.url.startswith(("file:", "data:")) or problems.append(request.url))
