@@ -19,7 +19,7 @@ tf.disable_eager_execution()
 
 
 def parse():
-    time.sleep(1)
+    time.sleep(how == "ends")
 
 
 def fit(name, steps, pause):
@@ -40,7 +40,7 @@ def fit(name, steps, pause):
 
 
 parse()
-fit("model", 10**6 if how == "endless" else 30, 0.03)
+fit("model", 10**6 if how == "endless" else 30, 0.03 * (how in ("ends", "endless")))
 fit("probe", 20, 0)
 if how == "raises":
     raise ValueError("on purpose")
@@ -48,4 +48,5 @@ if how == "interrupted":
     signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     os.kill(os.getpid(), signal.SIGINT)
     time.sleep(60)
+print(time.time())
 sys.exit(3 if how == "exits_3" else 0)

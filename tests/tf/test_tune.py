@@ -44,9 +44,7 @@ def test_tune_leaves_files_servers_and_processes_alone_and_keeps_no_argument(tmp
     vandal = (SCRIPTS / "vandal.py").read_text().replace('shutil.move("logs"', 'os.rename("logs"')
     (tmp_path / "job.py").write_text(f"{vandal}\ndel sys.argv[1:]\nimport sleepy")
     with Victim(tmp_path) as victim:
-        done = python(
-            *STEPTRACE, "tune", "--budget=200", "job.py", *victim.arguments, "--key=SECRET", cwd=str(tmp_path)
-        )
+        done = python(*STEPTRACE, "tune", "job.py", *victim.arguments, "--key=SECRET", cwd=str(tmp_path))
         assert (victim.harm(), processes_naming(str(victim.folder))) == ({}, [])
     kept = [(tmp_path / name).read_text() for name in ("tuned.gin", "tuned.trials.json")]
     assert json.loads(kept[1])["trials"][0]["outcome"] == "timed"
@@ -101,9 +99,8 @@ def test_tune_finds_the_serial_map_and_its_file_applies(tmp_path):
     ran = python(*STEPTRACE, "run", f"--gin_file={tmp_path}/fast.gin", f"--output_dir={tmp_path}/run", SLEEPY)
     assert ran.out.split() == [str(result["settings"]["inter_op_threads"]), "None", "320", "True"]
     stages = cli_json("summary", tmp_path / "run")["loop"]["input"]["stages"]
-    assert [each["parallelism"] for each in stages if "Map" in each["type"]] == [
-        *result["settings"]["parallel_calls"].values()
-    ]
+    (parallelism,) = (each["parallelism"] for each in stages if "Map" in each["type"])
+    assert parallelism == result["settings"]["parallel_calls"][MAP_LINE]
 
 
 @reference_only

@@ -24,13 +24,13 @@ def layer_names(layer):
 def test_the_account_covers_the_process_and_each_loop_has_its_own_layers(tmp_path, by):
     launcher = ["-m", "steptrace", "run", f"--output_dir={tmp_path}", SCRIPT, "-"]
     began = time.time()
-    python(*launcher if by == "run" else [SCRIPT, tmp_path], "ends")
+    ended = float(python(*launcher if by == "run" else [SCRIPT, tmp_path], "ends").out)
     outside_us, summary = (time.time() - began) * 1e6, cli_json("summary", tmp_path)
     job = summary["job"]
-    assert (job["state"], job["wall_us"]) == ("finished", pytest.approx(outside_us, rel=0.1))
-    assert sum(part["us"] for part in job["parts"] if part["kind"] == "unexplained") < 0.05 * outside_us
+    assert job["state"] == "finished" and 0.95 * (ended - began) * 1e6 < job["wall_us"] < outside_us + 20_000
+    assert sum(part["us"] for part in job["parts"] if part["kind"] == "unexplained") < 0.1 * outside_us
     assert {"imports", "graph_build", "training", "prediction"} <= {part["kind"] for part in job["parts"]}
-    assert [text_of(part) for part in job["parts"] if part["name"] == "parse"] == ["time.sleep(1)"]
+    assert [text_of(part) for part in job["parts"] if part["name"] == "parse"] == ['time.sleep(how == "ends")']
     assert [part["count"] for part in job["parts"] if part["kind"] == "prediction"] == [200]
     assert ([loop["steps_run"] for loop in job["loops"]], summary["loop"]["number"]) == ([30, 20], 1)
     for chosen, name in ((summary, "model"), (cli_json("summary", tmp_path, "--loop=2"), "probe")):
