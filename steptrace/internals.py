@@ -25,6 +25,7 @@ class Feature(TextEnum):
     EAGER = "Keras, tf.function and eager loops are not followed"
     PROFILER = "the steps of Keras, tf.function and eager loops are not traced"
     GRADIENTS = "a gradient's ops have no forward op"
+    AUTOGRAPH = "lines that AutoGraph converted are given in its temporary files"
     TUNING = "settings cannot be applied"
     PLACING = "a placement cannot be applied"
     KERNELS = "the registered kernels cannot be read"
@@ -98,6 +99,9 @@ NAMES: Dict[str, Name] = {
     "DeviceIterator.next_optional": _in_tensorflow_2(Feature.EAGER, f"{_ON_DEVICES}.get_next_as_optional"),
     "op_definitions": _in_tensorflow(
         Feature.EAGER, "framework.op_def_library:op_def_registry", "framework.ops:op_def_registry"
+    ),
+    "converted": _in_tensorflow(
+        Feature.AUTOGRAPH, "autograph.impl.api:_TRANSPILER._cache._cache", "autograph.impl.conversion:_CACHE._cache"
     ),
     "gradients": _in_tensorflow_2(Feature.GRADIENTS, "framework.ops:_gradient_registry"),
     "Dataset.one_shot": _in_tensorflow(Feature.TUNING, f"{_DATASETS}:DatasetV1._make_one_shot_iterator"),
@@ -223,3 +227,11 @@ def is_stateful(op_type: str) -> bool:
     registry = get("op_definitions")
     definition = (getattr(registry, "get", None) or registry.get_registered_ops().get)(op_type)
     return definition is None or bool(definition.is_stateful)
+
+
+def source_maps() -> List[Any]:
+    """Of the functions that AutoGraph has converted. It imports nothing, so any thread may ask."""
+    homes = (each.split(":") for each in NAMES["converted"].homes)
+    found = next(filter(None, (home_in(sys.modules.get(module), path) for module, path in homes)), None)
+    by_function = list(getattr(*found).data.values()) if found else []
+    return [each.source_map for by_options in by_function for each in list(by_options.values())]

@@ -7,6 +7,7 @@ from steptrace import internals
 from steptrace.capture.role import RunRole
 from steptrace.formats.graphs.live_models import graph_of, variables_of
 from steptrace.formats.graphs.op_stacks import tracebacks_of
+from steptrace.hooks.graph.body_lines import with_bodies
 from steptrace.hooks.graph.layer_lines import with_layers_lines
 from steptrace.hooks.graph.tape_ops import with_forward_ops
 from steptrace.model import names
@@ -97,4 +98,4 @@ class FunctionGraphSource(GraphSource):
         if self.function is None:
             return Tracebacks()
         graph = self.function.graph
-        return with_layers_lines(with_forward_ops(tracebacks_of(graph), graph), self.compiled_at)
+        return with_layers_lines(with_bodies(with_forward_ops(tracebacks_of(graph), graph), graph), self.compiled_at)

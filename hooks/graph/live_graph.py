@@ -6,6 +6,7 @@ from typing import Any
 
 from steptrace.formats.graphs.op_stacks import tracebacks_of
 from steptrace.formats.graphs.tensorflow_bridge import export_graph
+from steptrace.hooks.graph.body_lines import with_bodies
 from steptrace.hooks.graph.layer_lines import with_layers_lines
 from steptrace.hooks.runtime.compat import tf
 from steptrace.model.tracebacks import Tracebacks
@@ -24,7 +25,7 @@ class LiveGraphSource(GraphSource):
         return export_graph(self.graph)
 
     def tracebacks(self) -> Tracebacks:
-        return with_layers_lines(tracebacks_of(self.graph), ())
+        return with_layers_lines(with_bodies(tracebacks_of(self.graph), self.graph), ())
 
     def add_to_tensorboard(self, folder: str, step: int, run_metadata: bytes) -> None:
         event = tf.Event(step=step, wall_time=time.time())

@@ -9,6 +9,7 @@ import uuid
 from time import perf_counter
 from typing import TYPE_CHECKING, Callable, Dict, Generic, Iterable, List, NamedTuple, Optional, Tuple
 
+from steptrace import internals
 from steptrace.capture import changes, window
 from steptrace.capture.progress import ScheduleProgress
 from steptrace.capture.role import RunRole
@@ -20,6 +21,7 @@ from steptrace.hooks.runtime.allowance import Allowance
 from steptrace.hooks.runtime.hook_state import probe_for
 from steptrace.hooks.runtime.joined_loop import Interruption, JoinedLoop, StepUnreadableError
 from steptrace.hooks.runtime.subscriber import Delivery, Subscriber
+from steptrace.internals import Feature
 from steptrace.model import protos
 from steptrace.model.loop import Activity, Loop
 from steptrace.model.recording import Context
@@ -66,6 +68,7 @@ class Tracer(Generic[AnyRecorder]):
     ) -> None:
         self.probe, outputs = probe_for(hooks)
         self.probe.hold(self, lambda: self.finish(LoopState.STOPPED))
+        internals.has(Feature.AUTOGRAPH)  # So that it says if not.
         self._joined, self._backend = joined, backend(self.probe)
         loop = Loop(task=joined.task, stage=joined.stage, outputs=outputs, session=uuid.uuid4().hex[:8])
         loop.model = joined.model or loop.session

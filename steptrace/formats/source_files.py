@@ -10,6 +10,7 @@ import sysconfig
 from typing import Dict, List, Tuple
 
 import steptrace
+from steptrace.formats import generated_code
 from steptrace.model import frames
 from steptrace.model.frames import Frame, Origin
 from steptrace.model.redaction import without_literals
@@ -18,6 +19,10 @@ _named: Dict[str, str] = {}  # A file keeps its first name, so that all that a j
 
 
 def frame_at(file: str, line: int, function: str) -> Frame:
+    generated = generated_code.lines_of(file)
+    if generated is not None:
+        file, line, written_in = generated.get(line, (generated_code.NO_FILE, 0, None))
+        function = written_in or function
     path, origin = locate(file)
     path = portable(path)
     is_shown = origin == Origin.USER or (origin == Origin.INSTALLED and _is_program_installed())
@@ -71,6 +76,8 @@ def name_of(file: str) -> str:
 @functools.lru_cache(maxsize=4096)
 def locate(file: str) -> Tuple[str, Origin]:
     """The path to keep, and whose the file is, going by where packages are really installed."""
+    for written_in, *_ in (generated_code.lines_of(file) or {}).values():
+        return locate(written_in)
     if file.startswith("<"):
         return file, Origin.FRAMEWORK if frames.has_no_file(file) else Origin.USER
     path = os.path.abspath(file if os.path.exists(file) else os.path.join(_script_folder(), os.path.basename(file)))

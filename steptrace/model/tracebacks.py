@@ -2,11 +2,15 @@
 
 import collections
 import json
+import re
 from typing import Dict, Optional, Set
 
 from steptrace.model import names
 from steptrace.model.frames import Frame, Origin, Stack, from_paths_alone, users_frames
 from steptrace.model.trace import Numbering
+
+_INLINED_COPY = re.compile(r"(/(?:body|cond|then|else|branch\d+)/)_\d+/")
+_HIGHEST_ORDER = 6  # Of a gradient.
 
 
 class Tracebacks:
@@ -21,15 +25,21 @@ class Tracebacks:
 
     def user_stack(self, op_name: str) -> Stack:
         """The user's frames behind an op; for a gradient op, behind its forward op."""
-        gradient = names.GRADIENT_OF.search(op_name)
-        name = self.forward.get(op_name) or (gradient[1] if gradient and gradient[1] in self.stacks else op_name)
-        # Ops that TensorFlow adds or inlines extend the name of the op that they came from.
-        while name and name not in self.stacks:
-            name = name.rpartition("/")[0]
-        stack = self.stacks.get(self.forward.get(name, name), ())
+        name, gradient = self._known(_INLINED_COPY.sub(r"\1", op_name)), names.GRADIENT_OF.search(op_name)
+        if name not in self.forward and gradient and gradient[1] in self.stacks:
+            name = gradient[1]
+        for _ in range(_HIGHEST_ORDER):
+            name = self._known(self.forward.get(name, name))
+        stack = self.stacks.get(name, ())
         if id(stack) not in self._folded:
             self._folded[id(stack)] = users_frames(stack)
         return self._folded[id(stack)]
+
+    def _known(self, name: str) -> str:
+        """Ops that TensorFlow adds extend the name of the op that they came from."""
+        while name and name not in self.stacks and name not in self.forward:
+            name = name.rpartition("/")[0]
+        return name
 
     def place(self, op_name: str) -> Optional[str]:
         """Like "train.py:41": the innermost of the user's lines that tells this op's layer from the others.

@@ -149,3 +149,37 @@ def test_a_late_trace_of_small_ops_is_whole_or_says_that_it_is_not(tmp_path):
         assert cli_json("diff", *folders)["differences"] == []
     graph = open_path(folders[0]).context.indexed_graph
     assert [trip_counts.trips(graph, name) for name, node in graph.nodes.items() if "While" in node.op] == [30, 30]
+
+
+def test_an_op_has_its_own_line_inside_calls_branches_and_loops_and_so_has_its_gradient(tmp_path):
+    kernel, optimizer, lines = tf.Variable(tf.ones([200, 200]) / 200), keras.optimizers.SGD(), {}
+
+    @tf.function
+    def innermost(rows):
+        return tf.math.lgamma(rows + 5)  # Lgamma Digamma
+
+    @tf.function
+    def inner(rows):
+        rows = tf.tanh(rows @ kernel)  # Tanh TanhGrad
+        return innermost(rows)
+
+    @tf.function
+    def train_step():
+        with tf.GradientTape() as tape:
+            rows = inner(kernel + 1)
+            if tf.reduce_sum(rows) > 0:
+                rows = tf.nn.softplus(rows @ kernel)  # Softplus Sigmoid
+            for _ in tf.range(3):
+                rows = tf.nn.softsign(rows @ kernel)  # Softsign SoftsignGrad
+        optimizer.apply_gradients([(tape.gradient(rows, kernel), kernel)])
+
+    with open(__file__) as file:
+        for number, text in enumerate(file, 1):
+            lines.update(dict.fromkeys(text.partition(")  # ")[2].split(), f"test_keras_lines.py:{number}"))
+    with steptrace.attach(tmp_path, steps=[3]):
+        for _ in range(3):
+            train_step()
+    recording = open_path(tmp_path)
+    ran = {event.op.type: recording.context.place(event.op.name) for event in recording.steps[0].trace()}
+    seen = {"Lgamma", "Digamma", "Tanh", "TanhGrad", "Softsign", "SoftsignGrad", "Softplus"}
+    assert {kind: ran.get(kind) for kind in seen} == {kind: lines[kind] for kind in seen}

@@ -1,5 +1,6 @@
 """What a folder, a file, a function or a scope is called changes no answer."""
 
+import sys
 import time
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 import steptrace
 from steptrace.hooks import TraceHook, tracing
 from steptrace.hooks.runtime.compat import tf
+from steptrace.probe.stacks import StackTable, stack_at
 from tests.support import cli_json, python, refusal
 from tests.tf.graphs import global_step, regression, train
 
@@ -36,6 +38,18 @@ def test_files_of_one_name_under_folders_called_like_libraries_keep_their_own_li
     assert sources == {"first/model.py:3", "second/model.py:3"}
     one, both = (cli_json("simulate", tmp_path / "run", f"--faster={key}=2") for key in ("first/model.py:3", product))
     assert one["predicted_us"] > both["predicted_us"]
+
+
+def test_a_line_that_autograph_converted_is_the_one_that_was_written():
+    def first(rows):
+        stacks.append(stack_at(sys._getframe()))
+        return rows + 1
+
+    stacks, table = [], StackTable()
+    tf.autograph.to_graph(first, recursive=False)(tf.ones([]))
+    copied = [(code, line) for code, line in stacks[0] if code.co_name.startswith("tf__")][:1]
+    frame = table.link(table.number(tuple(copied)))[1]
+    assert (frame.place, frame.function) == (f"test_names.py:{first.__code__.co_firstlineno + 1}", "first")
 
 
 def test_evaluation_is_what_runs_the_model_now_and_then(tmp_path):

@@ -37,7 +37,7 @@ class Ledger:
         if self.loop.style != LoopStyle.SESSION:
             return self.retracing(kind)
         made_at = self.traces.context.tracebacks.stacks
-        late = list(made_at)[self.loop.graph_ops_at_start :]
+        late = list(made_at)[self.loop.graph_ops_at_start : self.loop.graph_ops_at_end or None]
         places = collections.Counter(place_of(made_at[name]) for name in late[:_LATE_OPS_READ])
         place = places.most_common(1)[0][0] if len(late) >= _GROWTH_RUNS else None
         return NEW_OPS._replace(source=place or self.sites.place(kind.stack))
