@@ -32,7 +32,7 @@ class MadeJob:
     def __init__(self, started=1.5e9):
         name = time.strftime("%Y%m%d-%H%M%S.000-", time.gmtime(started)) + os.urandom(2).hex()
         self.book, self.now = JobBook(JobStart(name, 1, THREAD, started, 0.0)), 0.0
-        self.record, self._stacks, self._keys = None, {}, {}
+        self.record, self.thread, self._stacks, self._keys = None, THREAD, {}, {}
 
     def stack(self, *frames):
         if frames and frames not in self._stacks:
@@ -73,11 +73,11 @@ class MadeJob:
         if identity not in self._keys:
             self._keys[identity] = str(len(self.record.loop.kinds))
             self.record.add_kind(self._keys[identity], kind, RunRole(kind.is_step))
-        self.record.add_run(self._keys[identity], self.now, self.now + seconds, THREAD, is_traced=traced)
+        self.record.add_run(self._keys[identity], self.now, self.now + seconds, self.thread, is_traced=traced)
         self.now += seconds
 
     def own(self, seconds):
-        self.record.add_run(None, self.now, self.now + seconds, THREAD)
+        self.record.add_run(None, self.now, self.now + seconds, self.thread)
         self.now += seconds
 
     def step(self, seconds, traced=False, name="train", frames=(MAIN,), **fields):

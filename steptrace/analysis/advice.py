@@ -129,10 +129,10 @@ def _evidence(summary: Summary, trace: Optional[TracedStep]) -> Iterator[Tuple[E
     seen: List[Loop] = []
     for loop in (job.loops[number - 1] for number in numbers):
         alike = accountant.alike(loop)
-        matters = not seen or sum(each.us for each in alike) >= MINOR * job.wall_us
+        matters = not seen or sum(map(accountant.turns.us, alike)) >= MINOR * job.wall_us
         if alike[0] in seen or not (loop in job.own_loops() and (matters or job.loops.index(loop) + 1 in main)):
             continue
-        account = accountant.loop(max(job.chain_of(loop), key=lambda each: each.us))
+        account = accountant.loop(max(job.chain_of(loop), key=accountant.turns.us))
         evidence = dataclasses.replace(
             Evidence(machine=machine) if seen else whole, loop=account if account.steps else None
         )

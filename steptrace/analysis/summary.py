@@ -189,7 +189,9 @@ def _add_accounts(summary: Summary, accountant: Accountant, recording: Recording
     if summary.job and summary.is_of_whole_job:
         rivals = [loop for loop in accountant.job.own_loops() if loop.activity != Activity.TRAINING]
         longer = [
-            each for each in map(accountant.loop, rivals) if each.steps and each.wall_us > (main.us if main else 0)
+            each
+            for each in map(accountant.loop, rivals)
+            if each.steps and each.wall_us > (account.wall_us if account else 0)
         ]
         account = max(longer, key=lambda each: each.wall_us, default=account)
     if account and account.steps:

@@ -66,7 +66,7 @@ class Purpose(TextEnum):
     INPUT = "input"  # An eager iterator was asked for a batch.
     ARGUMENTS = "arguments"  # A tf.function was turning them into tensors, and choosing its graph.
     TRACING = "tracing"  # A tf.function was building a graph.
-    OTHER_LOOP = "other loop"  # A step of Keras's `evaluate` or `predict`.
+    OTHER_LOOP = "other loop"  # A step of an evaluation or a prediction that is a loop of its own.
     SET_UP = "set-up"  # It only initializes, restores or reads variables.
     OTHER = "other"
 
@@ -236,6 +236,7 @@ class Loop:
     session: str = ""  # Its traces carry this. Calls of `fit` on one model share it.
     model: str = ""  # The same for loops that run the same variables.
     stack: int = 0  # Where it began.
+    thread: int = 0  # That took its steps, numbered as in the job's samples.
     start_us: float = 0
     end_us: float = 0
     steps: int = 0

@@ -7,6 +7,7 @@ from steptrace.errors import InputError
 from steptrace.model.job import Job
 from steptrace.model.loop import Activity, Loop
 from steptrace.model.recording import Recording, Step
+from steptrace.model.turns import Turns
 from steptrace.units import plural
 
 DEFAULT_STEP_LIMIT = 200
@@ -23,7 +24,8 @@ def numbered(items: Sequence[Item], number: int, noun: str, path: str) -> Item:
 def by_importance(job: Job, stage: str) -> List[Loop]:
     """A stage's loops: those that train first, and the longest first."""
     loops = [loop for loop in job.own_loops() if loop.stage == stage]
-    return sorted(loops, key=lambda loop: (loop.has_only_step_times, loop.activity != Activity.TRAINING, -loop.us))
+    own_us = Turns(loops).us
+    return sorted(loops, key=lambda loop: (loop.has_only_step_times, loop.activity != Activity.TRAINING, -own_us(loop)))
 
 
 def traces_of(job: Job, loop: Loop, traces: List[Step]) -> List[Step]:

@@ -37,7 +37,7 @@ _UNNUMBERED = -1
 # What is worked out here. The trainer describes the rest of a loop.
 _BOOKED = (
     "number", "start_us", "end_us", "steps", "first_step", "last_step", "threads_share_steps", "sampled",
-    "eager_samples_us", "groups", "stretches",
+    "eager_samples_us", "groups", "stretches", "thread",
 )  # fmt: skip
 Row = TypeVar("Row", Span, Runs)
 
@@ -208,6 +208,7 @@ class LoopBook:
     def _begin_at(self, started: float, thread: int) -> None:
         self._keep_rows()
         self.thread, self._began, self.booked_to = thread, started, started
+        self.loop.thread = self._job.threads.number(thread)
         self.loop.first_step, self.loop.start_us = self.step, self.loop.start_us or self._job.us(started)
 
     def _place_samples(self, started: float, ended: float, gap: float, is_eager: bool) -> float:

@@ -11,6 +11,7 @@ from steptrace.analysis.job.forward_work import ForwardWork
 from steptrace.analysis.job.hangs import waits_for
 from steptrace.analysis.job.labels import BETWEEN_CELLS, OWN
 from steptrace.analysis.job.parts import JobPart, parts_of, parts_over_time
+from steptrace.analysis.loop import own_steps
 from steptrace.analysis.loop.account import LoopAccount, account_of, pieces_of
 from steptrace.analysis.loop.measured_steps import MeasuredSteps
 from steptrace.analysis.loop.phases import Phase
@@ -23,6 +24,7 @@ from steptrace.model.loop import Activity, Loop, StepGroup
 from steptrace.model.recording import Recording, Step
 from steptrace.model.redaction import PRIVATE
 from steptrace.model.stacks import place_of
+from steptrace.model.turns import Turns
 from steptrace.record import choosing
 
 _TRACES_READ = 3  # Of a loop that is not the one shown.
@@ -94,7 +96,10 @@ class Accountant:
     def __init__(self, recording: Recording, task: str) -> None:
         self._recording, self.task, self.job = recording, task, recording.jobs[task]
         self._traces: Dict[str, LoopTraces] = collections.defaultdict(LoopTraces)  # By session.
-        self._measured = {loop.number: MeasuredSteps(self.job, loop) for loop in self.job.loops}
+        self.turns = Turns(self.job.loops)
+        self._measured = {
+            loop.number: MeasuredSteps(self.job, own_steps.of(loop, self.turns)) for loop in self.job.loops
+        }
         self._accounts: Dict[int, LoopAccount] = {}
         self._pools: Dict[str, MeasuredSteps] = {}
         self._by_model: Dict[object, List[Loop]] = collections.defaultdict(list)
@@ -112,7 +117,10 @@ class Accountant:
 
     def loop(self, loop: Loop) -> LoopAccount:
         if loop.number not in self._accounts:
-            account = self._accounts[loop.number] = account_of(loop, self.measured(loop), self._traces_of(loop))
+            account = self._accounts[loop.number] = account_of(
+                self._measured[loop.number].loop, self.measured(loop), self._traces_of(loop)
+            )
+            account.wall_us = self.turns.us(loop)
             if self.job.state is None or loop is next(each for each in self.job.loops if each.stage == loop.stage):
                 account.startup_us = {**self._start_up(loop), **account.startup_us}
         return self._accounts[loop.number]
@@ -129,7 +137,7 @@ class Accountant:
 
     def _of_steps(self, loop: Loop, first: int, last: int) -> Optional[LoopAccount]:
         measured = self._measured[loop.number].between(first, last)
-        return account_of(loop, measured, self._traces_of(loop)) if measured.are_enough else None
+        return account_of(measured.loop, measured, self._traces_of(loop)) if measured.are_enough else None
 
     def pieces(self, loop: Loop, least_us: float, phase: Phase) -> List[Phase]:
         return pieces_of(phase, self._measured[loop.number], self._traces_of(loop), least_us)
@@ -139,20 +147,21 @@ class Accountant:
         if job.state is None:
             return None
         loops, restart = list(map(self.loop, job.loops)), _restart(job, choice.before if choice.resumes else None)
-        parts = parts_of(job, self._measured)
+        parts = parts_of(job, self._measured, self.turns)
         forward = functools.partial(forward_work.of_job, job, self._measured.values())
         return JobAccount(
             job.wall_us, job.state, parts, loops, choice.number, choice.of, restart, _stuck(job), job, forward
         )
 
     def parts_over_time(self, edges_us: Column) -> List[Tuple[JobPart, Column]]:
-        return parts_over_time(self.job, self._measured, edges_us)
+        return parts_over_time(self.job, self._measured, self.turns, edges_us)
 
     def _start_up(self, loop: Loop) -> Dict[str, float]:
         if self.job.state is None:  # Format 1 kept just these.
             return {span.name: span.us for span in self.job.spans if span.name}
         totals: Dict[Activity, float] = collections.defaultdict(float)
-        for part in parts_of(self.job, self._measured, loop.groups[0].start_us if loop.groups else loop.start_us):
+        until_us = loop.groups[0].start_us if loop.groups else loop.start_us
+        for part in parts_of(self.job, self._measured, self.turns, until_us):
             totals[part.kind] += part.us
         return {name: totals[kind] for kind, name in _START_UP.items() if kind in totals}
 
@@ -164,16 +173,18 @@ class Accountant:
         if loop.session not in self._pools:
             groups: List[StepGroup] = []
             steps = 0
+            calls = [self._measured[each.number].loop for each in calls]
             for call in calls:
                 groups += [dataclasses.replace(group, first=steps + group.first) for group in call.groups]
                 steps += call.steps
-            pool = dataclasses.replace(calls[-1], groups=groups, steps=steps)
+            kinds = {key: kind for call in calls for key, kind in call.kinds.items()}
+            pool = dataclasses.replace(calls[-1], groups=groups, steps=steps, kinds=kinds)
             self._pools[loop.session] = MeasuredSteps(self.job, pool)
         return self._pools[loop.session]
 
     def _traces_of(self, loop: Loop) -> LoopTraces:
         recording, is_main = self._recording, loop is self._recording.loops.get(self.task)
-        share = sum(each.us for each in self.alike(loop)) / (sum(each.us for each in self.job.loops) or 1)
+        share = sum(map(self.turns.us, self.alike(loop))) / (sum(map(self.turns.us, self.job.loops)) or 1)
         if loop.session not in self._traces and (is_main or share >= _LEAST_SHARE):
             traces = [step for step in recording.traces if step.info.task == self.task]
             own = [step for step in traces if step.info.session == loop.session]

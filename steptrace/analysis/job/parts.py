@@ -1,6 +1,7 @@
 """Divides a job's time. What was timed comes first, and samples divide what is left."""
 
 import collections
+import functools
 from dataclasses import dataclass, field
 from typing import Dict, Iterable, Iterator, List, NamedTuple, Optional, Sequence, Set, Tuple
 
@@ -20,6 +21,7 @@ from steptrace.model.job import MAIN_THREAD, Cause, Job, Span
 from steptrace.model.loop import Activity, Loop, Purpose, StepGroup, Watch
 from steptrace.model.redaction import PRIVATE
 from steptrace.model.stacks import callee_of, place_of
+from steptrace.model.turns import Turns
 
 _MERGES_LINES = (Activity.IMPORTS, Activity.PYTHON, Activity.GRAPH_BUILD)  # These show only their costliest line.
 LEAST_NOTICED_US = 500_000  # Nobody notices less, once.
@@ -58,14 +60,18 @@ class _Total:
         self.taken: List[Taken] = []
 
 
-def parts_of(job: Job, measured: Dict[int, MeasuredSteps], until_us: Optional[float] = None) -> List[JobPart]:
+def parts_of(
+    job: Job, measured: Dict[int, MeasuredSteps], turns: Turns, until_us: Optional[float] = None
+) -> List[JobPart]:
     """Largest first. `measured` is by the loop's number."""
-    return [part for part, _ in _Divider(job, measured, job.wall_us if until_us is None else until_us).parts()]
+    return [part for part, _ in _Divider(job, measured, turns, job.wall_us if until_us is None else until_us).parts()]
 
 
-def parts_over_time(job: Job, measured: Dict[int, MeasuredSteps], edges_us: Column) -> List[Tuple[JobPart, Column]]:
+def parts_over_time(
+    job: Job, measured: Dict[int, MeasuredSteps], turns: Turns, edges_us: Column
+) -> List[Tuple[JobPart, Column]]:
     """With each part's time between every two neighbouring edges, which run from the job's start to its end."""
-    divider = _Divider(job, measured, job.wall_us, edges_us.tolist())
+    divider = _Divider(job, measured, turns, job.wall_us, edges_us.tolist())
     parts, slices, found = divider.parts(), edges_us.searchsorted(divider.timeline.edges[:-1], "right") - 1, []
     for part, taken in parts:
         where = np.concatenate([slices[each.first : each.first + len(each.us)] for each in taken])
@@ -75,10 +81,10 @@ def parts_over_time(job: Job, measured: Dict[int, MeasuredSteps], edges_us: Colu
 
 class _Divider:
     def __init__(
-        self, job: Job, measured: Dict[int, MeasuredSteps], until_us: float, cuts: Sequence[float] = ()
+        self, job: Job, measured: Dict[int, MeasuredSteps], turns: Turns, until_us: float, cuts: Sequence[float] = ()
     ) -> None:
         self._job, self._measured, self._labels = job, measured, Labels(job)
-        self._spans = spans_of(job)
+        self._spans, self._turns = spans_of(job), turns
         self._totals: Dict[Label, _Total] = collections.defaultdict(_Total)
         self._samples = sorted(each for each in job.samples if each.thread == MAIN_THREAD and each.start_us < until_us)
         self._sampled = {stack: self._labels.of_sample(job.stacks[stack]) for stack in {s.stack for s in self._samples}}
@@ -158,7 +164,8 @@ class _Divider:
 
     def _add_loops(self, loops: List[Loop]) -> None:
         for loop in loops:
-            label, left = self._labels.of_loop(loop), self.timeline.take(loop.start_us, loop.end_us)
+            owned = functools.partial(self._turns.between, loop)
+            label, left = self._labels.of_loop(loop), self.timeline.take_owned(loop.start_us, loop.end_us, owned)
             for apart in _apart_from_steps(self._measured[loop.number], label) if left.total_us else ():
                 self._add(apart.label, self.timeline.split_off(left, apart.us, apart.where), apart.times, apart.basis)
             self._add(label, left, 1)

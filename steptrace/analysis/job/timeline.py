@@ -1,6 +1,6 @@
 """Hands out a job's time, so that no moment is counted twice."""
 
-from typing import Iterable, List, NamedTuple
+from typing import Callable, Iterable, List, NamedTuple, Optional
 
 import numpy as np
 
@@ -31,6 +31,14 @@ class Timeline:
         first, last = self.edges.searchsorted([start_us, end_us])
         free = self._free[first:last]
         taken = free * min(most_us / (float(free.sum()) or 1), 1)
+        free -= taken
+        return Taken(int(first), taken)
+
+    def take_owned(self, start_us: float, end_us: float, owned: Callable[[Column], Optional[Column]]) -> Taken:
+        """Of each moment, no more than `owned` gives for its edges. If that gives None, all that is left."""
+        first, last = self.edges.searchsorted([start_us, end_us])
+        free, most = self._free[first:last], owned(self.edges[first : last + 1])
+        taken = free.copy() if most is None else np.minimum(free, most.clip(min=0))
         free -= taken
         return Taken(int(first), taken)
 

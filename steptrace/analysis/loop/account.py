@@ -54,7 +54,7 @@ class LoopAccount:
     kind: Activity = Activity.TRAINING
     name: str = ""
     source: Optional[str] = None
-    wall_us: float = 0
+    wall_us: float = 0  # That it owns. No moment is in two loops'.
     steps_run: int = 0
     steps: int = 0  # Measured, after the warm-up. With none, `step_us` is only the plain mean of what ran.
     untraced_steps: int = 0
@@ -100,7 +100,8 @@ def account_of(loop: Loop, measured: MeasuredSteps, traces: LoopTraces) -> LoopA
         only.median_us, account.phases = account.median_step_us, [only]
         only.iterations, only.during_us = account.steps / account.steps_per_iteration, (loop.start_us, loop.end_us)
     account.warnings += [_describe(each) for each in measured.pauses[:_MOST_PAUSES] if measured.is_whole]
-    account.number, account.kind, account.name = job.loops.index(loop) + 1, loop.activity, name_of(loop)
+    account.number = [each.number for each in job.loops].index(loop.number) + 1
+    account.kind, account.name = loop.activity, name_of(loop)
     account.source, account.session_source = map(stacks.place_of, (stacks.of_steps(loop), loop.stacks[loop.stack]))
     account.wall_us, account.steps_run, account.style = loop.us, loop.steps, loop.style
     account.steps_per_execution = loop.steps_per_execution

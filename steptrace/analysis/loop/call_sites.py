@@ -15,6 +15,7 @@ from steptrace.model.stacks import place_of
 _HOOK_METHOD = re.compile(r"(\w+)\.(before_run|after_run|on_\w+)")
 _SESSION_FILE = re.compile(r"session\.py$|steptrace.interception\.py$|steptrace.(hooks|probe).")
 _TAKES_VALUE = ("numpy", "_numpy", "__array__", "get_weights")
+_MAY_EVALUATE = (Purpose.OTHER, Purpose.SUMMARY, Purpose.OTHER_LOOP)
 _MANY_FIRST_RUNS = 3  # From one line. It then makes new ops each time, which is the greater trouble.
 SESSION_OVERHEAD = Label(PartKind.OVERHEAD, "the session's own work")
 CALLING = Label(PartKind.OVERHEAD, "calling functions and iterators")
@@ -41,7 +42,7 @@ class CallSites:
     def evaluates(self, key: str) -> bool:
         """It runs the model without training it, and most steps go by without it."""
         kind = self._loop.kinds[key]
-        is_forward = kind.runs_model and not kind.trains and kind.purpose in (Purpose.OTHER, Purpose.SUMMARY)
+        is_forward = kind.runs_model and not kind.trains and kind.purpose in _MAY_EVALUATE
         is_unusual = kind.is_new and self._measured.runs(key) >= _MANY_FIRST_RUNS
         return is_forward and not is_unusual and self._measured.is_rare(key) and not self._is_frequent_later(kind)
 

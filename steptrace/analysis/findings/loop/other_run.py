@@ -4,7 +4,7 @@ from typing import Iterator
 
 from steptrace.analysis.findings.evidence import Evidence, Finding, how_often
 from steptrace.analysis.loop.parts import PartKind
-from steptrace.model.loop import LoopStyle, RunKind
+from steptrace.model.loop import LoopStyle, Purpose, RunKind
 
 
 def find(evidence: Evidence) -> Iterator[Finding]:
@@ -23,4 +23,4 @@ def find(evidence: Evidence) -> Iterator[Finding]:
 
 def _evaluates(kind: RunKind) -> bool:
     """The train op's run could not give the same results."""
-    return kind.runs_model and kind.shares_batch is False
+    return kind.runs_model and (kind.shares_batch is False or kind.purpose == Purpose.OTHER_LOOP)
