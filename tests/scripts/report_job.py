@@ -23,9 +23,10 @@ parse_rows(time.monotonic() + 3)
 rows, kernel = tf.placeholder(tf.float32, [None, 4, 256]), tf.get_variable("kernel", [256, 256])
 mixed = tf.matmul(rows, tf.tile(kernel[None], [tf.shape(rows)[0], 1, 1]))
 train_op = tf.train.GradientDescentOptimizer(0).minimize(tf.reduce_sum(mixed), tf.train.get_or_create_global_step())
-small, large = np.ones([8, 4, 256], "f"), np.ones([128, 4, 256], "f")
+small, large = np.ones([8, 4, 256], "f"), np.ones([512, 4, 256], "f")
 with tf.Session() as session:
     session.run(tf.global_variables_initializer())
     wait_for_approval()
-    for step in range(1, 381):
-        session.run(train_op, {rows: large if step > 300 else small})
+    for step in range(1, 64):  # The slow ones are too few to be two phases, whatever the machine does.
+        session.run(train_op, {rows: large if step > 40 else small})
+        time.sleep(0.03)

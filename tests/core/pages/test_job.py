@@ -38,7 +38,7 @@ def test_the_page_opens_on_the_jobs_account_and_its_band(show, subject):
     lefts = [mark.bounding_box()["x"] for mark in page.locator(".mark").all()]
     assert min(right - left for left, right in zip(lefts, lefts[1:])) > 9.5
     page.locator(".mark").first.click()
-    assert page.inner_text("#trace .headline").startswith(f"Step 100 took {duration(summary['steps'][0]['wall_us'])}")
+    assert page.inner_text("#trace .headline").startswith(f"Step 10 took {duration(summary['steps'][0]['wall_us'])}")
 
 
 def test_a_slow_start(show, subject):
@@ -64,14 +64,14 @@ def test_a_hang(show, subject):
 
 def test_a_late_slowdown(show, subject):
     page, phases = show(subject("troubled")), printed("summary", subject("troubled"))["loop"]["phases"]
-    quick, slow = (next(each for each in phases if each["last_step"] >= step) for step in (200, 350))
+    quick, slow = (next(each for each in phases if each["last_step"] >= step) for step in (20, 56))
     segments = [page.locator(f".segment:text-is('steps {p['first_step']} to {p['last_step']}')") for p in (quick, slow)]
     segments[0].click()
     segments[1].click(modifiers=["Shift"])
     assert f"{duration(quick['step_us'])} in A and {duration(slow['step_us'])} in B" in page.inner_text("#job-hint")
     assert rows(page, "[data-table=changed-parts]")[0][0] == "ops"
     line, *_, shape = rows(page, "[data-table=changed-lines]")[0]
-    assert (line, "[8, " in shape, "\u2192 [128, " in shape) == (line_of("tf.tile"), True, True)
+    assert (line, "[8, " in shape, "\u2192 [512, " in shape) == (line_of("tf.tile"), True, True)
     page.select_option("#other", label="nothing")
     assert follow(page, "times slower at step") == "changes-section"
     assert page.locator("#changes .headline").count() == 2
@@ -80,7 +80,7 @@ def test_a_late_slowdown(show, subject):
 def test_a_wasteful_line(show, subject):
     page, summary = show(subject("troubled")), printed("summary", subject("troubled"))
     line = summary["lines"][0]
-    assert focus_of(summary)["step"] > 300  # In the phase that took the time.
+    assert focus_of(summary)["step"] > 40  # In the phase that took the time.
     assert follow(page, "Tiling makes a tensor") == "lines-section"
     (shown,) = rows(page, "#lines", ".evidence")
     over = f"{line['us'] / line['bound_us']:.1f}x"
