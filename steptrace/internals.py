@@ -91,6 +91,10 @@ NAMES: Dict[str, Name] = {
         Feature.EAGER, "framework.auto_control_deps_utils:get_read_only_resource_input_indices_graph"
     ),
     "Tape.__enter__": _in_tensorflow_2(Feature.EAGER, "eager.backprop:GradientTape.__enter__"),
+    **{
+        f"Variable.{name}": _in_tensorflow_2(Feature.EAGER, f"ops.resource_variable_ops:ResourceVariable.{name}")
+        for name in ("assign", "assign_add", "assign_sub")
+    },
     "Dataset.__init__": _in_tensorflow_2(Feature.EAGER, f"{_DATASETS}:DatasetV2.__init__"),
     "Iterator.create": _in_tensorflow_2(Feature.EAGER, f"{_ITERATORS}:OwnedIterator._create_iterator"),
     "Iterator.next": _in_tensorflow_2(Feature.EAGER, f"{_ITERATORS}:OwnedIterator._next_internal"),

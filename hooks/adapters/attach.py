@@ -26,7 +26,7 @@ class Attachment:
 
     def __init__(self, hooks: List[StepHook]) -> None:
         self._states, self._probe = [state_of(hook) for hook in hooks], probe_for(hooks)[0]
-        self.gives_way = False  # It is `steptrace run`'s, so the user is told if the script's own replaces it.
+        self.is_launchers = any(state.is_launchers for state in self._states)
         self._probe.attachment, self.sessions = self, SessionWatcher(hooks)
         self._watcher: Any = None
         for folder in folders_of(hooks):
@@ -66,7 +66,8 @@ class Attachment:
         has_any = any(
             state.steps_traced or state.is_over_budget if wanted else state.steps_run for state in self._states
         )
-        if not has_any and (self.sessions.saw_session or keras_backend.is_tensorflow()):
+        is_others_work = probe.worker or probe.has_trained_children
+        if not (has_any or is_others_work) and (self.sessions.saw_session or keras_backend.is_tensorflow()):
             _log.warning("steptrace: nothing was traced: %s", self._why_nothing())
 
     def _detach_at_exit(self) -> None:
@@ -122,9 +123,9 @@ def attach(
         raise InputError("attach needs an output_dir, or else hooks and no steps.")
     probe = owner.running()
     if probe and probe.attachment:
-        if probe.attachment.gives_way:
+        if probe.attachment.is_launchers:
             _log.warning("steptrace: the script attaches hooks of its own, so those of `steptrace run` stop here.")
         probe.attachment.detach()
-    for folder in folders_of(chosen):
+    for folder in folders_of(hook for hook in chosen if not state_of(hook).is_launchers):  # Or else it has checked.
         check_folder(folder)
     return Attachment(chosen)

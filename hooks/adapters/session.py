@@ -63,6 +63,7 @@ class SessionLoop(JoinedLoop):
         self.stage, self.model = destination.stage, f"{zlib.crc32(str(variables).encode()):08x}"
 
     def activity(self) -> Activity:
+        self._roles.look_at_graph()
         is_forward = self.stage == TRAIN and not self._roles.has_train_op
         return Activity.PREDICTION if is_forward else super().activity()
 

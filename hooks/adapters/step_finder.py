@@ -61,6 +61,10 @@ class StepFinder:
         self._work: Optional[OpenWork] = None
         self._in_case: Optional[ProfilerRecorder] = None
         self._signs = self._others_turns = 0
+        self._has_seen_gradients = False  # Then a function that has none only copies or averages weights.
+        self._assigned: List[int] = []  # The weights that have been updated by hand since the tape began, and when.
+        self._assigned_at = 0.0
+        self._last_weights: List[int] = []  # Those of the step before.
         self._seen: Set[Hashable] = set()  # Since the latest step.
         self._lead_ins: Set[Hashable] = set()  # What came before that step.
 
@@ -89,6 +93,7 @@ class StepFinder:
 
     def expect(self, identity: Hashable, trains: bool = False) -> None:
         """Before a run that ends no step. If it led up to the latest step, the next one's trace begins with it."""
+        self.end_update_by_hand()
         loop = self.training
         if self.mark:
             return
@@ -138,8 +143,25 @@ class StepFinder:
             known.kind.retrace, known.kind.cause = why
             self.set_apart(known, started, ended)
 
-    def begin_tape(self) -> None:
+    def assigned(self, variable: Any) -> None:
+        """A weight was updated eagerly, by no optimizer. A step ends once it has updated all that the last did."""
         work = self._work
+        if work and work.is_eager and self.infers and not self.mark and self._is_the_loops(None):
+            self._assigned, self._assigned_at = [*self._assigned, id(variable)], perf_counter()
+            if self._assigned == self._last_weights:
+                self.end_update_by_hand()
+
+    def end_update_by_hand(self) -> None:
+        """The first such step is known to be over only when the next begins."""
+        weights, self._assigned, work = self._assigned, [], self._work
+        known = self.begin_update(None) if weights and work else None
+        if known and work and self.training:
+            self._last_weights = weights
+            self._close(self.training, known, work.started, self._assigned_at)
+
+    def begin_tape(self) -> None:
+        self.end_update_by_hand()
+        work, self._has_seen_gradients = self._work, True
         if work is None:
             if not self.infers:
                 return
@@ -166,9 +188,11 @@ class StepFinder:
             return None
         if self.called_at and self.training and not (work or is_new):
             self._book_arguments(self.training, traits.name, self.called_at)
-        is_step = self.infers and traits.updates_weights and self._is_the_loops(traits.counter)
+        self._has_seen_gradients |= traits.has_gradients or traits.updates_weights
+        is_update = traits.updates_weights or (traits.moves_weights and not self._has_seen_gradients)
+        is_step = self.infers and is_update and self._is_the_loops(traits.counter)
         loop = self.loop_of(traits.counter) if is_step else self.training
-        trains = traits.updates_weights or traits.has_gradients
+        trains = is_update or traits.has_gradients
         if not is_step:
             if trains and self.infers:
                 self._record_in_case()
@@ -277,7 +301,7 @@ class StepFinder:
         self._drop_recorder_in_case()
 
     def _close(self, loop: TracedLoop, known: KnownRun, started: float, ended: float) -> None:
-        self._work, self._signs, self._others_turns = None, 0, 0
+        self._work, self._signs, self._others_turns, self._assigned = None, 0, 0, []
         if self._seen or self._lead_ins:
             self._lead_ins, self._seen = self._seen, set()
         self.is_busy = True  # A hook may use TensorFlow too.

@@ -71,6 +71,8 @@ class EagerWatcher(marks.MarkListener):
         if infers:
             self.patches.at("Function.choose", self._choose_function)
             self.patches.when_imported("Optimizer.apply", self._apply)
+            for name in ("assign", "assign_add", "assign_sub"):
+                self.patches.at(f"Variable.{name}", self._assign)
             marks.listeners.append(self)
 
     @property
@@ -240,6 +242,13 @@ class EagerWatcher(marks.MarkListener):
             finder.is_busy = False
         if known:
             self.safely(finder.end_update, known)
+        return result
+
+    def _assign(self, assign: Any, variable: Any, *args: Any, **kwargs: Any) -> Any:
+        result = assign(variable, *args, **kwargs)
+        finder = self.finder() if variable.trainable else None
+        if finder:
+            self.safely(finder.assigned, variable)
         return result
 
     def _make_dataset(self, init: Any, dataset: Any, *args: Any, **kwargs: Any) -> None:

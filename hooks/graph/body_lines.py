@@ -1,7 +1,7 @@
 """Gives the ops inside a graph's calls, branches and loops their own lines, under the names that they run by."""
 
 import re
-from typing import Any, Dict, Iterator, Optional, Tuple
+from typing import Any, Dict, Iterator, Tuple
 
 from steptrace.formats.graphs.op_stacks import tracebacks_of
 from steptrace.hooks.graph.tape_ops import with_forward_ops
@@ -53,11 +53,11 @@ class _Walk:
             found = [own_op, *(forward.get(prefix + each.op.name) for each in op.inputs)]
             forward[prefix + op.name] = next((each for each in found if each and each != forward[call]), forward[call])
 
-    def _differentiated(self, name: str, prefix: str) -> Optional[str]:
+    def _differentiated(self, name: str, prefix: str) -> str:
         """The longest name that fits, as that op may be a gradient's too."""
         starts = [each.end() for each in re.finditer(r"gradients(_\d+)?/", name)]
         fitting = (prefix + name[start : end.start()] for start in starts for end in _AFTER_FORWARD_NAME.finditer(name))
-        return max(filter(self._all.stacks.__contains__, fitting), key=len, default=None)
+        return max(filter(self._all.stacks.__contains__, fitting), key=len, default="")
 
 
 def _functions_of(op: Any) -> Iterator[Tuple[str, str]]:

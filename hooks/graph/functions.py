@@ -26,6 +26,7 @@ class FunctionTraits(NamedTuple):
     role: RunRole  # If it is taken for a step.
     has_gradients: bool
     updates_weights: bool
+    moves_weights: bool  # It reads a trainable variable and assigns to it, as an update with no gradient does.
     is_compiled: bool
     reads_input: bool
     runs_model: bool
@@ -46,11 +47,18 @@ def traits_of(function: Any) -> FunctionTraits:
         RunRole(True, len(users) or 1) if is_plain else RunRole(True, None, regular=False),
         has_gradients,
         counter is not None or (has_gradients and any(variable.trainable for variable, _ in written)),
+        any(variable.trainable and _is_read(inner) for variable, inner in written),
         any(_must_compile(each) for each in (function._attrs, *(op.node_def.attr for op in calls))),
         any(op.type.startswith("IteratorGetNext") for op in graph.get_operations()),
         any(variable.trainable for variable in variables_of(graph).values()),
         all(each.shape.rank == 0 for each in graph.outputs),
     )
+
+
+def _is_read(handle: Any) -> bool:
+    """TensorFlow reads a variable back after assigning it, whether or not anybody wants that."""
+    reads = [op for op in handle.consumers() if op.type == "ReadVariableOp" and not op.control_inputs]
+    return bool(reads) or any(op.type not in ("ReadVariableOp", "AssignVariableOp") for op in handle.consumers())
 
 
 def _must_compile(attributes: Any) -> bool:

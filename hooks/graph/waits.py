@@ -10,8 +10,8 @@ from steptrace.hooks.runtime.compat import tf
 from steptrace.model.frames import Origin
 from steptrace.model.job import BLOCKING_TYPES, Blocker, OpenRun
 from steptrace.model.tracebacks import Tracebacks
+from steptrace.probe.peek import caller_in_another_thread
 from steptrace.probe.sampler import programs_threads
-from steptrace.probe.stacks import caller_in_another_thread
 
 _MOST_BLOCKERS = 200
 

@@ -55,6 +55,7 @@ class HookState:
         self.steps_run = 0
         self.steps_traced: Counter[Tuple[str, str]] = collections.Counter()  # By stage and model.
         self._models: Dict[str, List[str]] = {}  # By stage.
+        self.is_launchers = False  # `steptrace run` made it.
         self.has_started = self.folder_failed = self.is_over_budget = False
         self.recovering: "weakref.WeakKeyDictionary[object, ScheduleProgress]" = (
             weakref.WeakKeyDictionary()

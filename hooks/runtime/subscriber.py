@@ -8,6 +8,7 @@ import time
 from typing import TYPE_CHECKING, Callable, NamedTuple, Optional, Type
 
 from steptrace.capture.progress import Listener, ScheduleProgress
+from steptrace.capture.schedule import Schedule
 from steptrace.capture.scheduler import Award
 from steptrace.capture.triggers import AfterSlowStep
 from steptrace.errors import InputError
@@ -83,6 +84,8 @@ class Subscriber(Listener):
         self.hook, self.stage, self.model, self._loop_key = hook, job.stage, model, loop_key
         self.state = state_of(hook)
         self.settings = self.state.settings
+        if probe.worker:  # A child that does not train leaves no file.
+            self.settings = self.settings._replace(schedule=Schedule(()), output_dir=None)
         self.folder: Optional[Folder] = None
         self.typical_step: Optional[RawTrace] = None
         output_dir = self.settings.output_dir

@@ -18,7 +18,7 @@ from steptrace.errors import describe_exception
 from steptrace.hooks.backends import AnyRecorder, Backend, Recorder
 from steptrace.hooks.runtime import operative_config
 from steptrace.hooks.runtime.allowance import Allowance
-from steptrace.hooks.runtime.hook_state import probe_for
+from steptrace.hooks.runtime.hook_state import probe_for, state_of
 from steptrace.hooks.runtime.joined_loop import Interruption, JoinedLoop, StepUnreadableError
 from steptrace.hooks.runtime.subscriber import Delivery, Subscriber
 from steptrace.internals import Feature
@@ -26,6 +26,7 @@ from steptrace.model import protos
 from steptrace.model.loop import Activity, Loop
 from steptrace.model.recording import Context
 from steptrace.model.trace import StepInfo, TracedRun
+from steptrace.probe import owner
 from steptrace.probe.folder import Folder, RawTrace
 from steptrace.probe.growth_meter import GrowthMeter
 from steptrace.probe.loop_log import KnownRun, LoopLog, UsualStep
@@ -66,6 +67,10 @@ class Tracer(Generic[AnyRecorder]):
     def __init__(
         self, joined: JoinedLoop, backend: Callable[[Probe], Backend[AnyRecorder]], hooks: Iterable["StepHook"]
     ) -> None:
+        hooks, probe = list(hooks), owner.running()
+        if probe and probe.worker:
+            is_asked_for = not all(state_of(hook).is_launchers for hook in hooks)
+            probe.become_a_job() if is_asked_for or joined.activity() == Activity.TRAINING else None
         self.probe, outputs = probe_for(hooks)
         self.probe.hold(self, lambda: self.finish(LoopState.STOPPED))
         internals.has(Feature.AUTOGRAPH)  # So that it says if not.

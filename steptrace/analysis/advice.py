@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 from typing import Dict, Iterator, List, Optional, Tuple
 
 from steptrace.analysis import limits
-from steptrace.analysis.findings.evidence import MINOR, WORTH_SAYING, Evidence, Finding, is_worth_saying
+from steptrace.analysis.findings.evidence import MINOR, WORTH_SAYING, Evidence, Finding, Topic, is_worth_saying
 from steptrace.analysis.findings.gpu import idle_gpu
 from steptrace.analysis.findings.ops import far_from_bound
 from steptrace.analysis.findings.registry import find_all
 from steptrace.analysis.findings.step.traced_step import WORTH_IT, TracedStep
-from steptrace.analysis.job.parts import LEAST_NOTICED_US
+from steptrace.analysis.job.account import JobAccount
+from steptrace.analysis.job.parts import IN_CHILDREN, LEAST_NOTICED_US
 from steptrace.analysis.limits import Cost
 from steptrace.analysis.loop.account import LoopAccount
 from steptrace.analysis.loop.parts import PartKind
@@ -20,8 +21,9 @@ from steptrace.analysis.roofline import replacements
 from steptrace.analysis.summary import Summary, summarize
 from steptrace.model.executions import Executions
 from steptrace.model.loop import Activity, Loop
-from steptrace.model.recording import Recording, Step
+from steptrace.model.recording import Family, Recording, Step
 
+_CHILDS_STEPS = 3
 _PIECES = 3  # So many smaller findings of one checker count as one minor one.
 
 
@@ -66,18 +68,50 @@ def advise_on(summary: Summary, steps: List[Step], runs: Optional[Executions] = 
     elif focus is not None and focus.horovod:
         caveats.append("A Horovod timeline has no ops, so no checker could run. `summary` shows its tensors.")
     else:
-        result = "the ops were not checked" if loop or summary.job else "no checker could run"
+        result = "the ops were not checked" if loop or summary.shown_job else "no checker could run"
         caveats.append(f"There is no timed step here, so {result}.")
     findings: List[Finding] = []
     for evidence, iterations in _evidence(summary, trace):
         findings += _findings(evidence, iterations)
         caveats += [each for each in evidence.loop.warnings if each not in caveats] if evidence.loop else []
     findings = _inside_evaluations(_minor_if_they_add_up(_machine_once(findings), summary), summary)
+    if summary.job and summary.family:
+        findings = _of_the_family(findings, summary.job, summary.family)
     findings.sort(key=_by_saving)
     number, wall_us = (focus.step, focus.wall_us) if focus and trace else (None, None)
     times = loop.step_us if loop else None, summary.job.wall_us if summary.job else None
     largest = limits.largest_in_the_job(summary), limits.largest_in_a_step(summary, trace)
     return Advice(number, wall_us, findings, caveats, *times, *largest, limits.unchecked(summary, trace))
+
+
+def _of_the_family(own: List[Finding], job: JobAccount, family: Family) -> List[Finding]:
+    """`own` are those of the job that is shown. One child stands for those like it, and saves what they all would."""
+    waited_us = sum(part.us for part in job.parts if part.name == IN_CHILDREN)
+    found = (
+        _as_anothers(_findings(Evidence(_without_children(job), machine=job.record.machine), 0))
+        if family.shown
+        else own
+    )
+    for group in family.groups:
+        is_shown = any(each is shown for each in group for shown in family.shown)
+        if len(family.shown) > 1 and is_shown:  # The tasks of a cluster are judged together.
+            found, own = found + own, []
+            continue
+        walls_us = [each.wall_us for child in group for each in child.jobs.values()]
+        scale = sum(walls_us) / walls_us[0] * waited_us / sum(each.wall_us for each in job.children)
+        for finding in own if is_shown else _as_anothers(advise(group[0], group[0].steps[-_CHILDS_STEPS:]).findings):
+            finding.job_saving_us *= scale
+            found.append(finding)
+    return _machine_once(found)
+
+
+def _as_anothers(findings: List[Finding]) -> List[Finding]:
+    """Without what points into their own job's record."""
+    return [dataclasses.replace(each, op=None, loop=None, during_us=(), topic=Topic.JOB) for each in findings]
+
+
+def _without_children(job: JobAccount) -> JobAccount:
+    return dataclasses.replace(job, parts=[each for each in job.parts if each.name != IN_CHILDREN])
 
 
 def _machine_once(findings: List[Finding]) -> List[Finding]:
@@ -95,7 +129,7 @@ def _machine_once(findings: List[Finding]) -> List[Finding]:
 
 def _minor_if_they_add_up(findings: List[Finding], summary: Summary) -> List[Finding]:
     """Anybody's job has one small cost or another. They are worth hearing of when there is a tenth to gain in all."""
-    job_us = summary.job.own_us if summary.job else math.inf
+    job_us = summary.shown_job.own_us if summary.shown_job else math.inf
     least_us = max(MINOR * job_us, LEAST_NOTICED_US)
     by_checker: Dict[str, float] = collections.defaultdict(float)
     for finding in (each for each in findings if each.is_minor and each.job_saving_us >= least_us / _PIECES):
@@ -108,7 +142,11 @@ def _minor_if_they_add_up(findings: List[Finding], summary: Summary) -> List[Fin
 
 def _inside_evaluations(findings: List[Finding], summary: Summary) -> List[Finding]:
     """To evaluate less often is the last resort, so it gives way to a fix for most of the evaluation's time."""
-    loops = {loop.number for loop in summary.job.loops if loop.kind == Activity.EVALUATION} if summary.job else set()
+    loops = (
+        {loop.number for loop in summary.shown_job.loops if loop.kind == Activity.EVALUATION}
+        if summary.shown_job
+        else set()
+    )
     inside = [each for each in findings if each.loop in loops or each.is_inside_evaluation]
     saved_us = sum(each.job_saving_us for each in inside if not each.is_minor or each.is_inside_evaluation)
     return [each for each in findings if each.kind != PartKind.EVALUATION or each.job_saving_us >= 2 * saved_us]
@@ -118,14 +156,14 @@ def _evidence(summary: Summary, trace: Optional[TracedStep]) -> Iterator[Tuple[E
     """With how often the job took such a step. Loops that did the same with one model count as one."""
     accountant = summary.accountant
     machine = dataclasses.replace(summary.machine, cores=(trace and trace.source.info.cores) or summary.machine.cores)
-    whole = Evidence(summary.job, None, trace, summary.cluster, machine)
+    whole = Evidence(summary.shown_job and _without_children(summary.shown_job), None, trace, summary.cluster, machine)
     if accountant is None:
         yield whole, 0
         return
     job, main = accountant.job, [each.number for each in (summary.training, summary.loop) if each]
     numbers = [*filter(None, [summary.traced_loop]), *main]
-    if summary.job and summary.is_of_whole_job:
-        numbers += [each.number for each in sorted(summary.job.loops, key=lambda each: -each.wall_us)]
+    if summary.shown_job and summary.is_of_whole_job:
+        numbers += [each.number for each in sorted(summary.shown_job.loops, key=lambda each: -each.wall_us)]
     seen: List[Loop] = []
     for loop in (job.loops[number - 1] for number in numbers):
         alike = accountant.alike(loop)

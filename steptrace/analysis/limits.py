@@ -46,7 +46,7 @@ def largest_in_a_step(summary: Summary, trace: Optional[TracedStep]) -> Optional
 
 def unchecked(summary: Summary, trace: Optional[TracedStep]) -> List[str]:
     """Each completes "It could not check"."""
-    job, loop = summary.job, summary.loop
+    job, loop = summary.shown_job, summary.loop
     bounded = trace.bounded() if trace else []
     known_us = sum(each.us for each in bounded if each.bound_us is not None)
     are_bounded = known_us >= (1 - 2 * _WORTH_NAMING) * sum(each.us for each in bounded) > 0

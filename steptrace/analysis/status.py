@@ -1,8 +1,10 @@
 """What is a job doing now, or what was it doing when it was last seen?"""
 
+import dataclasses
 from dataclasses import dataclass, field
 from typing import List, Optional
 
+from steptrace.analysis.job import family
 from steptrace.analysis.job.account import Accountant, JobAccount, Stuck
 from steptrace.analysis.loop.account import LoopAccount
 from steptrace.errors import InputError
@@ -29,16 +31,25 @@ class Status:
     steps_per_sec: Optional[float] = None  # This and the next are of that loop's last ten seconds or twenty steps.
     recent: Optional[LoopAccount] = None
     other_tasks: List["Status"] = field(default_factory=list)
+    children: List["Status"] = field(default_factory=list)  # That trained. The figures above are the latest one's.
     job: Optional[JobAccount] = field(default=None, metadata={PRIVATE: True})
 
 
 def status(recording: Recording) -> Status:
     """Of a cluster: a task that is stuck comes first."""
     found = [_of_task(recording, task) for task, job in sorted(recording.jobs.items()) if job.state]
+    groups = recording.family.groups if recording.family else []
+    children = [_of_task(child, task) for group in groups for child in group for task in child.jobs]
+    if children and len(found) == 1 and recording.family and recording.family.shown:
+        found = [dataclasses.replace(max(children, key=lambda each: (each.state == JobState.RUNNING, each.seen)))]
     if not found:
         raise InputError(f"{recording.path}: holds no record of a job. `steptrace run` and the hooks write one.")
     first, *others = sorted(found, key=lambda each: each.stuck is None)
-    first.other_tasks = others
+    first.other_tasks, first.children = others, children
+    whole = recording.family and family.account_of(recording.family)
+    if whole:
+        first.job, first.state, first.stuck, first.wall_us = whole, whole.state, whole.stuck, whole.wall_us
+        first.seen = whole.record.started + whole.wall_us / 1e6
     return first
 
 

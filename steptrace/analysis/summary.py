@@ -14,6 +14,7 @@ from steptrace.analysis.flops.formulas import does_arithmetic
 from steptrace.analysis.footprint import footprint
 from steptrace.analysis.footprint.account import Peak, peaks
 from steptrace.analysis.footprint.exhaustion import Exhaustion, explain
+from steptrace.analysis.job import family
 from steptrace.analysis.job.account import Accountant, JobAccount
 from steptrace.analysis.loop import step_times
 from steptrace.analysis.loop.account import LoopAccount
@@ -33,7 +34,7 @@ from steptrace.model import names
 from steptrace.model.executions import Executions
 from steptrace.model.job import Machine
 from steptrace.model.loop import Activity
-from steptrace.model.recording import Recording, Step
+from steptrace.model.recording import Family, Recording, Step
 from steptrace.model.redaction import PRIVATE
 from steptrace.model.trace import StepInfo, Trace
 from steptrace.record.migration import LOST
@@ -72,6 +73,9 @@ class Summary:
     training: Optional[LoopAccount] = field(default=None, metadata={PRIVATE: True})
     is_of_whole_job: bool = field(default=False, metadata={PRIVATE: True})  # No loop or stage was asked for.
     accountant: Optional[Accountant] = field(default=None, metadata={PRIVATE: True})
+    # The one that the loop and the steps are from. It is `job`, unless that left the training to its children.
+    shown_job: Optional[JobAccount] = field(default=None, metadata={PRIVATE: True})
+    family: Optional[Family] = field(default=None, metadata={PRIVATE: True})
 
     @property
     def machine(self) -> Machine:
@@ -176,17 +180,21 @@ class Summarizer:
             summary.why_no_loop = (
                 f"{what}, so the time around the traced run is unknown. `steptrace run` and the hooks measure it."
             )
+        summary.family = recording.family
+        summary.job = family.account_of(recording.family) if recording.family else summary.shown_job
+        if summary.job and recording.family and not recording.family.shown:
+            summary.shown_job = summary.job
         if recording.latest_failure and recording.latest_failure.error == "ResourceExhaustedError":
             summary.out_of_memory = explain(recording, recording.latest_failure)
         return summary
 
 
 def _add_accounts(summary: Summary, accountant: Accountant, recording: Recording, task: str) -> None:
-    summary.job, main = accountant.whole(), recording.loops.get(task)
+    summary.shown_job, main = accountant.whole(), recording.loops.get(task)
     account = accountant.loop(main) if main else None
     summary.training = account if account and account.steps else None
     summary.is_of_whole_job = recording.choices[task].is_whole
-    if summary.job and summary.is_of_whole_job:
+    if summary.shown_job and summary.is_of_whole_job:
         rivals = [loop for loop in accountant.job.own_loops() if loop.activity != Activity.TRAINING]
         longer = [
             each

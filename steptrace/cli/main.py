@@ -26,7 +26,7 @@ COMMANDS = {
     "advise": "ranked findings, each with a fix",
     "status": "what a job is doing now, or was doing when last seen",
     "checkpoint": "a checkpoint's tensors, or how two checkpoints differ",
-    "run": "traces an unmodified training script",
+    "run": "traces an unmodified script or command, and its children",
     "tune": "the fastest settings for an unmodified script, by trial",
     "memory": "what fills memory, and the largest batch that fits",
     "simulate": "the predicted step time, with what-ifs",

@@ -1,4 +1,4 @@
-"""Runs a script unchanged, tracing its sessions. Options go before the script; what follows it is the script's."""
+"""Runs a script or any command unchanged, and traces it and its children. Options go before it."""
 
 import argparse
 import os
@@ -8,15 +8,16 @@ from steptrace import system
 from steptrace.cli import program
 from steptrace.cli.common import positive
 from steptrace.formats.files.storage import folder_name
-from steptrace.launch.process import run_script
+from steptrace.launch.process import run_command
 from steptrace.launch.settings import LaunchSettings
+from steptrace.record import layout
 
 DEFAULT_FOLDER = "steptrace-run"
-parse = program.parse
+parse = program.split
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "steptrace run [options] (SCRIPT | -m MODULE) [ARGS...]"
+    parser.usage = "steptrace run [options] (SCRIPT | -m MODULE | COMMAND) [ARGS...]"
     parser.add_argument(
         "--steps", help="a schedule, like 1,99,every:1000,signal (default: auto, three steps after the warm-up)"
     )
@@ -35,16 +36,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    script = options.program[0]
+    script, started = options.program[0], time.time() - system.age_secs()
+    command = program.command_for(options.program)
     settings = LaunchSettings(
-        started=time.time() - system.age_secs(),
+        started=started,
+        job=layout.new_job_name(started),
+        launcher=os.getpid(),
         steps=options.steps,
         output_dir=options.output_dir and folder_name(options.output_dir),
         default_dir=folder_name(DEFAULT_FOLDER),
         gin_files=[os.path.abspath(name) if os.path.exists(name) else name for name in options.gin_file],
         gin_params=options.gin_param,
-        script_folder=os.getcwd() if script == "-m" else os.path.dirname(os.path.realpath(script)),
+        script_folder=os.path.dirname(os.path.realpath(script)) if os.path.exists(script) else os.getcwd(),
         stop_after=options.stop_after,
         placement=options.placement,
     )
-    return run_script(options.program, settings)
+    return run_command(command, settings)

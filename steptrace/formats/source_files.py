@@ -25,7 +25,9 @@ def frame_at(file: str, line: int, function: str) -> Frame:
         function = written_in or function
     path, origin = locate(file)
     path = portable(path)
-    is_shown = origin == Origin.USER or (origin == Origin.INSTALLED and _is_program_installed())
+    is_shown = origin == Origin.USER or (
+        origin == Origin.INSTALLED and _is_program_installed() and not _is_pythons(file)
+    )
     if not is_shown:
         return Frame(path, line, function, "", origin)
     lines = lines_of(file)
@@ -108,6 +110,10 @@ def _holds_installs(folder: str) -> bool:
     """As after `pip install --target`."""
     is_readable = os.path.isdir(folder) and os.access(folder, os.R_OK)
     return is_readable and any(name.endswith(".dist-info") for name in os.listdir(folder))
+
+
+def _is_pythons(file: str) -> bool:
+    return os.path.join(os.path.dirname(os.__file__), *locate(file)[0].split("/")) == os.path.abspath(file)
 
 
 def _main_file() -> str:

@@ -6,6 +6,7 @@ variables that the script may set first. It attaches only at the first session o
 
 import contextlib
 import importlib
+import json
 import os
 import sys
 import time
@@ -13,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Callable, Iterator, List, Optional
 
 import wrapt
 
-from steptrace import internals
+from steptrace import internals, system
 from steptrace.capture import keras_backend, marks
 from steptrace.capture.schedule import Schedule
 from steptrace.errors import describe_exception
@@ -27,25 +28,46 @@ from steptrace.record import layout
 if TYPE_CHECKING:
     from steptrace.launch.startup.own_imports import OwnImports
     from steptrace.launch.trial_input import TrialInput
+    from steptrace.probe.worker import Worker
 
 # A hook may ask for these in the middle of training, when the script's own modules come first.
 _LOADED_ON_DEMAND = ("api", "analysis.diff", "planning.prediction", "views.json_view", "views.report")
 _GPU_TRACER = "TF_ENABLE_OSS_GPU_PROFILER"
 
 
-def arm(settings: LaunchSettings, own_imports: "OwnImports", descriptor: Optional[int]) -> None:
-    """`descriptor` is that of the socket to the scribe, which a trial starts for itself if it needs one."""
+def arm(
+    text: str,
+    began: float,
+    own_imports: "OwnImports",
+    descriptor: Optional[int],
+    worker: Optional["Worker"],
+    is_fork: bool = False,
+) -> None:
+    """In the command's own process, a trial's or a child's.
+
+    Args:
+        text: the `LaunchSettings`.
+        began: when the loading of steptrace did.
+        descriptor: of the socket to the scribe. A trial or a child starts one for itself, if it needs one.
+        worker: None unless this is a child of the command.
+    """
+    settings = LaunchSettings(**json.loads(text))
+    probe = _probe_for(settings, descriptor, worker)
+    if worker and probe.children_folder:
+        settings = settings._replace(output_dir=os.path.join(probe.children_folder, probe.name))
+    unused_parameters: Callable[[], List[str]] = list if is_fork else _override_gin(settings)
+    if is_fork and "tensorflow" in sys.modules:  # It has its parent's.
+        settings = settings._replace(tuned=None)
     # Now, so that an early SIGUSR1 does not kill the script.
     steps = None if settings.steps is None else Schedule(settings.steps)
-    probe = owner.start([], settings.started and time.time() - settings.started, descriptor)
-    hidden, unused_parameters = _hide_missing_gpu_tracer(), _override_gin(settings)
+    hidden = "tensorflow" not in sys.modules and _hide_missing_gpu_tracer()
 
     def explain() -> None:
         if "tensorflow" in sys.modules:
             why = "the program made no tf.Session, and ran no eager op on TensorFlow 2."
         else:
-            why = "the program never imported TensorFlow. A child process is not traced: start it with `steptrace run`."
-        if keras_backend.is_tensorflow():
+            why = "the program never imported TensorFlow, and no child of it trained."
+        if keras_backend.is_tensorflow() and not (worker or probe.has_trained_children):
             print(f"steptrace: nothing was traced: {why}", file=sys.stderr)
 
     def attach() -> None:
@@ -78,22 +100,36 @@ def arm(settings: LaunchSettings, own_imports: "OwnImports", descriptor: Optiona
     else:
         probe.hold(attach, explain)
         probe.record()
-    for folder in settings.local_folders:
-        probe.keep_record_in(layout.Destination(layout.configured_task(), layout.TRAIN).folder(folder), folder)
-    probe.note(Cause.LAUNCH, probe.origin)
+    for folder in () if worker else settings.local_folders:
+        probe.output(folder)  # The scribe knows them by these numbers.
+    probe.note(Cause.STEPTRACE if worker else Cause.LAUNCH, began if settings.job else probe.origin)
     wrapt.register_post_import_hook(imported, "tensorflow")
+
+
+def _probe_for(settings: LaunchSettings, descriptor: Optional[int], worker: Optional["Worker"]) -> Probe:
+    age_secs = system.age_secs() if worker or not settings.started else time.time() - settings.started
+    probe = owner.start([], age_secs, descriptor)
+    probe.worker, probe.launcher, probe.name = worker, settings.launcher, (not worker and settings.job) or probe.name
+    probe.main_thread = worker.main_thread if worker else probe.main_thread  # `threading` may not yet know of a fork.
+    for folder in settings.local_folders[:1]:
+        probe.children_folder = layout.children_folder(folder, settings.job)
+    return probe
 
 
 def _attach(settings: LaunchSettings, steps: Optional[Schedule]) -> None:
     hooks = configure(settings, steps)[0]
     from steptrace.hooks.adapters.attach import attach
     from steptrace.hooks.graph.placing import Placing
+    from steptrace.hooks.runtime.hook_state import state_of
     from steptrace.launch.stopping import StopHook
 
     if settings.placement:
         Placing(settings.placement).start()
+    hooks += [StopHook(settings.stop_after)] if hooks and settings.stop_after else []
+    for hook in hooks:
+        state_of(hook).is_launchers = True
     if hooks:
-        attach(hooks=hooks + ([StopHook(settings.stop_after)] if settings.stop_after else [])).gives_way = True
+        attach(hooks=hooks)
 
 
 def _override_gin(settings: LaunchSettings) -> Callable[[], List[str]]:

@@ -1,8 +1,9 @@
-"""Starts the script's own Python, with steptrace armed inside it."""
+"""Starts a command, with steptrace armed inside every Python that it runs."""
 
 import json
 import os
 import sys
+import time
 from typing import Dict, List
 
 from steptrace.capture.schedule import Schedule
@@ -10,21 +11,23 @@ from steptrace.errors import InputError
 from steptrace.formats.files import storage
 from steptrace.launch import startup, supervisor
 from steptrace.launch.hook_building import configure
-from steptrace.launch.settings import SOCKET_VARIABLE, VARIABLE, LaunchSettings
-from steptrace.record import channel
+from steptrace.launch.settings import PREFIX_VARIABLE, SOCKET_VARIABLE, VARIABLE, LaunchSettings
+from steptrace.record import channel, layout
 from steptrace.record.manifest import check_folder
 from steptrace.tuning.settings import Settings
 
 
 def armed_environment(environment: Dict[str, str], settings: LaunchSettings) -> Dict[str, str]:
-    """The script's own PYTHONPATH follows the first entry, and is put back before the script starts."""
-    theirs = [environment["PYTHONPATH"]] if environment.get("PYTHONPATH") else []
-    path = os.pathsep.join([os.path.dirname(os.path.abspath(startup.__file__)), *theirs])
-    return {**environment, VARIABLE: json.dumps(settings._asdict()), "PYTHONPATH": path}
+    """The script's own PYTHONPATH follows the first entry."""
+    ours = os.path.dirname(os.path.abspath(startup.__file__))
+    theirs = environment["PYTHONPATH"].split(os.pathsep) if environment.get("PYTHONPATH") else []
+    path = os.pathsep.join([ours, *(each for each in theirs if each != ours)])
+    armed = {**environment, VARIABLE: json.dumps(settings._asdict()), "PYTHONPATH": path, PREFIX_VARIABLE: sys.prefix}
+    return {name: value for name, value in armed.items() if not (settings.trial_dir and name == PREFIX_VARIABLE)}
 
 
-def run_script(program: List[str], settings: LaunchSettings) -> int:
-    """`program` is what follows `python` on a command line. Mistakes are refused before the script starts."""
+def run_command(command: List[str], settings: LaunchSettings) -> int:
+    """Mistakes are refused before it starts."""
     environment, tuned = dict(os.environ), Settings()
     steps = None if settings.steps is None else Schedule(settings.steps)
     folders = [settings.output_dir or settings.default_dir]
@@ -49,8 +52,13 @@ def run_script(program: List[str], settings: LaunchSettings) -> int:
     if tuned.changes():
         print(f"steptrace: running with {tuned}.", file=sys.stderr, flush=True)
     environment = armed_environment(tuned.variables(environment), settings._replace(tuned=tuned.changes()))
+    task = layout.Destination(layout.configured_task(), layout.TRAIN)
+    homes = [task.folder(folder) for folder in settings.local_folders]
+    launch = json.dumps(
+        channel.Launch(settings.job, settings.started or time.time(), homes, command[0] == sys.executable)
+    )
     scribe = {"command": channel.scribe_command(), "changes": channel.SCRIBE_VARIABLES, "variable": SOCKET_VARIABLE}
-    arguments = [json.dumps(scribe), sys.executable, *tuned.program(program)]
+    arguments = [json.dumps({**scribe, "launch": launch}), *tuned.program(command)]
     if os.name == "nt":
         return supervisor.main(arguments, environment)
     # A fresh Python, since this one may have loaded TensorFlow and its threads, and would stay as long as the job.

@@ -1,4 +1,4 @@
-"""What `steptrace run` and `steptrace tune` hand to the script's process, through one environment variable."""
+"""What `steptrace run` and `steptrace tune` hand to the script's process, through its environment."""
 
 from typing import TYPE_CHECKING, NamedTuple, Optional, Sequence
 
@@ -6,13 +6,16 @@ if TYPE_CHECKING:
     from steptrace.formats.files.json_text import JsonObject
 
 VARIABLE = "STEPTRACE_RUN"
-SOCKET_VARIABLE = "STEPTRACE_SCRIBE"
+SOCKET_VARIABLE = "STEPTRACE_SCRIBE"  # Its number, and the process that is to take it.
+PREFIX_VARIABLE = "STEPTRACE_PREFIX"  # Of a Python that is known to have steptrace. A trial is not given it.
 TRIAL_REPORT = "report.json"
 TRIAL_FAULT = "fault.txt"  # If steptrace could not set a trial up, it says why.
 
 
 class LaunchSettings(NamedTuple):
     started: Optional[float] = None  # When `steptrace run` did, in seconds since 1970.
+    job: str = ""  # The name of the command's own.
+    launcher: int = 0  # The process of `steptrace run`.
     steps: Optional[str] = None
     output_dir: Optional[str] = None
     default_dir: str = ""

@@ -4,6 +4,7 @@ It is run as a file with no site packages. The script gets every signal that thi
 ends as the script did.
 """
 
+import contextlib
 import json
 import os
 import signal
@@ -11,7 +12,7 @@ import socket
 import subprocess
 import sys
 import time
-from typing import Any, Dict, List, Optional
+from typing import Any, Callable, Dict, List, Optional
 
 _SPREAD_SECS = 0.02  # A scheduler signals a job's processes one after another.
 _LOOK_SECS = 0.1
@@ -25,14 +26,19 @@ def main(arguments: List[str], environment: Dict[str, str]) -> int:
     with theirs:
         scribe = _start_scribe(settings, theirs, environment)
     ours.set_inheritable(True)
-    environment = {**environment, settings["variable"]: str(ours.fileno())}
+
+    def environment_of(pid: int) -> Dict[str, str]:
+        """Only that process may take the socket. 0: whichever Python is first."""
+        return {**environment, settings["variable"]: f"{ours.fileno()} {pid}"}
+
     if os.name == "nt":  # Its console sends Ctrl-C to both.
-        script = subprocess.Popen(command, env=environment, close_fds=False)
+        script = subprocess.Popen(command, env=environment_of(0), close_fds=False)
+        _introduce(script.pid, scribe)
         ours.close()
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         code = script.wait()
     else:
-        code = _supervise(command, environment, ours, scribe)
+        code = _supervise(command, environment_of, ours, scribe)
     try:
         if scribe:
             scribe.communicate(b"%d\n" % code, _PATIENCE_SECS if code < 0 else None)
@@ -53,14 +59,25 @@ def _start_scribe(
 ) -> "Optional[subprocess.Popen[bytes]]":
     end.set_inheritable(True)
     keeping: Any = {"close_fds": False} if os.name == "nt" else {"pass_fds": [end.fileno()], "start_new_session": True}
-    command, variables = [*settings["command"], str(end.fileno()), "verdict"], {**environment, **settings["changes"]}
+    command, variables = (
+        [*settings["command"], str(end.fileno()), settings["launch"]],
+        {**environment, **settings["changes"]},
+    )
     try:
         return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=2, env=variables, **keeping)
     except OSError:
         return None  # The script's side finds the socket closed, and says so.
 
 
-def _supervise(command: List[str], environment: Dict[str, str], end: socket.socket, scribe: Any) -> int:
+def _introduce(script: int, scribe: Any) -> None:
+    with contextlib.suppress(OSError):
+        if scribe:
+            os.write(scribe.stdin.fileno(), f"{script} {time.time()}\n".encode())
+
+
+def _supervise(
+    command: List[str], environment_of: Callable[[int], Dict[str, str]], end: socket.socket, scribe: Any
+) -> int:
     """Returns the script's exit code, which is negative for a signal."""
     stops = {signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU, signal.SIGSTOP, signal.SIGKILL}
     passed = {*range(1, 32), *range(getattr(signal, "SIGRTMIN", 32), signal.NSIG)} - stops
@@ -69,8 +86,15 @@ def _supervise(command: List[str], environment: Dict[str, str], end: socket.sock
     if not script:
         signal.signal(signal.SIGCHLD, children)
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-        os.execve(command[0], command, environment)
+        for ignored in (signal.SIGPIPE, signal.SIGXFSZ):  # By Python. A shell would inherit that.
+            signal.signal(ignored, signal.SIG_DFL)
+        try:
+            os.execve(command[0], command, environment_of(os.getpid()))
+        except OSError as error:
+            os.write(2, f"steptrace: {command[0]}: cannot be run ({error.strerror}).\n".encode(errors="replace"))
+            os._exit(2)
     end.close()
+    _introduce(script, scribe)
     line, witnesss_line = socket.socketpair()
     witness = os.fork()
     if not witness:

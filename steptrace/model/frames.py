@@ -31,7 +31,7 @@ class Frame(NamedTuple):
     function: str
     text: str  # With no string literals and no comment.
     origin: Origin = Origin.USER
-    name: str = ""  # The file's, where its base name would not tell it from another.
+    name: str = ""  # The file's: enough of its path to tell it from any other. "": it is not the program's.
 
     @property
     def place(self) -> str:
@@ -75,7 +75,7 @@ class Stacks:
 def users_frames(stack: Stack) -> Stack:
     """Those outside every installed library; or, for a program that is itself installed, outside the frameworks."""
     own = [frame for frame in stack if not frame.is_framework]
-    return tuple([frame for frame in own if frame.origin == Origin.USER] or own)
+    return tuple([frame for frame in own if frame.origin == Origin.USER] or [each for each in own if each.name])
 
 
 def origin_in_a_library(path: str) -> Origin:

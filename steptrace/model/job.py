@@ -85,8 +85,10 @@ class Sample(NamedTuple):
 
     start_us: float
     end_us: float
-    thread: int
+    thread: int  # Below 0 for one of a child process.
     stack: int
+    kernel: str = ""  # Its state in Linux, such as "R" or "D", or the function in which it slept. "": it was not asked.
+    has_run: bool = True  # Since the look before.
 
 
 class Gauge(NamedTuple):
@@ -116,7 +118,7 @@ class Load(NamedTuple):
     start_us: float
     end_us: float
     cpu_us: float
-    others_us: Optional[float] = None  # Other processes' CPU time, on the cores that this one may use.
+    others_us: Optional[float] = None  # Other jobs' CPU time, on the cores that this one may use.
     queued_us: Optional[float] = None  # Its threads' wait for a core. It is counted only while others use them.
     throttled_us: Optional[float] = None  # In periods in which its container's quota ran out.
     disk_wait_us: Optional[float] = None  # Its cores stood idle, with a read under way.
@@ -125,6 +127,7 @@ class Load(NamedTuple):
     locked_us: float = 0  # The sampler had to take the interpreter's lock from a thread that was running Python.
     thread: int = MAIN_THREAD  # The busiest of the program's Python threads beside the main one, and its CPU time.
     thread_us: float = 0
+    family_us: float = 0  # The CPU time of its children, and for a child that of the whole command.
 
 
 class Wait(TextEnum):

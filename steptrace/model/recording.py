@@ -78,6 +78,15 @@ class JobChoice(NamedTuple):
 
 
 @dataclass
+class Family:
+    """A job, and its children that trained."""
+
+    parent: "Recording"
+    groups: List[List["Recording"]]  # Of those that trained at one line. Each list has the longest first.
+    shown: List["Recording"] = field(default_factory=list)  # Whose steps and loops stand in for the parent's.
+
+
+@dataclass
 class Recording:
     path: str
     steps: List[Step] = field(default_factory=list)
@@ -88,6 +97,7 @@ class Recording:
     latest_failure: Optional[Failure] = None  # Unless another job has used the folder since.
     traces: List[Step] = field(default_factory=list)  # All of the jobs', of which `steps` has one loop's.
     has_other_steps: bool = False
+    family: Optional[Family] = None
     # The rest are by task, which is "" outside a cluster.
     jobs: Dict[str, Job] = field(default_factory=dict)
     choices: Dict[str, JobChoice] = field(default_factory=dict)

@@ -82,7 +82,8 @@ def _overlapping(loops: Sequence[Loop]) -> List[List[Loop]]:
 
 def _settled(loops: List[Loop]) -> List[_Claim]:
     timed = {loop: [_last_run(loop, each) for each in loop.groups] for loop in loops}
-    times = [time for loop in loops for each in (loop, *loop.groups) for time in (each.start_us, each.end_us)]
+    times = [time for loop in loops for time in (loop.start_us, loop.end_us)]
+    times += [time for loop in loops for each in loop.groups for time in (each.start_us, each.end_us)]
     edges = np.unique([*times, *(start for each in timed.values() for start, _, _ in each)])
     claims, widths = [_Claim(loop, edges) for loop in loops], np.diff(edges)
     by_thread: Dict[int, List[_Claim]] = collections.defaultdict(list)

@@ -36,8 +36,7 @@ class HookThread:
                 return
             self._thread = thread = threading.Thread(target=self._work, name=f"steptrace-{self.name}", daemon=True)
         try:
-            with threads.signals_blocked():
-                thread.start()
+            threads.without_signals(thread.start)
         except RuntimeError:  # Python 3.12 starts no thread during exit.
             self._work()
 

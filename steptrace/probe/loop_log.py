@@ -78,8 +78,13 @@ class LoopLog:
         self._traced: Deque[float] = collections.deque(maxlen=2 * RECENT_STEPS)  # When those steps began.
         self._fast_steps = self._gauge_due = 0
         self._lock = threads.RLock()
-        probe.tell("add_loop", self.number, os.environ.get("CUDA_VISIBLE_DEVICES"))
+        self.introduce()
         probe.loops = [*probe.loops, self]
+
+    def introduce(self) -> None:
+        self.probe.tell("add_loop", self.number, os.environ.get("CUDA_VISIBLE_DEVICES"))
+        for run in list(self._runs.values()):
+            self.tell("add_kind", run.key, copy.copy(run.kind), run.role)
 
     def tell(self, name: str, *arguments: object) -> None:
         """Calls a method of the scribe's `LoopBook`."""

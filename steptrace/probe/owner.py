@@ -3,7 +3,6 @@
 import atexit
 import collections
 import contextlib
-import datetime
 import functools
 import itertools
 import logging
@@ -23,14 +22,15 @@ from steptrace.formats.files import storage
 from steptrace.formats.source_files import locate
 from steptrace.interception import Patches
 from steptrace.model.job import Cause, JobState, OpenRun
-from steptrace.probe import threads, unseen_start
+from steptrace.probe import peek, threads, unseen_start, worker
 from steptrace.probe.hook_thread import HookThread
+from steptrace.probe.inbox import Inbox
 from steptrace.probe.keras_lines import KerasLines
 from steptrace.probe.link import Link
 from steptrace.probe.loop_log import LoopLog
 from steptrace.probe.sampler import Sampler, programs_threads, threads_cpu_secs
-from steptrace.probe.stacks import StackTable, current_frames, stack_at, stack_of
-from steptrace.record import channel
+from steptrace.probe.stacks import StackTable, sampled, stack_at
+from steptrace.record import channel, layout
 
 PATIENCE_SECS = 60.0  # How long anybody waits for work that makes no progress.
 _EXCHANGE_SECS, _HURRIED_SECS = 0.2, 0.002
@@ -48,8 +48,7 @@ class Probe:
 
     def __init__(self, age_secs: float, descriptor: Optional[int] = None) -> None:
         self.pid, self.origin, self._started = os.getpid(), perf_counter() - age_secs, time.time() - age_secs
-        began = datetime.datetime.fromtimestamp(self._started, datetime.timezone.utc)
-        self.name = f"{began:%Y%m%d-%H%M%S.%f}"[:-3] + f"-{os.urandom(2).hex()}"
+        self.name = layout.new_job_name(self._started)
         is_main = threading.current_thread() is threading.main_thread()
         self.main_thread = threads.get_ident() if is_main else threading.main_thread().ident or 0
         self.stacks, self.sampler, self.keras_lines, self.budget = StackTable(), Sampler(self), KerasLines(), Budget()
@@ -66,6 +65,11 @@ class Probe:
         self.raw_bytes = 0  # That are written, and that the scribe has not yet taken.
         self.folders: Dict[object, Any] = {}  # Those that are open.
         self.paths: Dict[int, str] = {}  # Of the folders that the scribe has opened.
+        self.worker: Optional[worker.Worker] = None  # In a child of a job, until it is a job of its own.
+        self.launcher = 0  # The process of `steptrace run`, if this is one of its descendants.
+        self.children_folder = ""  # Where those of them write that train.
+        self._early_spans: Deque[Tuple[object, ...]] = collections.deque(maxlen=200)  # A child's, until then.
+        self._inbox: Optional[Inbox] = None
         self.link, self._stacks_sent = Link(descriptor), 1
         self._users: Dict[object, Callable[[], None]] = {}  # With what ends each.
         self._patches: List[Patches] = []
@@ -76,14 +80,39 @@ class Probe:
         self._answered = self._heard = 0
         self._hurried_until, self._has_thread = 0.0, False
         atexit.register(self.stop)
-        if "multiprocessing.util" in sys.modules:  # Its children end with no exit handlers but its own.
+        self._stop_with_multiprocessing()
+
+    def _stop_with_multiprocessing(self) -> None:
+        """Its children end with no exit handlers but its own, and it forgets those from before they began."""
+        if "multiprocessing.util" in sys.modules:
             sys.modules["multiprocessing.util"].Finalize(None, self._stop_as_a_child, exitpriority=-100)
 
+    def become_a_job(self) -> None:
+        """For a child, whose samples have so far gone to its parent."""
+        child, self.worker = self.worker, None
+        if child is None:
+            return
+        child.stop()
+        self.sampler = Sampler(self)
+        self._stop_with_multiprocessing()
+        self.record()
+        for since, now, _, places, *_ in child.history[:]:
+            self.tell("add_sample", self.main_thread, since, now, self.stacks.number_of_places(places))
+        for span in self._early_spans:
+            self.tell("add_span", *span)
+        for loop in self.loops:
+            loop.introduce()
+
+    @property
+    def has_trained_children(self) -> bool:
+        return os.path.isdir(self.children_folder)
+
     def record(self) -> None:
-        if self.is_recording or self.is_stopped:
+        if self.is_recording or self.is_stopped or self.worker:
             return
         self.is_recording = self._has_thread = True
-        start = channel.JobStart(self.name, self.pid, self.main_thread, self._started, self.origin)
+        self._inbox = Inbox(self.pid)
+        start = channel.JobStart(self.name, self.pid, self.main_thread, self._started, self.origin, self.launcher)
         self.link.exchange([("begin", (start,))])
         if self.imported:
             self.tell("add_span", Cause.UNSEEN_IMPORTS, "", 0, self.origin, self.imported)
@@ -98,7 +127,7 @@ class Probe:
     def output(self, output_dir: str) -> int:
         """Its number. The first brings the scribe."""
         self.record()
-        self.link.connect()
+        self.link.connect() if self.is_recording else None
         if output_dir not in self.outputs:
             self.outputs.append(output_dir)
         return self.outputs.index(output_dir)
@@ -115,6 +144,8 @@ class Probe:
         """Calls a method of the scribe's `Service`, soon."""
         if self.is_recording:
             self.link.tell(name, *arguments)
+        elif self.worker and name == "add_span":
+            self._early_spans.append(arguments)
 
     def hurry(self, seconds: float = 0) -> None:
         """Has what was told sent now, and for so long has answers taken as they come."""
@@ -227,6 +258,7 @@ class Probe:
     def _forget(self) -> None:
         self.is_stopped, self.is_recording = True, False
         self.link.close("it has stopped")
+        self._inbox.close() if self._inbox else None
         if self.wait in channel.catching_up:
             channel.catching_up.remove(self.wait)
 
@@ -261,6 +293,9 @@ class Probe:
     def _exchange(self) -> None:
         for loop in self.loops:
             loop.pass_on()
+        for pid, rows in self._inbox.take() if self._inbox else ():
+            numbers = {places: self.stacks.number_of_places(places) for places in {row[3] for row in rows}}
+            self.tell("add_childs_samples", [((pid, row[2]), *row[:2], numbers[row[3]], *row[4:]) for row in rows])
         told, count = self.link.take_told(), len(self.stacks)  # In this order, so that each stack comes before its use.
         links, self._stacks_sent = list(map(self.stacks.link, range(self._stacks_sent, count))), count
         for name, arguments in self.link.exchange([("add_stacks", (links,)), *told] if links else told):
@@ -284,8 +319,8 @@ class Probe:
             loop.fast_until = -math.inf  # The next step says it.
 
     def show_threads(self, waiting: int) -> None:
-        frames, names, run = current_frames(), programs_threads(), None
-        stacks = {each: self.stacks.number(stack_of(frames[each])) for each in frames}
+        frames, names, run = peek.current_frames(), programs_threads(), None
+        stacks = {each: self.stacks.number(sampled(peek.frames_from(frames[each]))) for each in frames}
         with contextlib.suppress(Exception):  # The stack alone still says where it waits.
             run = self.explain_run(frames.get(waiting))
         self.tell("see_threads", {each: (names.get(each), stack) for each, stack in stacks.items()}, run)
@@ -322,8 +357,8 @@ def start(output_dirs: List[str], age_secs: Optional[float] = None, descriptor: 
     """This process's probe, which the first call makes. It records if there is any folder to record for."""
     earlier = _probes[0] if _probes and _probes[0].pid == os.getpid() else None
     if not (earlier and earlier.can_serve(output_dirs)):
-        if earlier:
-            earlier.stop(is_exit=False)
+        for each in _probes:
+            each.stop(is_exit=False) if earlier else each._forget()
         _leave_in_children()
         probe = Probe(0 if earlier else age_secs or system.age_secs(), descriptor)
         probe.imported = None if _probes or age_secs else unseen_start.end_of_imports()
@@ -337,4 +372,11 @@ def start(output_dirs: List[str], age_secs: Optional[float] = None, descriptor: 
 def _leave_in_children() -> None:
     """A child is another job. It has none of its parent's threads, and must not hold the scribe's socket open."""
     if hasattr(os, "register_at_fork"):
-        os.register_at_fork(after_in_child=lambda: list(map(Probe._forget, _probes)))
+        os.register_at_fork(after_in_child=_after_fork)
+
+
+def _after_fork() -> None:
+    for parents in (each for each in _probes if each.pid != os.getpid()):
+        if parents.is_recording and not parents.launcher:  # Or else that follows it.
+            worker.after_fork()
+        parents._forget()

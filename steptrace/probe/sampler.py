@@ -5,17 +5,14 @@ something, and it cannot share a process with cProfile. py-spy needs the right t
 withhold. A thread that reads `sys._current_frames` has neither problem.
 """
 
-import contextlib
-import functools
-import itertools
 import sys
 import threading
-import time
 from time import perf_counter
+from types import FrameType
 from typing import TYPE_CHECKING, Dict, List, Optional, Tuple
 
-from steptrace.probe import threads
-from steptrace.probe.stacks import Frames, current_frames, stack_of, without_collecting
+from steptrace.probe import peek, threads
+from steptrace.probe.stacks import sampled
 from steptrace.record.channel import Density
 
 if TYPE_CHECKING:
@@ -26,10 +23,11 @@ _DENSE_SECS, _SPARSE_SECS = 0.0015, 0.01
 _LOOP_SECS, _MOST_LOOP_SECS = 0.025, 0.25  # Steps are timed, so they need fewer samples. Each costs 0.3 ms.
 _SAMPLES_IN_A_LOOPS_AGE = 100
 _SAMPLES_IN_AN_AGE = 2000  # Whatever takes 1% of the job so far gets twenty.
-_OTHER_THREADS_EVERY, _MOST_OTHER_THREADS = 10, 32
+_OTHER_THREADS_EVERY = 5
 _WAKING_SECS = 0.0001  # About what a thread takes to wake.
 _GOLDEN = 0.6180339887  # Its multiples spread evenly over 0 to 1, however few they are.
 _INSIDE_TENSORFLOW = "_call_tf_sessionrun"
+Frames = Dict[int, FrameType]  # By thread.
 
 
 class Sampler:
@@ -39,6 +37,7 @@ class Sampler:
         self._probe, self.bell = probe, threads.Bell()
         self._latest = self._sampled = self._others_sampled = perf_counter()
         self._ticks = self._aims = 0
+        self._others = peek.ThreadWatch()
         self._aim: Optional[Tuple["LoopLog", float]] = None
         self.locked_secs = 0.0  # The stretches after which it had to take the interpreter's lock from another thread.
 
@@ -71,7 +70,7 @@ class Sampler:
             return
         if not is_dense and now - began - pause >= sys.getswitchinterval():
             self.locked_secs += now - self._latest
-        frames = current_frames()  # They keep the program's variables alive, so they go at once.
+        frames = peek.current_frames()  # They keep the program's variables alive, so they go at once.
         for loop in self._probe.loops:
             density = Density.DENSE if is_dense else Density.SPARSE
             self._sample_loop(loop, frames, now, Density.AIMED if aim and aim[0] is loop else density)
@@ -92,7 +91,7 @@ class Sampler:
             self.bell.sleep(max(left - interval, _WAKING_SECS / 2) if left > interval - 3 * _WAKING_SECS else left)
 
     def _number(self, frames: Frames, thread: int) -> int:
-        return self._probe.stacks.number(stack_of(frames.get(thread)), is_sample=True)
+        return self._probe.stacks.number(sampled(peek.frames_from(frames.get(thread))), is_sample=True)
 
     def _sample_loop(self, loop: "LoopLog", frames: Frames, now: float, density: Density) -> None:
         frame, secs = frames.get(loop.thread or 0), now - self._latest
@@ -110,8 +109,9 @@ class Sampler:
         tell("add_sample", main, self._sampled, now, self._number(frames, main))
         self._sampled, self._ticks = now, self._ticks + 1
         if self._ticks % _OTHER_THREADS_EVERY == 0:
-            for thread in [each for each in frames if each != main][:_MOST_OTHER_THREADS]:
-                tell("add_sample", thread, self._others_sampled, now, self._number(frames, thread))
+            for thread, (stack, *facts) in self._others.look(but=main).items() if len(frames) > 1 else ():
+                number = self._probe.stacks.number(sampled(stack), is_sample=True)
+                tell("add_sample", thread, self._others_sampled, now, number, *facts)
             self._others_sampled = now
 
 
@@ -122,14 +122,5 @@ def programs_threads() -> Dict[int, str]:
 
 
 def threads_cpu_secs() -> Dict[int, float]:
-    if sys.platform != "linux":
-        return {}
-    # To ask for the clock of a thread that has ended can crash. None can end here, as no bytecode runs.
-    idents, again = itertools.tee(itertools.chain.from_iterable(itertools.starmap(sys._current_frames, [()])))
-    pairs, found = zip(idents, map(time.pthread_getcpuclockid, again)), {}
-    with contextlib.suppress(OSError):
-        clocks: Dict[int, int] = {}
-        without_collecting(functools.partial(clocks.update, pairs))
-        for thread in clocks.keys() & programs_threads().keys():
-            found[thread] = time.clock_gettime(clocks[thread])
-    return found
+    listed = programs_threads()
+    return {thread: secs for thread, (_, secs) in peek.cpu_clocks().items() if thread in listed}

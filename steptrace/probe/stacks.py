@@ -1,60 +1,28 @@
 """Takes Python call stacks cheaply, and numbers them."""
 
-import functools
-import gc
-import operator
-import sys
-from types import CodeType, FrameType
-from typing import Callable, Dict, List, Optional, Tuple, TypeVar, Union
+from types import CodeType, FrameType, SimpleNamespace
+from typing import Dict, Iterable, List, Optional, Tuple, Union, cast
 
 from steptrace.formats.source_files import frame_at, locate
 from steptrace.model.frames import IMPORTER, Frame, Origin
-from steptrace.probe import threads
+from steptrace.probe import peek, threads
 
 RawStack = Tuple[Tuple[CodeType, int], ...]  # Innermost first.
 _MOST_STACKS = 40_000
 _MOST_SAMPLED = 25_000  # So that samples always leave room for the stacks of runs and loops.
-_MOST_FRAMES = 600
-_CALLER: Callable[[FrameType], Optional[FrameType]] = operator.attrgetter("f_back")
-Frames = Dict[int, FrameType]  # By thread.
-Result = TypeVar("Result")
 
 
-def stack_at(frame: Optional[FrameType], caller_of: Callable[[FrameType], Optional[FrameType]] = _CALLER) -> RawStack:
+def stack_at(frame: Optional[FrameType]) -> RawStack:
+    """Of this thread."""
     found: List[Tuple[CodeType, int]] = []
-    while frame is not None and len(found) < _MOST_FRAMES:
+    while frame is not None and len(found) < peek.MOST_FRAMES:
         found.append((frame.f_code, frame.f_lineno or 0))
-        frame = caller_of(frame)
+        frame = frame.f_back
     return tuple(found)
 
 
-def without_collecting(work: Callable[[], Result]) -> Result:
-    """Python 3.11 may collect garbage while it makes an object for another thread's frame.
-
-    It then deadlocks on its list of threads (CPython gh-106883), or lets that thread leave the frame, and crashes.
-    """
-    if sys.version_info[:2] == (3, 11):
-        if gc.isenabled():
-            # No bytecode runs between the three calls, so no other thread finds the collector off.
-            _, result, _ = map(operator.call, (gc.disable, work, gc.enable))
-            return result
-    return work()
-
-
-def current_frames() -> Frames:
-    """Of the other threads. This one's would make a cycle, and keep all their variables until a collection."""
-    frames = without_collecting(sys._current_frames)
-    del frames[threads.get_ident()]
-    return frames
-
-
-def caller_in_another_thread(frame: FrameType) -> Optional[FrameType]:
-    return without_collecting(functools.partial(getattr, frame, "f_back"))
-
-
-def stack_of(frame: Optional[FrameType]) -> RawStack:
-    """Of any thread. An import of a library ends at that library's first frame, as thousands of files lie behind it."""
-    stack = stack_at(frame, caller_in_another_thread if sys.version_info[:2] == (3, 11) else _CALLER)
+def sampled(stack: RawStack) -> RawStack:
+    """An import of a library ends at that library's first frame, as thousands of files lie behind it."""
     for depth in range(len(stack) - 2, -1, -1):
         code, caller = stack[depth][0], stack[depth + 1][0]
         is_imported = code.co_name == "<module>" and caller.co_filename.startswith(IMPORTER)
@@ -71,6 +39,7 @@ class StackTable:
         self._links: List[Tuple[int, Union[CodeType, str], int]] = []  # The caller's number, a code or file, a line.
         self._files: Dict[str, str] = {}
         self._names: Dict[int, Tuple[CodeType, str]] = {}
+        self._stand_ins: Dict[Tuple[str, str], CodeType] = {}
         self._lock = threads.RLock()
 
     def number(self, stack: RawStack, is_sample: bool = False) -> int:
@@ -82,6 +51,15 @@ class StackTable:
                 break
             number = following or self._add(number, code, line)
         return number
+
+    def number_of_places(self, places: Iterable[Tuple[str, str, int]]) -> int:
+        """For a sample from a `Worker`, which has only names."""
+        stack = tuple((self._stand_in(file, function), line) for file, function, line in places)
+        return self.number(sampled(stack), is_sample=True)
+
+    def _stand_in(self, file: str, function: str) -> CodeType:
+        made = cast(CodeType, SimpleNamespace(co_filename=file, co_name=function))
+        return self._stand_ins.setdefault((file, function), made)
 
     def number_of_line(self, file: str, line: int) -> int:
         file = self._files.setdefault(file, file)

@@ -1,20 +1,26 @@
-"""Threads that the program cannot tell are there: `threading` does not list them, and no signal lands on them."""
+"""Threads that the program cannot tell are there: `threading` does not list them, and no signal lands on them.
 
-import contextlib
-import importlib
-import signal
+Like `peek` and `worker`, it is loaded by every child of a job, so it imports only what is built into Python.
+"""
+
+from __future__ import annotations
+
+import _signal
 import sys
-from typing import Any, Callable, Iterator
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Callable
 
 
 def _as_python_made_it(name: str) -> Any:
     """gevent and eventlet change the copy that is loaded, and their threads would never run beside a step."""
-    loaded = importlib.import_module(name)
+    loaded = __import__(name)
     if isinstance(loaded.start_new_thread, type(len)):
         return loaded
     del sys.modules[name]
     try:
-        return importlib.import_module(name)
+        return __import__(name)
     finally:
         sys.modules[name] = loaded
 
@@ -24,24 +30,21 @@ get_ident: Callable[[], int] = _thread.get_ident
 Lock, RLock, _start = _thread.allocate_lock, _thread.RLock, _thread.start_new_thread
 
 
-@contextlib.contextmanager
-def signals_blocked() -> Iterator[None]:
-    """A thread that starts in the block has them blocked for good."""
-    mask = getattr(signal, "pthread_sigmask", None)
-    before = mask and mask(
-        signal.SIG_BLOCK, set(range(1, 32)) | set(range(getattr(signal, "SIGRTMIN", 32), signal.NSIG))
-    )
+def without_signals(work: Callable[[], object]) -> None:
+    """A thread that it starts has them blocked for good."""
+    mask = getattr(_signal, "pthread_sigmask", None)
+    numbers = {*range(1, 32), *range(getattr(_signal, "SIGRTMIN", 32), _signal.NSIG)}
+    before = mask and mask(_signal.SIG_BLOCK, numbers)
     try:
-        yield
+        work()
     finally:
         if mask:
-            mask(signal.SIG_SETMASK, before)
+            mask(_signal.SIG_SETMASK, before)
 
 
 def start(work: Callable[[], object]) -> None:
     """`work` must not log, as that would enter its thread in `threading`'s list."""
-    with signals_blocked():
-        _start(work, ())
+    without_signals(lambda: _start(work, ()))
 
 
 class Bell:
@@ -55,5 +58,7 @@ class Bell:
         self._lock.acquire(timeout=max(seconds, 0))
 
     def ring(self) -> None:
-        with contextlib.suppress(RuntimeError):  # It has been rung already.
+        try:
             self._lock.release()
+        except RuntimeError:  # It has been rung already.
+            return

@@ -28,6 +28,16 @@ class JobStart(NamedTuple):
     main_thread: int
     started: float  # In seconds since 1970.
     origin: float  # The same moment by the trainer's `perf_counter`, from which all its other times are.
+    launcher: int = 0  # The process of `steptrace run`.
+
+
+class Launch(NamedTuple):
+    """What `steptrace run` tells its scribe, which keeps the job's record even if the command is no Python."""
+
+    job: str
+    started: float
+    folders: List[str]  # For the record, by output.
+    is_python: bool  # It will speak for itself, or say why not.
 
 
 class JobInfo(NamedTuple):

@@ -84,7 +84,7 @@ def line(entries: Entries, seen: Optional[Tuple[float, JobState]] = None) -> byt
         "stretches": [[*key, [[*vars(each).values()] for each in own]] for *key, own in entries.stretches],
         "spans": list(map(_rounded, entries.spans)),
         "runs": list(map(_rounded, entries.runs)),
-        "samples": list(map(_rounded, entries.samples)),
+        "samples": [_rounded(each[:4] if each[4:] == ("", True) else each) for each in entries.samples],
         "gauges": list(map(_rounded, entries.gauges)),
         "gpus": list(map(_rounded, entries.gpus)),
         "loads": list(map(_rounded, entries.loads)),
@@ -146,8 +146,9 @@ def _time(value: Json) -> float:
 
 
 def _load(row: Json) -> Load:
-    load = Load._make(None if each is None else _time(each) for each in row)
-    if None in (*load[:3], *load[-3:]):
+    times = [None if each is None else _time(each) for each in row]
+    load = Load._make([*times, *[0] * (len(times) == len(Load._fields) - 1)])  # Format 2 lacks the last.
+    if None in (*load[:3], *load[-4:]):
         raise ValueError("a load lacks its times")
     return load._replace(thread=int(load.thread))
 
@@ -170,8 +171,8 @@ def _add(content: JsonObject, job: Job, entries: Entries) -> None:
     ]
     job.runs += map(_runs, content.get("runs", ()))
     job.samples += [
-        Sample(_time(start), _time(end), int(thread), int(stack))
-        for start, end, thread, stack in content.get("samples", ())
+        Sample(_time(start), _time(end), int(thread), int(stack), str(kernel), bool(has_run))
+        for start, end, thread, stack, kernel, has_run in ([*row, "", True][:6] for row in content.get("samples", ()))
     ]
     job.gauges += [Gauge(_time(time), _time(cpu), *map(int, rest)) for time, cpu, *rest in content.get("gauges", ())]
     job.gpus += [GpuGauge(_time(time), *map(int, rest)) for time, *rest in content.get("gpus", ())]

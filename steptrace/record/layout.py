@@ -1,5 +1,6 @@
 """The names of a run folder's files, shared by its writer and its reader."""
 
+import datetime
 import itertools
 import json
 import os
@@ -13,7 +14,7 @@ MANIFEST = "manifest.json"
 OTHER_MANIFEST = "steptrace-manifest.json"  # If the program has taken that name.
 GRAPH = "graph.meta"
 TRACEBACKS = "tracebacks.json"
-JOBS = "steptrace-jobs"
+JOBS, CHILDREN = "steptrace-jobs", "steptrace-children"
 STEP_TIMES, LOOP = "step_times.json", "loop.json"  # Format 1 has these instead.
 GIN_CONFIG = "operative_config.gin"
 TYPICAL_STEP = "typical_step.pb"
@@ -78,6 +79,16 @@ def names_for(usual: str) -> Iterator[str]:
 
 def step_file(kind: str, step: int, gzip: bool = False) -> str:
     return f"{kind}-{step}{EXTENSIONS[kind]}{'.gz' if gzip else ''}"
+
+
+def new_job_name(started: float) -> str:
+    began = datetime.datetime.fromtimestamp(started, datetime.timezone.utc)
+    return f"{began:%Y%m%d-%H%M%S.%f}"[:-3] + f"-{os.urandom(2).hex()}"
+
+
+def children_folder(folder: str, job: str) -> str:
+    """It has a run folder for each child of that job that trained."""
+    return os.path.join(folder, CHILDREN, job)
 
 
 def job_file(job: str) -> str:

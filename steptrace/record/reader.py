@@ -9,7 +9,7 @@ from steptrace.formats import table
 from steptrace.formats.files import inputs, storage
 from steptrace.formats.files.storage import PathLike
 from steptrace.model.recording import Recording
-from steptrace.record import folder_reader, layout
+from steptrace.record import children, folder_reader, layout
 from steptrace.record.folder_reader import names_in
 
 
@@ -32,6 +32,14 @@ def _is_run_folder(path: str) -> bool:
 
 
 def _open_folder(path: str, job: Union[int, str, None], loop: Optional[int]) -> Recording:
+    if storage.is_folder(os.path.join(path, layout.CHILDREN)):
+        own = _open_own(path, job, None)
+        is_a_launcher = not any(each.loops for each in own.jobs.values())
+        return children.with_children(own if loop is None or is_a_launcher else _open_own(path, job, loop), loop)
+    return _open_own(path, job, loop)
+
+
+def _open_own(path: str, job: Union[int, str, None], loop: Optional[int]) -> Recording:
     recording = Recording(path)
     subfolders = [name for name in names_in(path) if _is_run_folder(os.path.join(path, name))]
     tasks = list(filter(layout.TASK_FOLDER.fullmatch, subfolders))

@@ -1,4 +1,4 @@
-"""Starts a scribe: entry.py PATH SOCKET (detach | verdict). It is run as a file, so it needs no install."""
+"""Starts a scribe: entry.py PATH SOCKET (detach | LAUNCH). It is run as a file, so it needs no install."""
 
 import os
 import sys
@@ -22,7 +22,7 @@ def main(path: str, descriptor: str, how: str) -> None:
     assert spec and spec.loader
     sys.modules["steptrace"] = package = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(package)
-    importlib.import_module("steptrace.scribe.service").serve(int(descriptor), is_launched=how == "verdict")
+    importlib.import_module("steptrace.scribe.service").serve(int(descriptor), None if how == "detach" else how)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Keeps the streams of a job's record. Each thins out as it grows, so its size rises only with the log of the job's."""
 
-from typing import Dict, List, Optional, Tuple, TypeVar
+from typing import Any, Dict, List, Optional, Tuple, TypeVar
 
 from steptrace.model.frames import Frame, Stacks
 from steptrace.model.job import Cause, Hang, JobState, Runs, Sample, Span
@@ -10,7 +10,7 @@ from steptrace.record.channel import JobStart
 from steptrace.record.job_file import Entries
 from steptrace.scribe.loop_book import LoopBook, merged
 
-_ROWS_OF_A_WIDTH = 1024
+_ROWS_OF_A_WIDTH, _CHILDRENS_ROWS_OF_A_WIDTH = 1024, 8192
 _MOST_OPEN_ROWS = 256
 Row = TypeVar("Row", Span, Runs)
 
@@ -19,18 +19,24 @@ class JobBook:
     """Its methods take times from the trainer's `perf_counter`."""
 
     def __init__(self, start: JobStart) -> None:
-        self.start, self.state = start, JobState.RUNNING
+        self.state = JobState.RUNNING
         self.stacks, self.entries = Stacks(), Entries()
         self.loops: Dict[int, LoopBook] = {}  # Those that have not finished.
         self.loop_count = self.group_count = self.steps_with_stretches = 0
         self.lines: List[bytes] = []  # Of the record, but for its first and last.
         self.samples: Dict[int, Sample] = {}  # The latest of each thread.
         self.hang: Optional[Hang] = None  # That is not over.
-        self.threads: Numbering[int] = Numbering()
-        self.threads.number(start.main_thread)
+        self._childrens_threads: Numbering[object] = Numbering()
+        self._childrens_messages = self._childrens_rows = 0
         self._spans: Dict[object, Span] = {}
         self._runs: Dict[object, Runs] = {}
         self._row_count = 0
+        self.begin(start)
+
+    def begin(self, start: JobStart) -> None:
+        self.start = start
+        self.threads: Numbering[int] = Numbering()
+        self.threads.number(start.main_thread)
 
     def us(self, seconds: float) -> float:
         return max(seconds - self.start.origin, 0) * 1e6
@@ -44,14 +50,24 @@ class JobBook:
         book = self.loops[number] = LoopBook(self)
         return book
 
-    def add_sample(self, thread: int, since: float, now: float, stack: int) -> None:
-        sample = Sample(self.us(since), self.us(now), self.threads.number(thread), stack)
+    def add_sample(self, thread: int, since: float, now: float, stack: int, *facts: Any) -> None:
+        sample = Sample(self.us(since), self.us(now), self.threads.number(thread), stack, *facts)
         latest = self.samples.get(sample.thread)
-        if latest and (latest.stack, latest.end_us) == (stack, sample.start_us):
+        if latest and (latest.end_us, latest[3:]) == (sample.start_us, sample[3:]):
             sample = latest._replace(end_us=sample.end_us)
         elif latest:
             self.entries.samples.append(latest)
         self.samples[sample.thread] = sample
+
+    def add_childs_samples(self, rows: List[Tuple[object, float, float, int, str, bool]]) -> None:
+        """Each begins with what tells its thread apart. As they grow many, ever more messages are passed over."""
+        self._childrens_messages += 1
+        if self._childrens_messages % (1 << (self._childrens_rows // _CHILDRENS_ROWS_OF_A_WIDTH)) == 0:
+            self._childrens_rows += len(rows)
+            self.entries.samples += [
+                Sample(self.us(since), self.us(now), ~self._childrens_threads.number(thread), stack, kernel, has_run)
+                for thread, since, now, stack, kernel, has_run in rows
+            ]
 
     def add_span(self, cause: Cause, name: str, stack: int, started: float, ended: float) -> None:
         start_us, end_us = self.us(started), self.us(ended)

@@ -4,7 +4,7 @@ import contextlib
 import os
 import re
 import time
-from typing import Dict, List, NamedTuple, Optional
+from typing import Callable, Dict, List, NamedTuple, Optional
 
 from steptrace import system
 from steptrace.model.job import Load
@@ -18,6 +18,7 @@ class _Counters(NamedTuple):
     """Totals so far."""
 
     cpu_us: float
+    family_us: float  # The job's other processes'.
     scribe_us: float
     busy_us: Optional[float] = None
     disk_wait_us: Optional[float] = None
@@ -28,7 +29,8 @@ class _Counters(NamedTuple):
 
 
 class LoadMeter:
-    def __init__(self, pid: int, now_us: float, cpu_secs: float) -> None:
+    def __init__(self, pid: int, now_us: float, cpu_secs: float, familys_cpu_secs: Callable[[], float]) -> None:
+        self._familys_cpu_secs = familys_cpu_secs
         self._pid, self._quota, self._since_us = pid, system.quota(), now_us
         self._counters = self._read_counters(cpu_secs)
         self._queued_us: Dict[str, float] = {}  # By the kernel's number for each thread.
@@ -36,13 +38,14 @@ class LoadMeter:
     def read(self, now_us: float, cpu_secs: float) -> Load:
         """Since the last reading."""
         counters, wall_us = self._read_counters(cpu_secs), now_us - self._since_us
-        cpu, scribe, busy, disk_wait, stolen, throttled, read, faults = (
+        cpu, family, scribe, busy, disk_wait, stolen, throttled, read, faults = (
             None if new is None or old is None else max(new - old, 0) for new, old in zip(counters, self._counters)
         )
-        others = None if busy is None else max(busy - (cpu or 0) - (scribe or 0), 0)
+        others = None if busy is None else max(busy - (cpu or 0) - (family or 0) - (scribe or 0), 0)
         queued = others and (stolen or 0) + (self._queued(wall_us) if others > _CROWDED_CORES * wall_us else 0)
         swapped_in = faults and faults * bool(system.sizes(f"/proc/{self._pid}/status").get("VmSwap"))
         load = Load(self._since_us, now_us, cpu or 0, others, queued, throttled, disk_wait, read, swapped_in)
+        load = load._replace(family_us=family or 0)
         self._since_us, self._counters = now_us, counters
         return load
 
@@ -58,7 +61,7 @@ class LoadMeter:
     def _read_counters(self, cpu_secs: float) -> _Counters:
         fields, quota, usable = system.stat(self._pid), self._quota, system.usable_cores(self._pid)
         if not fields:
-            return _Counters(cpu_secs * 1e6, 0)
+            return _Counters(cpu_secs * 1e6, 0, 0)
         rows = re.findall(rb"^cpu(\d+) (.*)", system.read("/proc/stat"), re.MULTILINE)
         ticks = [list(map(int, row.split()[: _STOLEN + 1])) for core, row in rows if int(core) in usable]
         times: List[float] = [sum(column) * 1e6 / os.sysconf("SC_CLK_TCK") for column in zip(*ticks)]
@@ -70,4 +73,5 @@ class LoadMeter:
         throttled = int(periods[1]) * quota.period_us if quota and periods else None if quota else 0
         read = re.search(rb"^read_bytes: (\d+)", system.read(f"/proc/{self._pid}/io"), re.MULTILINE)
         own_us, read_bytes, faults = time.process_time() * 1e6, int(read[1]) if read else None, fields[_MAJOR_FAULTS]
-        return _Counters(cpu_secs * 1e6, own_us, busy, disk_wait, stolen, throttled, read_bytes, int(faults))
+        used_us = cpu_secs * 1e6, self._familys_cpu_secs() * 1e6, own_us
+        return _Counters(*used_us, busy, disk_wait, stolen, throttled, read_bytes, int(faults))

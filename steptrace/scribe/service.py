@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import functools
+import json
 import os
 import queue
 import signal
@@ -18,8 +19,8 @@ from steptrace import system
 from steptrace.errors import describe_exception
 from steptrace.formats.files import storage
 from steptrace.model.job import MAIN_THREAD, Cause, Gauge, JobState, OpenRun
-from steptrace.record import channel, job_file
-from steptrace.record.channel import JobStart
+from steptrace.record import channel, job_file, layout
+from steptrace.record.channel import JobStart, Launch
 from steptrace.scribe.connection import Connection
 from steptrace.scribe.folders import Folders, Snapshot
 from steptrace.scribe.gpu_meter import GpuMeter
@@ -39,20 +40,20 @@ class Service:
     """The trainer calls its public methods, whose times are from the trainer's `perf_counter`.
 
     Args:
-        is_launched: `steptrace run` is the trainer's parent, and gives its exit code on standard input.
+        launch: if `steptrace run` is the trainer's parent. It gives the exit code on standard input.
     """
 
-    def __init__(self, connection: Connection, is_launched: bool, start: JobStart) -> None:
-        self._connection, self._is_launched = connection, is_launched
-        self._clock = start.origin + time.time() - start.started - perf_counter()
-        self._job, self._trainer = job, trainer = JobBook(start), Trainer(start.pid)
+    def __init__(self, connection: Connection, launch: Optional[Launch], start: JobStart) -> None:
+        self._connection, self._launch, self._is_launched = connection, launch, launch is not None
+        self._job, self._trainer = job, trainer = JobBook(start), Trainer(start.pid, start.launcher)
+        self.begin(start)
         self._folders = Folders(start, trainer.identity, connection.tell, self._warn)
         self._writer = Writer(self._folders.write_all, self._folders.report)
-        self._loads = LoadMeter(start.pid, job.us(self._now()), trainer.cpu_secs() or 0)
+        self._loads = LoadMeter(start.pid, job.us(self._now()), trainer.cpu_secs() or 0, trainer.familys_cpu_secs)
         asked = os.environ.get("STEPTRACE_HANG_SECS", "")
         quiet_secs = int(asked) if asked.isdecimal() else QUIET_SECS
         ask = functools.partial(connection.tell, "show_threads")
-        self._watchdog = Watchdog(job, lambda: trainer.cpu_secs(of_children=True) or 0, ask, _say, quiet_secs)
+        self._watchdog = Watchdog(job, trainer.familys_cpu_secs, ask, _say, quiet_secs)
         self._gpus: Optional[GpuMeter] = None
         self._python_rows: Dict[Tuple[str, int], List[Any]] = {}  # By session and step.
         self._threads: Deque[Tuple[Dict[int, float], float]] = collections.deque([({}, 0.0)] * 2, maxlen=2)
@@ -63,8 +64,18 @@ class Service:
         self._writing_secs = 0.0
         self._snapshot()
         self._writer.submit(self._folders.measure_machine, is_heavy=True, may_wait=False)
-        if is_launched:  # While the script imports TensorFlow, which takes one core.
+        for output, folder in enumerate(launch.folders if launch else ()):
+            self.of_folders("keep_record_in", folder, output, True)
+        if launch:  # While the script imports TensorFlow, which takes one core.
             self._writer.submit(functools.partial(__import__, "steptrace.scribe.verdict"), may_wait=False)
+
+    def begin(self, start: JobStart) -> None:
+        """Under `steptrace run`, it is called again if the command turns out to be a Python."""
+        self._clock = start.origin + time.time() - start.started - perf_counter()
+        self._job.begin(start)
+
+    def add_childs_samples(self, *arguments: Any) -> None:
+        self._job.add_childs_samples(*arguments)
 
     def add_stacks(self, *arguments: Any) -> None:
         self._job.add_stacks(*arguments)
@@ -143,9 +154,9 @@ class Service:
             self._job.state = _state(told, codes.get() if self._is_launched else self._trainer.exit_code())
         if told and is_exit:
             self._job.add_span(Cause.EXIT, "", 0, since, ended)
-        self._finish(
-            ended, has_verdict=self._is_launched and told is not None and is_exit, is_news=self._job.state != told
-        )
+        is_command = self._launch and not (self._launch.is_python or self._job.start.main_thread)
+        has_ended_well = told is not None or (is_command and self._job.state in (JobState.FINISHED, JobState.FAILED))
+        self._finish(ended, bool(self._is_launched and has_ended_well and is_exit), is_news=self._job.state != told)
 
     def _finish(self, ended: float, has_verdict: bool, is_news: bool) -> None:
         """`steptrace run` waits for all this, so there it is part of the job."""
@@ -160,7 +171,12 @@ class Service:
                 self._job.add_span(Cause.STEPTRACE, "", 0, now, self._now())
                 return self._write_last(self._now(), is_news)
 
-            verdict.show(self._job.start.name, self._folders.outermost(self._with_steps), book_the_reading)
+            name, folders = self._job.start.name, self._folders.outermost(self._with_steps)
+            homes = self._launch.folders[:1] if self._launch else []
+            folders = folders or [each for each in homes if os.path.isdir(layout.children_folder(each, name))]
+            if not (folders or self._job.start.main_thread):
+                _say("nothing was traced: the command ran no Python that has steptrace and that trained.")
+            verdict.show(name, folders, book_the_reading)
 
     def _write_last(self, now: float, is_news: bool) -> float:
         """Without the trainer, a path with a scheme would cost an import of TensorFlow."""
@@ -238,19 +254,26 @@ def _say(text: str) -> None:
         print(f"steptrace: {text}", file=sys.stderr, flush=True)
 
 
-def serve(descriptor: int, is_launched: bool) -> None:
+def _serve_a_command(connection: Connection, launch: Launch) -> None:
     codes: "queue.Queue[int]" = queue.Queue()
-    if is_launched:
-        threading.Thread(target=lambda: codes.put(int(sys.stdin.readline() or -9)), daemon=True).start()
+    pid, launched = sys.stdin.readline().split()
+    threading.Thread(target=lambda: codes.put(int(sys.stdin.readline() or -9)), daemon=True).start()
+    origin = perf_counter() - (time.time() - launch.started)
+    service = Service(connection, launch, JobStart(launch.job, int(pid), 0, launch.started, origin))
+    service.add_span(Cause.LAUNCH, "", 0, origin, origin + float(launched) - launch.started)
+    service.run([], codes)
+
+
+def serve(descriptor: int, launch: Optional[str]) -> None:
     try:
         storage.remote = connection = Connection(descriptor)
         calls: List[channel.Call] = []
-        while connection.is_open and not calls:
-            is_over = not codes.empty()
+        while connection.is_open and not (calls or launch):
             calls = connection.receive(_LOOK_SECS)
-            connection.is_open &= bool(calls) or not is_over
-        if calls:
-            Service(connection, is_launched, *calls[0][1]).run(calls[1:], codes)
+        if launch:
+            _serve_a_command(connection, Launch(*json.loads(launch)))
+        elif calls:
+            Service(connection, None, *calls[0][1]).run(calls[1:], queue.Queue())
     except Exception as error:
         _say(f"the job's record ends here, through a fault in steptrace ({describe_exception(error)}).")
     os._exit(0)

@@ -19,13 +19,15 @@ _PIDFD_INFO = struct.Struct("=Q52xi")  # What is asked for or given, and the sta
 class Trainer:
     """Only a parent is told how a process ended. Linux shows it to others while it ends, and from 6.15 afterwards."""
 
-    def __init__(self, pid: int) -> None:
+    def __init__(self, pid: int, launcher: int = 0) -> None:
         self.pid, self.identity = pid, system.identity(pid)
         self._handle = ctypes.CDLL(None).syscall(_PIDFD_OPEN, pid, 0) if sys.platform == "linux" else -1
         self._status: Optional[int] = None
         self.process: Optional[psutil.Process] = None
+        self._head: Optional[psutil.Process] = None  # Of its family.
         with contextlib.suppress(psutil.Error):
-            self.process = psutil.Process(pid)
+            self._head = self.process = psutil.Process(pid)
+            self._head = next((each for each in self.process.parents() if each.pid == launcher), self.process)
 
     def status(self) -> str:
         """One of psutil's."""
@@ -51,13 +53,16 @@ class Trainer:
             return None
         return -os.WTERMSIG(self._status) if os.WIFSIGNALED(self._status) else os.WEXITSTATUS(self._status)
 
-    def cpu_secs(self, of_children: bool = False) -> Optional[float]:
-        """Of itself; or of all its descendants, those that have ended included."""
+    def cpu_secs(self) -> Optional[float]:
         with contextlib.suppress(psutil.Error, OSError):
-            assert self.process
-            total = sum(self.process.cpu_times()[2:4] if of_children else self.process.cpu_times()[:2])
-            for child in self.process.children(recursive=True) if of_children else ():
-                with contextlib.suppress(psutil.Error):
-                    total += sum(child.cpu_times()[:4])
-            return float(total)
+            return self.process and float(sum(self.process.cpu_times()[:2]))
         return None
+
+    def familys_cpu_secs(self) -> float:
+        """Of the job's other processes, those that have ended included. In a child, they are all of its command's."""
+        total = 0.0
+        with contextlib.suppress(psutil.Error, OSError):
+            for each in [self._head, *self._head.children(recursive=True)] if self._head else ():
+                with contextlib.suppress(psutil.Error):
+                    total += sum(each.cpu_times()[2 * (each.pid in (self.pid, os.getpid())) : 4])
+        return total

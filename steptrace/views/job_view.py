@@ -37,9 +37,9 @@ def totals(job: JobAccount) -> Dict[Activity, float]:
     return {kind: job.us(kind) for kind in sorted({part.kind for part in job.parts}, key=lambda kind: -job.us(kind))}
 
 
-def headline(job: JobAccount) -> str:
+def headline(job: JobAccount, subject: str = "The job") -> str:
     split = loop_view.split({kind_name(kind): micros for kind, micros in totals(job).items()})
-    return f"The job {_VERBS[job.state]} {duration(job.wall_us)}: {split}."
+    return f"{subject} {_VERBS[job.state]} {duration(job.wall_us)}: {split}."
 
 
 def parts_table(job: JobAccount, most: int = _MOST_ROWS) -> Page:
@@ -74,6 +74,24 @@ def loops_table(job: JobAccount) -> Page:
     headings = (">Loop", "What", ">Times", ">Steps", ">Time", ">A step", "Line")
     formats = (str, str, "{:,}".format, "{:,}".format, duration, str, str)
     return table(headings, rows, formats) if len(job.loops) > 1 else []
+
+
+def children_table(job: JobAccount) -> Page:
+    rows = [(e.source, e.count, e.wall_us, e.training_us, e.steps, e.folder) for e in job.like_children[:_MOST_ROWS]]
+    headings = ("Children that train at", ">Count", ">Time in all", ">Training", ">Steps", "The longest is in")
+    states = collections.Counter(each.state for each in job.children if each.state != JobState.FINISHED)
+    counts = ", ".join(f"{count:,} {state}" for state, count in states.items())
+    said: Page = [Line(f"Of its {len(job.children):,} that trained: {counts}.", Style.NOTE)] if states else []
+    return table(headings, rows, (str, "{:,}".format, duration, duration, "{:,}".format, str)) + said
+
+
+def tree(job: JobAccount, shown: Optional[JobAccount], most: int = _MOST_ROWS, with_loops: bool = True) -> Page:
+    """The whole job first. `shown` is the one that the loop and the steps are from."""
+    page: Page = [Line(headline(job), Style.HEADLINE), *(notes(job) if with_loops else []), *parts_table(job, most)]
+    page += children_table(job)
+    if shown and shown is not job:
+        page += [Line(headline(shown, "The child that is shown"), Style.HEADLINE), *parts_table(shown, most)]
+    return page + (loops_table(shown) if shown and with_loops else [])
 
 
 def _step_times(loops: List[LoopAccount]) -> Optional[str]:

@@ -27,6 +27,7 @@ def page(status: Status) -> Page:
     facts += [f"It was last seen at {status.source}."] if status.source and status.state != JobState.FINISHED else []
     blocks: Page = [Line(f"{subject} {verb} {step}.", Style.HEADLINE), *([Line(" ".join(facts))] if facts else [])]
     blocks += [*job_view.notes(status.job), Line(job_view.headline(status.job))] if status.job else []
+    blocks += job_view.children_table(status.job) if status.job else []
     blocks += [Line(loop_view.headline(status.recent)), *loop_view.parts_table(status.recent)] if status.recent else []
     blocks += loop_view.gpu_lines(status.recent) if status.recent else []
     rows = [

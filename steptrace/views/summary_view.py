@@ -246,7 +246,7 @@ def overall_line(overall: Overall) -> Line:
 
 
 def loop_verdict(summary: Summary) -> Page:
-    loop, job = summary.loop, summary.job
+    loop, job = summary.loop, summary.shown_job
     if loop is None:
         return []
     which = (
@@ -264,12 +264,12 @@ def loop_verdict(summary: Summary) -> Page:
 def verdict(summary: Summary) -> Page:
     """The answer alone."""
     job, step = summary.job, summary.focus
-    blocks = [Line(job_view.headline(job), Style.HEADLINE), *job_view.parts_table(job, _VERDICT_ROWS)] if job else []
+    blocks = job_view.tree(job, summary.shown_job, _VERDICT_ROWS, with_loops=False) if job else []
     return blocks + (loop_verdict(summary) or ([Line(headline(step), Style.HEADLINE)] if step else []))
 
 
 def _trace_title(summary: Summary) -> str:
-    job, number = summary.job, summary.traced_loop
+    job, number = summary.shown_job, summary.traced_loop
     if job and number and summary.loop and number != summary.loop.number:
         return f"In a trace of {loop_view.title(job.loops[number - 1])}"
     return "In the trace"
@@ -277,10 +277,7 @@ def _trace_title(summary: Summary) -> str:
 
 def page(summary: Summary, top: int = 8) -> Page:
     step, loop, job = summary.focus, summary.loop, summary.job
-    blocks: Page = []
-    if job:
-        blocks += [Line(job_view.headline(job), Style.HEADLINE), *job_view.notes(job)]
-        blocks += job_view.parts_table(job) + job_view.loops_table(job)
+    blocks = job_view.tree(job, summary.shown_job) if job else []
     blocks += loop_verdict(summary) or ([Line(headline(step), Style.HEADLINE)] if step else [])
     if loop:
         blocks += loop_view.parts_table(loop) + loop_view.input_table(loop.input) + loop_view.notes(loop, bool(job))

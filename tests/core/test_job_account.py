@@ -229,7 +229,9 @@ def test_a_folder_of_format_2_says_what_its_own_release_said(format_2, name, mon
     monkeypatch.chdir(format_2)
     then = (format_2 / f"{name}.json").read_text().replace(", or is about to write it", "")
     then = then.replace("No loop of this job has taken a step", "The record of this job holds no step of any loop")
-    assert cli_json("summary", name) == json.loads(then.replace("steptrace was loaded", "steptrace began to watch"))
+    then = json.loads(then.replace("steptrace was loaded", "steptrace began to watch"))
+    then["job"].update(children=[], like_children=[], start_us=0, folder="")
+    assert cli_json("summary", name) == then
 
 
 @pytest.mark.parametrize("text", ['{"steps": 9', '{"session_stack": 4}', '{"spans": [{"first": 1}]}'])

@@ -4,6 +4,8 @@ import os
 import pty
 import resource
 import signal
+import sys
+import venv
 
 import psutil
 import pytest
@@ -84,11 +86,12 @@ def test_stopping_and_killing_the_command_reach_the_script_and_leave_nothing(tmp
 
 
 def test_if_steptrace_cannot_start_the_script_runs_and_one_message_says_why(tmp_path):
-    (tmp_path / "job.py").write_text("import os; print(os.environ['PYTHONPATH'])")
-    program = "import sys, steptrace.launch.process as p; p.VARIABLE = 'X'; from steptrace.cli.main import main; main()"
-    done = python("-c", program, *RUN[2:], cwd=str(tmp_path), env={"PYTHONPATH": str(ROOT)})
-    assert (done.out, done.err.count("\n")) == (f"{ROOT}\n", 1)
-    assert done.err.startswith("steptrace: nothing is recorded, as steptrace could not start (KeyError")
+    (tmp_path / "job.py").write_text("print('trained')")
+    program = "import steptrace.launch.settings as s, steptrace.cli.main as m\n"
+    program += "s.LaunchSettings._asdict = lambda _: 7; m.main()"
+    done = python("-c", program, *RUN[2:], cwd=str(tmp_path))
+    assert (done.out, done.err.count("\n")) == ("trained\n", 1)
+    assert done.err.startswith("steptrace: nothing is recorded, as steptrace could not start (TypeError")
 
 
 def test_a_record_that_cannot_grow_still_says_how_and_when_the_job_ended(tmp_path):
@@ -104,3 +107,56 @@ owner.running().wait()
     summary = cli_json("summary", tmp_path / "run")
     assert (summary["job"]["state"], "the job's record is cut short" in said) == ("finished", True)
     assert any("could not be written after" in each for each in summary["warnings"])
+
+
+@pytest.mark.parametrize(
+    ("command", "text"),
+    [
+        (["job.sh"], "echo $1"),
+        (["job"], "#!/usr/bin/env sh\necho $1"),
+        (["job"], "#!/no/such/python\nimport sys; print(sys.argv[1])"),
+        (["job"], "import sys; print(sys.argv[1])"),
+        (["echo"], ""),
+        ([sys.executable, "-u", "-c", "import sys; print(sys.argv[1])"], ""),
+    ],
+)
+def test_any_command_is_run_and_recorded(tmp_path, command, text):
+    (tmp_path / (command[0] if text else "unused")).write_text(text)
+    done = python(*RUN[:-1], *command, "an argument", cwd=str(tmp_path))
+    assert (done.out, done.err.count("nothing was traced")) == ("an argument\n", 1)
+    assert cli_json("summary", tmp_path / "run")["job"]["state"] == "finished"
+
+
+def test_a_command_that_is_not_there_is_refused(tmp_path):
+    said = python(*RUN[:-1], "trian.py", cwd=str(tmp_path), code=2).err
+    assert (said, list(tmp_path.iterdir())) == ("steptrace: trian.py: no such script or command.\n", [])
+
+
+def test_a_child_that_does_not_train_loads_nothing_leaves_no_file_and_keeps_its_own_sitecustomize(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("OWN = True")
+    child = "import sys, sitecustomize as s; print(s.OWN, [n for n in sys.modules if n.startswith(('step', 'json'))])"
+    (tmp_path / "job.sh").write_text(f'for n in 1 2 3; do {sys.executable} -c "{child}"; done; yes | head -1')
+    done = python(*RUN[:-1], "job.sh", cwd=str(tmp_path), env={"PYTHONPATH": f"{ROOT}:{tmp_path}"})
+    assert (done.out, done.err.count("\n")) == ("True []\n" * 3 + "y\n", 1)
+    assert [path.name for path in (tmp_path / "run").iterdir()] == ["steptrace-jobs"]
+
+
+def test_a_python_that_lacks_steptrace_runs_as_it_always_did(tmp_path):
+    venv.create(str(tmp_path / "other"))
+    child = "import os, sys; print(len(os.listdir('/proc/self/task')), [type(each) for each in sys.meta_path])"
+    command = [tmp_path / "other/bin/python", "-c", child]
+    done = python(*RUN[:-1], "env", f"PYTHONPATH={ROOT}/steptrace/launch/startup", *command, cwd=str(tmp_path))
+    assert done.out == python(*command[1:], python=command[0], env={"PYTHONPATH": ""}).out
+
+
+def test_a_wait_for_a_pool_outside_any_loop_is_its_workers_line(tmp_path):
+    program = """
+import concurrent.futures, time
+def parse(seconds):
+    while time.thread_time() < seconds: sum(range(20_000))
+with concurrent.futures.ProcessPoolExecutor(1) as pool:
+    pool.submit(parse, 1).result()
+"""
+    finish(launch(tmp_path, program))
+    (found,) = (each for each in cli_json("advise", tmp_path / "run")["findings"] if each["checker"] == "job_python")
+    assert (found["source"], "in a child process" in found["evidence"]) == ("job.py:4", True)

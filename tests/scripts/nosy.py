@@ -30,7 +30,7 @@ def main(arguments):
         for _ in range(3):
             session.run(value)
         seen = [early, __name__, sys.modules["__main__"].__file__, sys.argv, sys.path, arguments, flags.FLAGS.steps]
-        seen += [TraceHook().steps, gin.config_str(), os.environ.get("PYTHONPATH"), "STEPTRACE_RUN" in os.environ]
+        seen += [TraceHook().steps, gin.config_str(), os.environ["PYTHONPATH"].split(os.pathsep)[-2:]]
         print(json.dumps([*seen, [str(signal.getsignal(number)) for number in (signal.SIGTERM, signal.SIGUSR1)]]))
     sys.exit(7)
 

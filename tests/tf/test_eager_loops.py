@@ -33,6 +33,10 @@ def loop_of(folder, kind):
     return str(max(each.number for each in steptrace.load(folder).summary().job.loops if each.kind == kind))
 
 
+def training_loop(folder):
+    return [each for each in steptrace.load(folder).summary().job.loops if each.kind == "training"][-1]
+
+
 def fit(model, epochs=3, callbacks=(), data=None, **options):
     if not getattr(model, "optimizer", None):
         model.compile(keras.optimizers.Adam(), "mse", **options)
@@ -72,6 +76,14 @@ def loop_with_an_eager_update(model):
         optimizer.apply_gradients(zip(gradients(*batch), model.trainable_variables))
 
 
+def loop_with_a_hand_written_update(model):
+    for inputs, targets in batches(18):
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean(tf.square(model(inputs, training=True) - targets))
+        for weight, gradient in zip(model.trainable_weights, tape.gradient(loss, model.trainable_weights)):
+            weight.assign_sub(0.01 * gradient)
+
+
 def loop_under_a_strategy(_):
     strategy = tf.distribute.OneDeviceStrategy("/cpu:0")
     with strategy.scope():
@@ -97,6 +109,7 @@ LOOPS = {
     "eager": lambda model: loop(model, lambda function: function),
     "input inside": loop_that_fetches_inside,
     "eager update": loop_with_an_eager_update,
+    "by hand": loop_with_a_hand_written_update,
     "strategy": loop_under_a_strategy,
 }
 
@@ -178,6 +191,16 @@ def test_marks_say_what_a_step_is_where_no_optimizer_does(tmp_path, as_block):
             if not as_block:
                 steptrace.step()
     assert telltales(tmp_path) == {1: True, 3: False, 4: True}
+
+
+def test_a_function_that_moves_a_weight_with_no_gradient_is_a_step_and_one_that_only_sets_it_is_none(tmp_path):
+    weight = tf.Variable(1.0)
+    move, reset = tf.function(lambda: weight.assign(tf.tanh(weight))), tf.function(lambda: weight.assign(1.0))
+    with steptrace.attach(tmp_path, [3]):
+        for _ in range(5):
+            reset(), move()
+    loop = training_loop(tmp_path)
+    assert (steps_in(tmp_path), loop.steps_run, loop.name) == ([3], 5, "a hand-written update")
 
 
 def test_a_loop_with_no_step_is_told_how_to_mark_one(tmp_path, caplog):

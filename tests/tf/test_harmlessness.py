@@ -172,7 +172,7 @@ def test_a_folder_that_breaks_between_two_sessions_of_a_job_does_not_end_it(tmp_
 def test_sampling_amid_garbage_collection_cannot_deadlock():
     program = (
         "import gc, threading\n"
-        "from steptrace.probe.stacks import current_frames\n"
+        "from steptrace.probe.peek import current_frames\n"
         "for turn in range(3000):\n"
         "    gc.set_threshold(1 + turn % 7)\n"
         "    garbage = [threading.local()]\n"  # Freeing one takes the lock that listing the threads holds.

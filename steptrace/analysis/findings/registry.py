@@ -14,6 +14,7 @@ from steptrace.analysis.findings.job import (
     small_calls,
 )
 from steptrace.analysis.findings.loop import (
+    awaited_work,
     checkpoints,
     evaluation,
     feed,
@@ -22,7 +23,6 @@ from steptrace.analysis.findings.loop import (
     graph_growth,
     hook,
     input_pipeline,
-    keras_queue,
     new_sessions,
     other_run,
     python,
@@ -83,7 +83,7 @@ _BY_TOPIC = {
         fetch,
         graph_growth,
         hook,
-        keras_queue,
+        awaited_work,
         new_sessions,
         other_run,
         python,

@@ -5,11 +5,16 @@ import re
 from dataclasses import dataclass, field
 from typing import Dict, Iterable, List, Optional, Set, Tuple
 
+from steptrace.analysis import awaited
+from steptrace.analysis.awaited import AwaitedWork, Doing
 from steptrace.analysis.input import stage_events
 from steptrace.analysis.input.stages import AUTOTUNE, Pipelines, Stage, eager_pipeline
+from steptrace.analysis.loop.measured_steps import MeasuredSteps
 from steptrace.analysis.loop.traces import LoopTraces
+from steptrace.model import waits
+from steptrace.model.frames import Stack
 from steptrace.model.graph import Graph
-from steptrace.model.loop import Loop, Purpose, Tally
+from steptrace.model.loop import Purpose, Tally
 from steptrace.model.stacks import function_of, place_of
 
 _FULL = 0.6  # Of its threads' time. From about there on, other stages' calls queue behind a stage's.
@@ -41,6 +46,7 @@ class PythonWork:
     call_us: float
     us: float  # For each step, over all threads.
     cpu_share: float  # Near 1 it computes, and near 0 it waits.
+    awaited: Optional[AwaitedWork] = None  # If it waits for another thread or process, or for the interpreter.
 
 
 @dataclass
@@ -91,8 +97,9 @@ class InputReport:
 
 
 class InputReporter:
-    def __init__(self, loop: Loop, traces: LoopTraces) -> None:
-        self._loop, self._context = loop, traces.context
+    def __init__(self, measured: MeasuredSteps, traces: LoopTraces) -> None:
+        self._measured, self._loop, self._context = measured, measured.loop, traces.context
+        self._awaited: Dict[object, Optional[AwaitedWork]] = {}
         self._events, self._op_threads = traces.stage_events, traces.op_threads
 
     def is_buffered(self, op: str) -> bool:
@@ -201,13 +208,29 @@ class InputReporter:
         if not (busy_us and loop.sampled.count):
             return None
         places: Dict[Tuple[Optional[str], Optional[str]], float] = collections.defaultdict(float)
+        works: Dict[Optional[str], AwaitedWork] = {}
         for stack, micros in ((loop.stacks[int(key)], each) for op in ops for key, each in op.samples_us.items()):
-            if place_of(stack):
-                places[function_of(stack), place_of(stack)] += micros
+            work = self._behind(stack)
+            works.update({work.source: work} if work else {})
+            if work or place_of(stack):
+                places[(work.function, work.source) if work else (function_of(stack), place_of(stack))] += micros
         function, source = max(places, key=places.__getitem__, default=(None, None))
         main = max(ops, key=lambda op: op.calls.us)
         step_us = busy_us / loop.sampled.count * loop.steps_per_iteration
-        return PythonWork(function, source, main.calls.mean_us, step_us, min(sum(op.cpu_us for op in ops) / busy_us, 1))
+        cpu_share, work = min(sum(op.cpu_us for op in ops) / busy_us, 1), works.get(source) or self._held_up_at(source)
+        return PythonWork(function, source, main.calls.mean_us, step_us, cpu_share, work)
+
+    def _behind(self, stack: Stack) -> Optional[AwaitedWork]:
+        if stack not in self._awaited and waits.is_for_others(stack):
+            self._awaited[stack] = awaited.behind(self._measured.job, stack, self._measured.during_us)
+        return self._awaited.get(stack)
+
+    def _held_up_at(self, source: Optional[str]) -> Optional[AwaitedWork]:
+        """Its own clock says whether a function computes, but only the kernel says what else it waits for."""
+        if source and source not in self._awaited:
+            self._awaited[source] = awaited.at(self._measured.job, source, self._measured.during_us)
+        work = self._awaited.get(source)
+        return work if work and work.doing in (Doing.INTERPRETER, Doing.DISK, Doing.NETWORK) else None
 
 
 def _find_limit(report: InputReport, pipeline_us: float, waits: bool) -> None:

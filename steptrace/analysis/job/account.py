@@ -4,13 +4,13 @@ import collections
 import dataclasses
 import functools
 from dataclasses import dataclass, field
-from typing import Callable, Dict, List, Optional, Tuple
+from typing import Callable, Dict, List, Optional, Sequence, Tuple
 
 from steptrace.analysis.job import forward_work
 from steptrace.analysis.job.forward_work import ForwardWork
 from steptrace.analysis.job.hangs import waits_for
 from steptrace.analysis.job.labels import BETWEEN_CELLS, OWN
-from steptrace.analysis.job.parts import JobPart, parts_of, parts_over_time
+from steptrace.analysis.job.parts import ChildTime, JobPart, parts_of, parts_over_time
 from steptrace.analysis.loop import own_steps
 from steptrace.analysis.loop.account import LoopAccount, account_of, pieces_of
 from steptrace.analysis.loop.measured_steps import MeasuredSteps
@@ -60,6 +60,18 @@ class Stuck:
 
 
 @dataclass
+class LikeChildren:
+    """Those that trained at one line, such as folds or trials."""
+
+    source: Optional[str]
+    count: int
+    wall_us: float  # This and the next two are added up, though they may have run at once.
+    training_us: float
+    steps: int
+    folder: str  # Of the one that trained the longest.
+
+
+@dataclass
 class JobAccount:
     wall_us: float
     state: JobState
@@ -71,6 +83,10 @@ class JobAccount:
     stuck: Optional[Stuck]  # When it was last seen.
     record: Job = field(metadata={PRIVATE: True}, repr=False)
     forward_work: Callable[[], List[ForwardWork]] = field(metadata={PRIVATE: True}, repr=False)
+    children: List["JobAccount"] = field(default_factory=list)  # Those that trained, at any depth.
+    like_children: List[LikeChildren] = field(default_factory=list)
+    start_us: float = 0  # This and the next are a child's: from its parent's start, and within its parent's folder.
+    folder: str = ""
 
     @property
     def own_us(self) -> float:
@@ -142,12 +158,12 @@ class Accountant:
     def pieces(self, loop: Loop, least_us: float, phase: Phase) -> List[Phase]:
         return pieces_of(phase, self._measured[loop.number], self._traces_of(loop), least_us)
 
-    def whole(self) -> Optional[JobAccount]:
+    def whole(self, children: Sequence[ChildTime] = ()) -> Optional[JobAccount]:
         job, choice = self.job, self._recording.choices[self.task]
         if job.state is None:
             return None
         loops, restart = list(map(self.loop, job.loops)), _restart(job, choice.before if choice.resumes else None)
-        parts = parts_of(job, self._measured, self.turns)
+        parts = parts_of(job, self._measured, self.turns, children=children)
         forward = functools.partial(forward_work.of_job, job, self._measured.values())
         return JobAccount(
             job.wall_us, job.state, parts, loops, choice.number, choice.of, restart, _stuck(job), job, forward

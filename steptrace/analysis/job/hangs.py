@@ -2,8 +2,8 @@
 
 from typing import Optional, Tuple, Union
 
-from steptrace.model import stacks
-from steptrace.model.frames import Stack
+from steptrace.model import stacks, waits
+from steptrace.model.frames import Stack, users_frames
 from steptrace.model.job import Hang, OpenRun, Wait
 
 _Beginnings = Union[str, Tuple[str, ...]]
@@ -37,6 +37,8 @@ _BY_DESIGN = ("training/server_lib.py", "training/checkpoint_utils.py", "estimat
 
 
 def is_meant(stack: Stack) -> bool:
+    if stack and not users_frames(stack) and waits.is_for_others(stack):  # A pool's worker, between tasks.
+        return True
     return not stack or (stack[-1].is_framework and stack[-1].file.endswith(_BY_DESIGN)) or stacks.awaits_a_cell(stack)
 
 

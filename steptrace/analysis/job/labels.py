@@ -5,8 +5,8 @@ import re
 from typing import NamedTuple, Optional, Tuple
 
 from steptrace.analysis.loop.account import name_of
-from steptrace.model import stacks
-from steptrace.model.frames import IMPORTER, Frame, Origin, Stack, users_frames
+from steptrace.model import stacks, waits
+from steptrace.model.frames import FRAMEWORKS, IMPORTER, Frame, Origin, Stack, users_frames
 from steptrace.model.job import Cause, Job, Span
 from steptrace.model.loop import Activity, Loop, LoopStyle
 from steptrace.model.stacks import place_of
@@ -91,11 +91,11 @@ class Labels:
         place, calls, inside = place_of(stack), stacks.calls_in(stack), stacks.below_the_users(stack)
         library = [frame for frame in inside if frame.is_framework]
         functions = {frame.function for frame in library}
-        if any(_OWN_WORK.match(frame.file) for frame in stack):
+        package = _package_being_imported(stack)
+        if package not in FRAMEWORKS and any(_OWN_WORK.match(frame.file) for frame in stack):
             return OWN, Rank.NONE
         if stacks.awaits_a_cell(stack):
             return BETWEEN_CELLS, Rank.ANY
-        package = _package_being_imported(stack)
         if package:
             return Label(Activity.IMPORTS, package, place), Rank.ANY
         is_forward = bool(calls) and calls[-1].activity != Activity.TRAINING
@@ -113,7 +113,7 @@ class Labels:
         in_session = [frame.function for frame in library if frame.file.endswith("client/session.py")]
         if functions.intersection(_STARTS_SESSION) or {"__init__", "close"}.intersection(in_session):
             return _SESSION._replace(source=place), rank
-        if self._builds(inside, stack) and not in_session:
+        if self._builds(inside, stack) and not (in_session or waits.is_for_tensorflow(stack)):
             return building._replace(name="building pipelines") if self._is_eager and _in_a_pipeline(
                 stack
             ) else building, rank

@@ -7,6 +7,8 @@ from typing import Dict, Iterable, Iterator, List, NamedTuple, Optional, Sequenc
 
 import numpy as np
 
+from steptrace.analysis import awaited
+from steptrace.analysis.awaited import AwaitedWork
 from steptrace.analysis.coverage import Coverage
 from steptrace.analysis.job.hangs import waits_for
 from steptrace.analysis.job.labels import BETWEEN_CELLS, OWN, Label, Labels, Rank
@@ -15,9 +17,10 @@ from steptrace.analysis.job.timeline import Taken, Timeline
 from steptrace.analysis.loop.call_sites import CallSites
 from steptrace.analysis.loop.measured_steps import MeasuredSteps
 from steptrace.analysis.loop.parts import Basis, PartKind
+from steptrace.model import waits
 from steptrace.model.executions import Column
 from steptrace.model.frames import FRAMEWORKS
-from steptrace.model.job import MAIN_THREAD, Cause, Job, Span
+from steptrace.model.job import MAIN_THREAD, Cause, Job, Sample, Span
 from steptrace.model.loop import Activity, Loop, Purpose, StepGroup, Watch
 from steptrace.model.redaction import PRIVATE
 from steptrace.model.stacks import callee_of, place_of
@@ -26,8 +29,11 @@ from steptrace.model.turns import Turns
 _MERGES_LINES = (Activity.IMPORTS, Activity.PYTHON, Activity.GRAPH_BUILD)  # These show only their costliest line.
 LEAST_NOTICED_US = 500_000  # Nobody notices less, once.
 _IDLE_CORES = 0.5
+_LEAST_FOLLOWED = 0.01  # Of the job.
 _TRACED = Label(Activity.STEPTRACE, "taking traces")
 _UNSEEN = Label(Activity.UNEXPLAINED, "before steptrace began to watch")
+IN_CHILDREN = "in child processes"
+_NO_PYTHON = Label(Activity.UNEXPLAINED, "other commands")
 _UNSAMPLED = Label(Activity.UNEXPLAINED, "since the last sample")
 
 
@@ -41,6 +47,7 @@ class JobPart:
     basis: Basis  # Of most of it.
     idle_us: float = field(default=0, metadata={PRIVATE: True})  # Sampled while the process used next to no CPU.
     callee: str = field(default="", metadata={PRIVATE: True})  # The library's function that has most of its time.
+    awaited: Optional[AwaitedWork] = field(default=None, metadata={PRIVATE: True})  # If it is a wait for that.
 
     @property
     def is_avoidable(self) -> bool:
@@ -50,21 +57,37 @@ class JobPart:
         return (self.kind, self.name) != BETWEEN_CELLS[:2]
 
 
+class ChildTime(NamedTuple):
+    start_us: float
+    us: float
+    by_kind: Dict[Activity, float]
+
+
 class _Total:
     def __init__(self) -> None:
         self.by_source: Dict[Optional[str], float] = collections.defaultdict(float)
         self.by_basis: Dict[Basis, float] = collections.defaultdict(float)
         self.by_callee: Dict[str, float] = collections.defaultdict(float)
         self.timed, self.idle_us = 0, 0.0
+        self.awaited: Optional[AwaitedWork] = None
         self.occasions: Set[int] = set()
         self.taken: List[Taken] = []
 
 
 def parts_of(
-    job: Job, measured: Dict[int, MeasuredSteps], turns: Turns, until_us: Optional[float] = None
+    job: Job,
+    measured: Dict[int, MeasuredSteps],
+    turns: Turns,
+    until_us: Optional[float] = None,
+    children: Sequence[ChildTime] = (),
 ) -> List[JobPart]:
     """Largest first. `measured` is by the loop's number."""
-    return [part for part, _ in _Divider(job, measured, turns, job.wall_us if until_us is None else until_us).parts()]
+    return [
+        part
+        for part, _ in _Divider(
+            job, measured, turns, job.wall_us if until_us is None else until_us, (), children
+        ).parts()
+    ]
 
 
 def parts_over_time(
@@ -81,7 +104,13 @@ def parts_over_time(
 
 class _Divider:
     def __init__(
-        self, job: Job, measured: Dict[int, MeasuredSteps], turns: Turns, until_us: float, cuts: Sequence[float] = ()
+        self,
+        job: Job,
+        measured: Dict[int, MeasuredSteps],
+        turns: Turns,
+        until_us: float,
+        cuts: Sequence[float] = (),
+        children: Sequence[ChildTime] = (),
     ) -> None:
         self._job, self._measured, self._labels = job, measured, Labels(job)
         self._spans, self._turns = spans_of(job), turns
@@ -90,10 +119,12 @@ class _Divider:
         self._sampled = {stack: self._labels.of_sample(job.stacks[stack]) for stack in {s.stack for s in self._samples}}
         idle = [each for each in job.loads if each.cpu_us < _IDLE_CORES * (each.end_us - each.start_us)]
         self._idle = Coverage((each.start_us, each.end_us, each.end_us - each.start_us) for each in idle)
+        self._awaited = self._followed()
         self._loop_starts = np.sort([loop.start_us for loop in job.loops])
         ends = [(each.start_us, each.end_us) for each in job.loops] + [each[:2] for each in self._samples]
         ends += [(each.start_us, each.end_us) for each in self._spans] + [each[:2] for each in job.hangs]
-        self.timeline = Timeline(until_us, [*cuts, *(time for pair in ends for time in pair)])
+        ends += [(each.start_us, each.start_us + each.us) for each in children]
+        self._children, self.timeline = children, Timeline(until_us, [*cuts, *(time for pair in ends for time in pair)])
 
     def parts(self) -> List[Tuple[JobPart, List[Taken]]]:
         job = self._job
@@ -111,7 +142,9 @@ class _Divider:
         self._add_samples(Rank.TRAINING)
         self._add_loops([loop for loop in loops if loop.activity == Activity.TRAINING])
         self._add_spans([span for span, late in zip(spans, is_run) if late])
+        self._add_children()
         self._add_samples(Rank.NONE)
+        self._add(_NO_PYTHON, self.timeline.take(0, job.wall_us * bool(self._children and not self._samples)))
         self._add(_UNSEEN, self.timeline.take(0, self._samples[0].start_us if self._samples else 0))
         self._add(_UNSAMPLED, self.timeline.take(0, job.wall_us))
         parts = [
@@ -124,6 +157,7 @@ class _Divider:
                 max(total.by_basis, key=total.by_basis.__getitem__),
                 total.idle_us,
                 next((name for name, us in total.by_callee.items() if 2 * us > sum(total.by_source.values())), ""),
+                total.awaited,
             )
             for label, total in self._totals.items()
         ]
@@ -157,10 +191,49 @@ class _Divider:
         for sample, own, occasion, idle_us in zip(chosen, taken, occasions, idle):
             micros = own.total_us
             if micros:
-                total = self._add(self._sampled[sample.stack][0], own, basis=Basis.SAMPLED)
+                work, label = self._awaited.get(sample.stack), self._sampled[sample.stack][0]
+                label = Label(Activity.PYTHON, work.name, work.source) if work else label
+                total = self._add(label, own, basis=Basis.SAMPLED)
+                total.awaited = total.awaited or work
                 total.occasions.add(occasion)
                 total.by_callee[callees[sample.stack]] += micros
                 total.idle_us += min(idle_us, micros)
+
+    def _followed(self) -> Dict[int, Optional[AwaitedWork]]:
+        """By the stack at which the main thread waited for long."""
+        by_stack: Dict[int, List[Tuple[float, float]]] = collections.defaultdict(list)
+        for sample in (each for each in self._samples if self._sampled[each.stack][1] != Rank.ANY):
+            by_stack[sample.stack].append(sample[:2])
+        return {
+            stack: awaited.behind(self._job, self._job.stacks[stack], during)
+            for stack, during in by_stack.items()
+            if sum(end - start for start, end in during) >= _LEAST_FOLLOWED * self._job.wall_us
+        }
+
+    def _add_children(self) -> None:
+        """While this process waits, its time is theirs: shared among those alive, and divided as their own is."""
+        edges, alive = self.timeline.edges, np.zeros(len(self.timeline.edges) - 1)
+        for child in self._children:
+            alive[slice(*edges.searchsorted([child.start_us, child.start_us + child.us]))] += 1
+        at_work = Coverage((e.start_us, e.end_us, e.end_us - e.start_us) for e in self._at_work() if self._children)
+        each_us = self.timeline.free * (1 - at_work.us(edges[:-1], edges[1:]) / np.diff(edges)) / np.maximum(alive, 1)
+        for child in self._children:
+            first, last = edges.searchsorted([child.start_us, child.start_us + child.us]).tolist()
+            for kind, micros in child.by_kind.items():
+                taken = self.timeline.take_at(first, each_us[first:last] * micros / (child.us or 1))
+                self._add(Label(kind, IN_CHILDREN), taken, 1, Basis.INFERRED)
+
+    def _at_work(self) -> List[Sample]:
+        """A wait may show no frame of its own, as in `os.system`. The process is then seen to be idle at that stack."""
+        starts, ends = [each.start_us for each in self._samples], [each.end_us for each in self._samples]
+        read = Coverage((each.start_us, each.end_us, each.end_us - each.start_us) for each in self._job.loads)
+        lead_us: Dict[int, float] = collections.defaultdict(float)
+        for sample, idle_us, read_us in zip(self._samples, self._idle.us(starts, ends), read.us(starts, ends)):
+            lead_us[sample.stack] += 2 * idle_us - read_us
+        stacks = self._job.stacks
+        return [
+            each for each in self._samples if lead_us[each.stack] <= 0 and not waits.is_for_others(stacks[each.stack])
+        ]
 
     def _add_loops(self, loops: List[Loop]) -> None:
         for loop in loops:

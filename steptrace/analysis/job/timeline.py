@@ -26,6 +26,10 @@ class Timeline:
         self.edges = np.unique(np.clip(np.fromiter([0, until_us, *times], float), 0, until_us))
         self._free = np.diff(self.edges)
 
+    @property
+    def free(self) -> Column:
+        return self._free.copy()
+
     def take(self, start_us: float, end_us: float, most_us: float = float("inf")) -> Taken:
         """What is left between the two. Where that is more than is wanted, the same share of every moment."""
         first, last = self.edges.searchsorted([start_us, end_us])
@@ -37,10 +41,15 @@ class Timeline:
     def take_owned(self, start_us: float, end_us: float, owned: Callable[[Column], Optional[Column]]) -> Taken:
         """Of each moment, no more than `owned` gives for its edges. If that gives None, all that is left."""
         first, last = self.edges.searchsorted([start_us, end_us])
-        free, most = self._free[first:last], owned(self.edges[first : last + 1])
-        taken = free.copy() if most is None else np.minimum(free, most.clip(min=0))
+        most = owned(self.edges[first : last + 1])
+        return self.take_at(int(first), self._free[first:last] if most is None else most)
+
+    def take_at(self, first: int, most_us: Column) -> Taken:
+        """Up to so much of each moment from that one on."""
+        free = self._free[first : first + len(most_us)]
+        taken = np.minimum(free, most_us.clip(min=0))
         free -= taken
-        return Taken(int(first), taken)
+        return Taken(first, taken)
 
     def take_each(self, starts_us: Column, ends_us: Column) -> List[Taken]:
         """For many stretches that are in order and do not overlap."""

@@ -1,11 +1,13 @@
 """The loop's account: the time of a step, in parts that add up."""
 
 import collections
+import re
 import statistics
 from dataclasses import dataclass, field
 from typing import Dict, List, Optional
 
 from steptrace.analysis import contention, gpu_load
+from steptrace.analysis.awaited import AwaitedWork
 from steptrace.analysis.contention import Contention
 from steptrace.analysis.footprint import leak
 from steptrace.analysis.footprint.leak import Leak
@@ -31,6 +33,7 @@ _ONLY_STEP_TIMES = (
     "This folder has no record of its loop, so the time around the traced run is unknown. "
     "`steptrace run` and the hooks measure it."
 )
+_SAYS_NOTHING = re.compile(r"((\w+/)*(Assign\w*|group_deps\w*|NoOp\w*|<lambda>)(, )?)+")  # Names that nobody chose.
 _PIECE_STEPS, _MOST_PAUSES = 8, 3
 _CONTENDED = "steptrace was writing traces during most steps, so the step time may be too high. Trace fewer."
 
@@ -76,6 +79,7 @@ class LoopAccount:
     gpus: List[GpuLoad] = field(default_factory=list)
     leak: Optional[Leak] = None
     warnings: List[str] = field(default_factory=list)
+    awaited: List[AwaitedWork] = field(default_factory=list, metadata={PRIVATE: True})  # Between its runs.
     median_step_us: float = field(default=0, metadata={PRIVATE: True})
     slowdown: Optional[Slowdown] = field(default=None, metadata={PRIVATE: True})
     kinds: List[RunKind] = field(default_factory=list, metadata={PRIVATE: True})  # Of the measured steps' runs.
@@ -115,7 +119,8 @@ def account_of(loop: Loop, measured: MeasuredSteps, traces: LoopTraces) -> LoopA
 def name_of(loop: Loop) -> str:
     """The method that ran it, or else what its steps run."""
     calls, steps = stacks.calls_in(stacks.of_steps(loop)), [kind for kind in loop.kinds.values() if kind.is_step]
-    return calls[-1].name if calls else steps[-1].train_op or steps[-1].name if steps else "steps"
+    name = calls[-1].name if calls else steps[-1].train_op or steps[-1].name if steps else "steps"
+    return "a hand-written update" if loop.activity == Activity.TRAINING and _SAYS_NOTHING.fullmatch(name) else name
 
 
 def _plain_mean(loop: Loop) -> LoopAccount:
@@ -167,7 +172,7 @@ def _measured(measured: MeasuredSteps, traces: LoopTraces) -> LoopAccount:
     account.largest_fetch = max(fetched, key=fetched.__getitem__) if fetched else None
     account.fetched_bytes = sum(fetched.values())
     account.warnings = [*ledger.warnings, _CONTENDED] if measured.is_contended else ledger.warnings
-    account.kinds = kinds
+    account.kinds, account.awaited = kinds, list(filter(None, ledger.sites.awaited.values()))
     usual = max((key for key in ledger.rates if loop.kinds[key].trains), key=ledger.rates.__getitem__, default=None)
     if loop.plan and usual:
         account.placement = PlanCheck(loop.plan.predicted_us, measured.mean_us(usual), loop.plan.measured_share)

@@ -1,14 +1,14 @@
 """What is the loop doing, when its thread is at this stack?"""
 
-import collections
 import re
-from typing import Dict, List, Optional, Tuple
+from typing import Dict, List, Optional
 
+from steptrace.analysis import awaited
+from steptrace.analysis.awaited import AwaitedWork
 from steptrace.analysis.loop.measured_steps import MeasuredSteps
 from steptrace.analysis.loop.parts import Detail, Label, PartKind
-from steptrace.model import stacks
-from steptrace.model.frames import Origin, Stack, users_frames
-from steptrace.model.job import MAIN_THREAD
+from steptrace.model import stacks, waits
+from steptrace.model.frames import Stack, users_frames
 from steptrace.model.loop import EVALUATION, Activity, LoopStyle, Purpose, RunKind
 from steptrace.model.stacks import place_of
 
@@ -29,6 +29,7 @@ class CallSites:
     def __init__(self, measured: MeasuredSteps) -> None:
         self._measured, self._loop = measured, measured.loop
         loop = measured.loop
+        self.awaited: Dict[Stack, Optional[AwaitedWork]] = {}  # By the stack that waits.
         self._saving = "Saver.save" if loop.style == LoopStyle.SESSION else "saving"
         self._around_loop = stacks.functions_around(loop)
         self._own_calls = set(stacks.calls_in(stacks.of_steps(loop)))
@@ -85,9 +86,12 @@ class CallSites:
             return label
         if any(frame.is_framework and re.search("/summary/|summary_ops_v2", frame.file) for frame in inside):
             return Label(PartKind.SUMMARY, "summaries", place_of(stack))
-        if any(frame.is_framework and frame.function == "_get_next_batch" for frame in inside):
-            name, place = _generator_behind_keras(self._measured) or ("the generator", place_of(stack))
-            return Label(PartKind.INPUT, name, place, Detail.KERAS_QUEUE)
+        is_keras_queue = any(frame.is_framework and frame.function == "_get_next_batch" for frame in inside)
+        work = self.follow(stack) if waits.is_for_others(stack) else None
+        if work:
+            return Label(PartKind.INPUT if is_keras_queue else PartKind.PYTHON, work.name, work.source, Detail.AWAITED)
+        if is_keras_queue:
+            return Label(PartKind.INPUT, "the generator", place_of(stack))
         if self._loop.style != LoopStyle.SESSION and own and inside and inside[0].is_framework:
             return _inside_tensorflow(inside, own[-1].place, stack in self._rare)
         if any(frame.is_framework and _SESSION_FILE.search(frame.file) for frame in inside):
@@ -95,6 +99,11 @@ class CallSites:
         if not own:
             return Label(PartKind.PYTHON, stack[-1].function) if stack else BETWEEN_RUNS
         return Label(PartKind.PYTHON, stacks.python_name(own, self._around_loop), own[-1].place)
+
+    def follow(self, wait: Stack) -> Optional[AwaitedWork]:
+        if wait not in self.awaited:
+            self.awaited[wait] = awaited.behind(self._measured.job, wait, self._measured.during_us)
+        return self.awaited[wait]
 
     def of_eager_sample(self, stack: Stack) -> Optional[Label]:
         """For a moment inside an eager step. None if it is TensorFlow's."""
@@ -127,19 +136,6 @@ class CallSites:
             if (frame.file, frame.function) in self.evaluators:
                 return Label(PartKind.EVALUATION, frame.function, caller.place)
         return None
-
-
-def _generator_behind_keras(measured: MeasuredSteps) -> Optional[Tuple[str, str]]:
-    """The function and the line at which the threads that fill Keras's queue were found most."""
-    job, loop = measured.job, measured.loop
-    found: Dict[Tuple[str, str], float] = collections.defaultdict(float)
-    for sample in job.samples:
-        if sample.thread != MAIN_THREAD and loop.start_us < sample.end_us and sample.start_us < loop.end_us:
-            stack = job.stacks[sample.stack]
-            if any(frame.is_framework and frame.file.endswith("utils/data_utils.py") for frame in stack):
-                for frame in [each for each in stack if each.origin == Origin.USER][-1:]:
-                    found[frame.function, frame.place] += sample.end_us - sample.start_us
-    return max(found, key=found.__getitem__) if found else None
 
 
 def _reads_a_result(stack: Stack) -> bool:

@@ -22,7 +22,7 @@ _BARE_RUN_CALLS = 2100  # On either side of `Session.run`'s call of the runtime.
 class Ledger:
     def __init__(self, measured: MeasuredSteps, traces: LoopTraces) -> None:
         self.measured, self.loop, self.machine, self.traces = measured, measured.loop, measured.job.machine, traces
-        self.sites, self.parts, self.input = CallSites(measured), PartList(), InputReporter(measured.loop, traces)
+        self.sites, self.parts, self.input = CallSites(measured), PartList(), InputReporter(measured, traces)
         self.scale, self.busy_cores = self.loop.steps_per_iteration, measured.busy_cores()
         rates = {key: measured.per_step(key) * self.scale for key in self.loop.kinds}
         self.rates: Dict[str, float] = {key: rate for key, rate in rates.items() if rate}  # Runs in an iteration.

@@ -3,7 +3,7 @@
 import collections
 import copy
 import statistics
-from typing import Deque, Dict, List, Optional, Sequence
+from typing import Deque, Dict, List, Optional, Sequence, Tuple
 
 from steptrace.analysis import contention
 from steptrace.analysis.coverage import Coverage
@@ -66,6 +66,11 @@ class MeasuredSteps:
     @property
     def are_enough(self) -> bool:
         return self.untraced_count >= _LEAST and not (self.loop.threads_share_steps or self.loop.has_only_step_times)
+
+    @property
+    def during_us(self) -> List[Tuple[float, float]]:
+        groups = self.loop.groups if self.is_whole else self.groups
+        return [(groups[0].start_us, max(each.end_us for each in groups))] if groups else []
 
     @property
     def gap_us(self) -> float:

@@ -46,7 +46,7 @@ class Detail(TextEnum):
     EAGER_MODEL = "eager model"
     PREDICT = "predict"
     OTHER_INPUT = "other input"
-    KERAS_QUEUE = "Keras's queue"  # Input.
+    AWAITED = "awaited"  # Input or Python, in another thread or process.
     IN_A_STEP = "in a step"  # Python between an eager step's ops.
 
 

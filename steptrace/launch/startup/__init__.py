@@ -1,1 +1,1 @@
-"""`steptrace run` puts this folder on the script's PYTHONPATH, so it must hold nothing but sitecustomize."""
+"""`steptrace run` puts this folder on PYTHONPATH, so it must hold nothing that sitecustomize does not need."""

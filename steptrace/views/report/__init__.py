@@ -117,7 +117,7 @@ def _job(
     stretches: List[Stretch],
     sources: Sources,
 ) -> Optional[JobData]:
-    if not (summary.job and summary.accountant):
+    if not (summary.shown_job and summary.accountant):
         return None
     whole = {task: accountants[task] for task in origins_us}
     cuts_us = [time for each in stretches for time in (each.start_us, each.end_us)]

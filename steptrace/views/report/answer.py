@@ -18,8 +18,10 @@ from steptrace.views.web.content import Block, blocks
 
 def opening(summary: Summary, advice: Advice) -> List[Block]:
     """The headline, and then what the reader must know. Each thing is said once."""
-    job, loop, focus = summary.job, summary.loop, summary.focus
-    page: Page = [Line(job_view.headline(job)), *job_view.notes(job)] if job else []
+    job, shown, loop, focus = summary.job, summary.shown_job, summary.loop, summary.focus
+    page: Page = [Line(job_view.headline(job)), *job_view.notes(job), *job_view.children_table(job)] if job else []
+    if shown and shown is not job:
+        page.append(Line(job_view.headline(shown, "The rest of this page is about one child, which")))
     page += summary_view.loop_verdict(summary) or ([Line(summary_view.headline(focus))] if focus and not job else [])
     page += [] if loop else [Line(summary.why_no_loop or "", Style.NOTE)]
     if (job or loop) and summary.accountant and summary.accountant.task:
@@ -35,7 +37,7 @@ def unsaid(content: List[Block], said: List[Block]) -> List[Block]:
 
 
 def without_findings(summary: Summary, advice: Advice) -> str:
-    was_checked = summary.job or summary.loop or (summary.focus and summary.focus.verdict)
+    was_checked = summary.shown_job or summary.loop or (summary.focus and summary.focus.verdict)
     return f"No findings. {advice_view.without_findings(advice)}" if was_checked else "Nothing here could be checked."
 
 
@@ -59,7 +61,7 @@ def card(finding: Finding, stretches: List[Stretch], context: Context, sources: 
 
 def stretches_of(finding: Finding, summary: Summary, origins_us: Dict[str, float]) -> List[Stretch]:
     """Those that show it. A straggler's are a peer's and its own."""
-    if not (summary.job and summary.accountant):
+    if not (summary.shown_job and summary.accountant):
         return []
     task, during = summary.accountant.task, list(finding.during_us)
     if finding.task:
@@ -70,7 +72,7 @@ def stretches_of(finding: Finding, summary: Summary, origins_us: Dict[str, float
         return [Stretch(each, *during[0]) for each in (peers[:1] if own and is_straggler else []) + own]
     is_of_another_loop = finding.loop and finding.loop != (summary.loop and summary.loop.number)
     if not during and finding.loop and is_of_another_loop and finding.topic in (Topic.LOOP, Topic.INPUT):
-        loop = summary.job.record.loops[finding.loop - 1]
+        loop = summary.shown_job.record.loops[finding.loop - 1]
         during = [(loop.start_us, loop.end_us)]
     return [Stretch(task, origins_us[task] + start, origins_us[task] + end) for start, end in during]
 

@@ -1,8 +1,10 @@
 """Input that keeps the loop waiting. Each remedy is tried on paper, and the one that saves most is advised."""
 
-from typing import Iterator, List, NamedTuple, Optional
+from typing import Dict, Iterator, List, NamedTuple, Optional
 
+from steptrace.analysis.awaited import Doing
 from steptrace.analysis.findings.evidence import Evidence, Finding
+from steptrace.analysis.findings.loop.awaited_work import described, fix_for
 from steptrace.analysis.input.report import InputReport, PythonWork, QueueTime, StageTime
 from steptrace.analysis.input.stages import AUTOTUNE
 from steptrace.analysis.loop.account import LoopAccount
@@ -18,6 +20,11 @@ _COMPUTING = 0.6  # A Python function with more of its time on the CPU than this
 _WORTH_TRYING = 0.3  # Of the wait. A setting that saves less leaves the same finding behind.
 _OF_A_SEQUENCE, _TO_KERAS = "__getitem__", "to its __init__ (in tf.keras 2, to fit)"  # Or of a PyDataset.
 _KERAS_OWN = "the pipeline is Keras's own, so give it a batched and cached tf.data.Dataset instead."
+_DOING: Dict[Optional[Doing], str] = {
+    Doing.INTERPRETER: "queueing for the interpreter's lock",
+    Doing.DISK: "waiting for a disk",
+    Doing.NETWORK: "waiting for the network",
+}
 
 
 class _Remedy(NamedTuple):
@@ -38,6 +45,12 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     # No overlap can make a step shorter than its CPU time spread over all the cores.
     spare_us = loop.step_us * max(1 - (loop.busy_cores or 0) / cores, 0)
     stage, remedies = report.limiting, []
+    python = stage.python if stage else report.queue.python if report.queue else None
+    if python and python.awaited and python.awaited.is_elsewhere:  # No setting of the pipeline's reaches it.
+        work, op = python.awaited, stage.op if stage else report.op
+        title, said, fix = f"The input waits for {work.name}", f"{said} {described(work)}", fix_for(work)
+        yield Finding(_CHECKER, title, said, fix, op, work.source, wait_us, kind=PartKind.INPUT)
+        return
     if stage and stage.python and spare_us * cores < loop.step_us:  # No core is free for it.
         cpu_us = stage.python.us * stage.python.cpu_share
         if cpu_us > max(wait_us, BUSY_INTERPRETER * loop.step_us):
@@ -68,7 +81,8 @@ def find(evidence: Evidence) -> Iterator[Finding]:
 def _python_evidence(python: Optional[PythonWork]) -> str:
     if python is None:
         return ""
-    doing = "computing" if python.cpu_share > _COMPUTING else "waiting"
+    doing = "computing" if _computes(python) else "waiting"
+    doing = _DOING.get(python.awaited.doing, doing) if python.awaited else doing
     where = f" at {python.source}" if python.source else ""
     name = f"Its Python, {python.function}," if python.function else "Its Python"
     return f" {name} takes {duration(python.call_us)} a call, mostly {doing}{where}."
@@ -95,7 +109,8 @@ def _queue_evidence(queue: QueueTime) -> str:
 
 
 def _computes(python: Optional[PythonWork]) -> bool:
-    return python is not None and python.cpu_share > _COMPUTING
+    is_queueing = python and python.awaited and python.awaited.doing == Doing.INTERPRETER
+    return python is not None and (python.cpu_share > _COMPUTING or bool(is_queueing))
 
 
 def _more_op_threads(wanted: int, report: InputReport, busy_us: float, spare_us: float, loop: LoopAccount) -> _Remedy:

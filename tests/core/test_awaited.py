@@ -1,0 +1,111 @@
+"""Waits, and children that train, on made-up records."""
+
+import pytest
+
+from steptrace.model.frames import Frame, Origin
+from steptrace.model.job import Cause, JobState, Sample
+from steptrace.record import layout
+from tests.records import MAIN, MadeJob, library, user
+from tests.support import cli, cli_json
+
+
+def standard(file, function):
+    return Frame(file, 1, function, "", Origin.INSTALLED)
+
+
+ON_A_QUEUE = (user("main", 80), standard("queue.py", "get"), library("threading.py", "wait"))
+ON_A_POOL = (user("main", 80), standard("multiprocessing/pool.py", "get"), library("threading.py", "wait"))
+
+
+def meanwhile(job, thread, frames, kernels=("",), has_run=True):
+    """Another thread was there from the start until now."""
+    each_us = job.now * 1e6 / len(kernels)
+    for place, kernel in enumerate(kernels):
+        sample = Sample(place * each_us, (place + 1) * each_us, thread, job.stack(*frames), kernel, has_run)
+        job.book.entries.samples.append(sample)
+
+
+def waiting_loop(job, wait):
+    for _ in range(100):
+        job.sampled(0.05, *wait)
+        job.step(0.001)
+
+
+def top(folder):
+    return cli_json("advise", folder)["findings"][0]
+
+
+@pytest.mark.parametrize(
+    ("kernels", "said"),
+    [
+        (["R", "R", "R", "futex_wait"], ", mostly computing."),
+        (["R", "futex_do_wait"], ", where its threads queue for the interpreter's lock."),
+        (["D", "D", "R"], ", mostly waiting for a disk."),
+        (["sk_wait_data"], ", mostly waiting for the network."),
+        (["hrtimer_nanosleep"], ", mostly waiting."),
+        ([""], "."),
+    ],
+)
+def test_the_kernel_says_what_the_awaited_line_does(tmp_path, job, kernels, said):
+    waiting_loop(job, ON_A_QUEUE)
+    meanwhile(job, 1, [user("load", 7)], kernels)
+    found = top(job.save(tmp_path))
+    assert (found["title"], found["source"]) == ("The loop waits for load", "train.py:7")
+    assert found["evidence"].endswith(f"in another thread, 100% of it at train.py:7{said}")
+
+
+def test_threads_that_sleep_or_are_idle_or_serve_no_pool_are_not_what_is_waited_for(tmp_path, job):
+    waiting_loop(job, ON_A_POOL)
+    meanwhile(job, 1, [user("log", 3)], ["R"])
+    meanwhile(job, -1, [user("watch", 4)], has_run=False)
+    meanwhile(job, -2, [user("serve", 5), standard("multiprocessing/connection.py", "_recv")])
+    meanwhile(job, -3, [standard("typing.py", "inner")])
+    meanwhile(job, -4, [user("decode", 6), standard("typing.py", "inner")])
+    assert top(job.save(tmp_path))["source"] == "train.py:6"
+
+
+def test_a_wait_with_no_work_in_sight_keeps_its_own_line(tmp_path, job):
+    waiting_loop(job, ON_A_QUEUE)
+    assert top(job.save(tmp_path))["source"] == "train.py:80"
+
+
+def test_a_job_that_is_killed_while_its_generator_spins_is_told_of_the_generator(tmp_path, job):
+    job.steps(20, 0.01)
+    job.sampled(60, MAIN, library("tensorflow/python/data/ops/iterator_ops.py", "_next_internal"))
+    meanwhile(job, 1, [library("tensorflow/python/ops/script_ops.py", "__call__"), user("generate", 12)], ["R"])
+    findings = cli_json("advise", job.save(tmp_path, JobState.RUNNING))["findings"]
+    assert [(each["source"], round(each["job_saving_us"] / 1e6)) for each in findings] == [("train.py:12", 60)]
+
+
+def family(folder, starts):
+    """The parent prepares for 2 s and then waits. Each child loads for 1 s and trains for 4, half of it in Python."""
+    parent = MadeJob()
+    parent.span(Cause.LAUNCH, 0)
+    parent.sampled(2, user("prepare", 3))
+    parent.sampled(max(starts) + 3, user("main", 9), standard("subprocess.py", "wait"))
+    for start in starts:
+        child = MadeJob(started=1.5e9 + start)
+        child.sampled(1, user("load", 20))
+        child.loop()
+        for _ in range(100):
+            child.sampled(0.02, user("augment", 30))
+            child.step(0.02)
+        child.save(folder / layout.children_folder("", parent.book.start.name) / child.book.start.name)
+    return parent.save(folder)
+
+
+@pytest.mark.parametrize(("starts", "waited"), [([2, 7, 12], 15), ([2, 2, 2], 5)], ids=["in turn", "at once"])
+def test_the_parents_wait_is_its_childrens_time_and_like_children_are_added_up(tmp_path, starts, waited):
+    job = cli_json("summary", family(tmp_path, starts))["job"]
+    assert {(each["kind"], each["name"]): each["us"] / 1e6 for each in job["parts"]} == pytest.approx(
+        {
+            ("python", "prepare"): 2,
+            ("training", "in child processes"): waited * 3.98 / 5,
+            ("python", "in child processes"): waited * 1.02 / 5,
+        }
+    )
+    assert [(each["count"], each["wall_us"], each["steps"]) for each in job["like_children"]] == [(3, 15e6, 300)]
+    assert [each["start_us"] / 1e6 for each in job["children"]] == starts
+    savings = {each["source"]: each["job_saving_us"] / 1e6 for each in cli_json("advise", tmp_path)["findings"]}
+    assert (savings["train.py:3"], savings["train.py:30"]) == pytest.approx((2, waited * 2 / 5))
+    assert cli("summary", tmp_path).out.startswith(f"The job took {waited + 2} s")
