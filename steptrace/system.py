@@ -42,6 +42,11 @@ def resident_and_peak(pid: Pid = "self") -> Tuple[int, int]:
     return status.get("VmRSS", 0), status.get("VmHWM", status.get("VmRSS", 0))
 
 
+def queued_secs(pid: int) -> float:
+    """How long its main thread has so far waited for a core. 0 where the system does not say."""
+    return sum(int(word) / 1e9 for word in read(f"/proc/{pid}/schedstat").split()[1:2])
+
+
 def age_secs() -> float:
     """psutil's goes by the time of boot, which Linux gives only to the second."""
     fields = stat("self")

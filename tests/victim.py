@@ -7,6 +7,7 @@ import select
 import socket
 import sqlite3
 import subprocess
+import uuid
 
 import pytest
 
@@ -34,14 +35,14 @@ def processes_naming(text):
 class Victim(contextlib.ExitStack):
     def __init__(self, tmp_path):
         super().__init__()
-        self.folder = folder = tmp_path / "a job, with:odd names"
+        self.folder = folder = tmp_path / uuid.uuid4().hex[:8] / "a job, with:odd names"  # It names shared files.
         for name in _FILES.split():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_text("real")
         (folder / "link").symlink_to("target")
         with contextlib.closing(sqlite3.connect(str(folder / "runs.db"))) as database, database:
             database.execute("create table runs as select 1")
-        self._shared = pathlib.Path(f"/dev/shm/dataset-{tmp_path.name}")
+        self._shared = pathlib.Path(f"/dev/shm/dataset-{folder.parent.name}")
         self._shared.write_text("real")
         self.callback(self._shared.unlink)
         os.mkfifo(str(folder / "pipe"))

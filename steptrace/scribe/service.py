@@ -220,7 +220,7 @@ class Service:
             job.entries.loads.append(load._replace(thread=thread[0], thread_us=thread[1]))
             job.entries.gpus += self._gpus.read(job.us(now)) if self._gpus else []
         if self._connection.is_open:
-            self._watchdog.look(now, cpu_secs)
+            self._watchdog.look(now, cpu_secs + system.queued_secs(self._trainer.pid))  # A starved job is not hung.
         self._snapshot()
         self._writer.write_soon()
 

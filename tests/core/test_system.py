@@ -39,3 +39,8 @@ def test_work_that_is_shorter_than_a_tick_of_windows_clock_is_timed_all_the_same
     micros = itertools.count()
     spent = lambda: sum(next(micros) for _ in range(999))  # noqa: E731
     assert machine.least_us(spent, lambda: next(micros) // 15_625 * 0.015625) == pytest.approx(1000, rel=0.15)
+
+
+def test_the_wait_for_a_core_is_the_second_figure_of_the_schedulers(monkeypatch):
+    monkeypatch.setattr(system, "read", {"/proc/7/schedstat": b"1000 2500000000 30\n", "/proc/8/schedstat": b""}.get)
+    assert (system.queued_secs(7), system.queued_secs(8)) == (2.5, 0)

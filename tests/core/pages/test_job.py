@@ -54,7 +54,7 @@ def test_a_slow_start(show, subject):
 
 def test_a_hang(show, subject):
     page, part = show(subject("troubled")), job_part(subject("troubled"), "an empty Python queue")
-    page.click(".segment:text-is('hang')")
+    page.locator(".segment:text-is('hang')").last.click()
     wanted = ["stuck", part["name"], duration(part["us"]), "100%", line_of("answers.get()")]
     assert rows(page, "#account")[0][:5] == wanted
     page.select_option("#stretch", label="the whole job")
