@@ -25,6 +25,7 @@ class Feature(TextEnum):
     EAGER = "Keras, tf.function and eager loops are not followed"
     PROFILER = "the steps of Keras, tf.function and eager loops are not traced"
     GRADIENTS = "a gradient's ops have no forward op"
+    EAGER_LINES = "an eager step's ops have no lines or bounds"
     AUTOGRAPH = "lines that AutoGraph converted are given in its temporary files"
     TUNING = "settings cannot be applied"
     PLACING = "a placement cannot be applied"
@@ -107,6 +108,8 @@ NAMES: Dict[str, Name] = {
     "converted": _in_tensorflow(
         Feature.AUTOGRAPH, "autograph.impl.api:_TRANSPILER._cache._cache", "autograph.impl.conversion:_CACHE._cache"
     ),
+    "add_op_callback": _in_tensorflow_2(Feature.EAGER_LINES, "framework.op_callbacks:add_op_callback"),
+    "remove_op_callback": _in_tensorflow_2(Feature.EAGER_LINES, "framework.op_callbacks:remove_op_callback"),
     "gradients": _in_tensorflow_2(Feature.GRADIENTS, "framework.ops:_gradient_registry"),
     "Dataset.one_shot": _in_tensorflow(Feature.TUNING, f"{_DATASETS}:DatasetV1._make_one_shot_iterator"),
     "Dataset.initializable": _in_tensorflow(Feature.TUNING, f"{_DATASETS}:DatasetV1._make_initializable_iterator"),
@@ -161,7 +164,7 @@ ATTRIBUTES = {
     "a session": "_config _graph _closed _session _hooks _run _do_call _extend_graph",
     "a graph": "_functions _get_function _weak_variables _last_id _get_control_flow_context",
     "an op": "_traceback _original_op _control_outputs _add_control_input _control_flow_context _set_device _id",
-    "a tensor or its type": "_shape_tuple _numpy _handle_data _name _is_ref_dtype",
+    "a tensor or its type": "_shape_tuple _datatype_enum _numpy _handle_data _name _is_ref_dtype",
     "a variable": "_value _values",
     "a function": "_call _call_flat _attrs _concrete_function",
     "a dataset or an iterator": "_dataset _inputs _functions _num_parallel_calls _batch_size _buffer_size",

@@ -16,6 +16,7 @@ from steptrace.hooks.backends import devices
 from steptrace.hooks.backends.tf2_profiler import ProfilerBackend, ProfilerRecorder
 from steptrace.hooks.base import StepHook, overrides
 from steptrace.hooks.graph import datasets, destination, op_counts
+from steptrace.hooks.graph.eager_ops import EagerOps
 from steptrace.hooks.graph.functions import FunctionGraphSource
 from steptrace.hooks.runtime.compat import VERSION, tf
 from steptrace.hooks.runtime.hook_state import state_of
@@ -47,11 +48,11 @@ def counter_of(optimizer: Any) -> Any:
 
 
 class EagerLoop(JoinedLoop):
-    graph: FunctionGraphSource
     shares_counter = False
 
     def __init__(self, task: str, stage: str, counter: Optional[Any]) -> None:
-        self.graph, self.task, self.stage = FunctionGraphSource(), task, stage
+        self.functions, self.task, self.stage = FunctionGraphSource(), task, stage
+        self.graph = self.functions  # For a traced eager step, that step's own.
         self.model = "" if counter is None else vars(counter).setdefault(_MODEL, uuid.uuid4().hex[:8])
         self.counter: Callable[[], Optional[Any]] = lambda: None
         if counter is not None:
@@ -81,7 +82,7 @@ class EagerLoop(JoinedLoop):
 
     def most_ops(self) -> float:
         """Nothing tells for an eager step, but Python cannot give TensorFlow ops nearly as fast as a graph can."""
-        function, length = self.graph.function, self.graph.open_length
+        function, length = self.functions.function, self.functions.open_length
         return op_counts.most_ops(function.graph.get_operations(), length, self.steps_per_call) if function else 0
 
     def set_probes(self, log: Optional[LoopLog]) -> None:
@@ -111,6 +112,7 @@ class TracedLoop:
         self.input: Optional[KnownRun] = None
         self._open_as: Optional[RunRole] = None
         self._opened: Optional[OpenRun[ProfilerRecorder]] = None
+        self.eager_ops: Optional[EagerOps] = None  # While a step that may be eager is traced.
         self._is_fast = False
         self._batches: Optional[int] = None  # That its optimizer has taken, where it adds several up.
         try:
@@ -168,7 +170,7 @@ class TracedLoop:
         if dataset is not None and not self.log.loop.stages:
             self.log.loop.stages = stages = datasets.stages_of(dataset, self.log.stacks)
             sizes = [stage.batch_size for stage in stages if stage.batch_size > 1]
-            self.loop.graph.batch_size = self.loop.graph.batch_size or (sizes[-1] if sizes else 0)
+            self.loop.functions.batch_size = self.loop.functions.batch_size or (sizes[-1] if sizes else 0)
 
     def open(self, known: KnownRun) -> None:
         """It does nothing if such a step is already open."""
@@ -180,6 +182,10 @@ class TracedLoop:
         self._is_fast = self.log.admits(known, now)
         self._opened = None if self._is_fast else self.tracer.before(known, now)
         self._open_as = known.role
+        if self.recorder and self.loop.functions.function is None:
+            self.eager_ops = self.eager_ops or EagerOps()
+        else:
+            self._take_eager_ops()
 
     def note(self, known: KnownRun, started: float, ended: float) -> None:
         """For a run that does not end a step."""
@@ -212,7 +218,19 @@ class TracedLoop:
             if opened.recorder and self.log.loop.runs_ahead:
                 devices.wait()  # It is the step's time, and not steptrace's.
                 ended = perf_counter()
-            self.tracer.after(opened, started, ended)
+            eager_ops = self._take_eager_ops()
+            self.loop.graph = eager_ops if eager_ops and self.loop.functions.function is None else self.loop.functions
+            try:
+                self.tracer.after(opened, started, ended)
+            finally:
+                self.loop.graph = self.loop.functions
+
+    def _take_eager_ops(self) -> Optional[EagerOps]:
+        taken, self.eager_ops = self.eager_ops, None
+        if taken:
+            taken.stop()
+            taken.compiled_at = self.loop.functions.compiled_at
+        return taken
 
     def _ends_a_step(self) -> bool:
         """A loss scale may skip a batch, so the count is checked wherever a wait for the device costs nothing more."""
@@ -234,6 +252,7 @@ class TracedLoop:
     def abandon(self, error: Optional[BaseException] = None) -> None:
         """No step came, or it raised."""
         opened, self._opened, self._open_as, self._is_fast = self._opened, None, None, False
+        self._take_eager_ops()
         if error is not None and not isinstance(error, StopIteration):
             self.tracer.failed(opened, True, interruption_of(error, None, None))
         elif opened:
@@ -243,4 +262,4 @@ class TracedLoop:
         self.abandon()
         self.bypasses.undo()
         self.tracer.finish(state)
-        self.loop.graph = FunctionGraphSource()  # The function would keep the model's variables alive.
+        self.loop.graph = self.loop.functions = FunctionGraphSource()  # The old would keep the variables alive.

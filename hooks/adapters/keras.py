@@ -77,7 +77,7 @@ class KerasAdapter:
         mark = self._training(finder, model) if stage == TRAIN else self._without_training(stage, model)
         mark.loop.name_hooks(callbacks)
         mark.loop.begin_call()
-        graph = mark.loop.loop.graph
+        graph = mark.loop.loop.functions
         graph.compiled_at, graph.batch_size = (
             self._watcher.probe.keras_lines.made_at.get(id(model), ()),
             graph.batch_size or _batch_size(stage),

@@ -10,6 +10,7 @@ from steptrace.hooks.adapters.eager_loop import NOT_A_STEP, TracedLoop
 from steptrace.hooks.backends import TRACE_LEVELS
 from steptrace.hooks.backends.tf2_profiler import ProfilerBackend, ProfilerRecorder
 from steptrace.hooks.base import StepHook
+from steptrace.hooks.graph.eager_ops import EagerOps
 from steptrace.hooks.graph.functions import FunctionTraits
 from steptrace.hooks.runtime.hook_state import state_of
 from steptrace.model.loop import Purpose, Retrace, RunKind
@@ -60,6 +61,7 @@ class StepFinder:
         self.fast_step_began = 0.0
         self._work: Optional[OpenWork] = None
         self._in_case: Optional[ProfilerRecorder] = None
+        self._ops_in_case: Optional[EagerOps] = None
         self._signs = self._others_turns = 0
         self._has_seen_gradients = False  # Then a function that has none only copies or averages weights.
         self._assigned: List[int] = []  # The weights that have been updated by hand since the tape began, and when.
@@ -295,6 +297,7 @@ class StepFinder:
                 work.started = perf_counter()
 
     def _open(self, loop: TracedLoop, known: KnownRun) -> None:
+        loop.eager_ops, self._ops_in_case = self._ops_in_case or loop.eager_ops, None
         loop.open(known)
         if self._in_case and loop.recorder is self._in_case:
             self._in_case = None
@@ -337,8 +340,8 @@ class StepFinder:
 
     def _note_graph(self, loop: TracedLoop, function: Any, traits: FunctionTraits) -> None:
         """The first two steps may run graphs that also make variables."""
-        if loop.loop.graph.function is None or (loop.log.steps < 2 and traits.updates_weights):
-            loop.loop.graph.function = function
+        if loop.loop.functions.function is None or (loop.log.steps < 2 and traits.updates_weights):
+            loop.loop.functions.function = function
         if traits.reads_input:
             loop.describe_input(self.latest_iterator())
 
@@ -346,8 +349,11 @@ class StepFinder:
         """Which step the first is will be known only when an optimizer ends it."""
         if self._may_want_first and self.training is None and self._in_case is None and self._signs < _MOST_SIGNS:
             self._in_case = ProfilerBackend(self._probe).start(TRACE_LEVELS["FULL_TRACE"], with_graphs=False)
+            self._ops_in_case = EagerOps()
 
     def _drop_recorder_in_case(self) -> None:
         if self._in_case:
             self._in_case.stop()
-            self._in_case = None
+        if self._ops_in_case:
+            self._ops_in_case.stop()
+        self._in_case = self._ops_in_case = None

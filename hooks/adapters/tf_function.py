@@ -147,7 +147,7 @@ class EagerWatcher(marks.MarkListener):
     def _call_function(self, call: Any, function: Any, *args: Any, **kwargs: Any) -> Any:
         finder = self._local.finder
         loop = finder.fast_step.loop if finder and finder.fast_step else None
-        if loop and not loop.is_compiled and loop.loop.graph.function is function:  # Likewise.
+        if loop and not loop.is_compiled and loop.loop.functions.function is function:  # Likewise.
             loop.bypasses.set(function, "_call_flat", MethodType(call, function))
         may_compile = loop and loop.is_compiled and args
         if finder and may_compile and self.safely(self._compilations.are_new, function.graph, args[0]):
@@ -176,7 +176,7 @@ class EagerWatcher(marks.MarkListener):
             traits = self._traits[function.graph] = traits_of(function)
         new_shapes = self._compilations.cause(function.graph, args[0]) if traits.is_compiled and args else None
         known = finder.begin_function(function, traits, is_new or bool(new_shapes), new_shapes or "")
-        graph = finder.loop and finder.loop.loop.graph
+        graph = finder.loop and finder.loop.loop.functions
         if is_new and args and graph and graph.function is function:
             graph.open_length = feeds.open_length(zip(function.graph.inputs, args[0]))
         lacks_batch = graph and graph.function is function and not graph.batch_size

@@ -14,6 +14,7 @@ from steptrace.capture.triggers import AfterSlowStep
 from steptrace.errors import InputError
 from steptrace.formats.files import storage
 from steptrace.hooks.runtime.hook_state import state_of
+from steptrace.model import eager_names
 from steptrace.model.recording import Context, Recording, Step
 from steptrace.model.redaction import without_home
 from steptrace.model.trace import StepInfo, Trace
@@ -52,7 +53,8 @@ class Delivery(NamedTuple):
             made.info = dataclasses.replace(
                 self.info, gpu_rates=made.info.gpu_rates, lacks_kernels=made.info.lacks_kernels
             )
-            return made
+            is_unnamed = capture.is_xplane and eager_names.may_need(made)
+            return eager_names.add(made, self.context.indexed_graph) if is_unnamed else made
 
         step = Step(self.info, whole_trace, lambda: capture.metadata, self.context)
         return Run(Recording(f"step {self.info.step}", [step], self.context), [step])

@@ -86,7 +86,8 @@ class Tracer(Generic[AnyRecorder]):
         self._companions: List[Tuple[TimedRun, RawTrace]] = []  # Other train ops' runs, earlier in this iteration.
         self._steps_per_iteration = 1
         self._usual: Optional[UsualStep] = None  # While a window is open.
-        self._context, self._context_ops = Context(), -1
+        self._context = Context()
+        self._context_of: object = None
         self._interruption: Optional[Interruption] = None
         self._pace, self._leak, self._has_new_pace = changes.PaceWatch(), changes.LeakWatch(), False
         self.log.each_second = self._look_at_pace
@@ -204,7 +205,7 @@ class Tracer(Generic[AnyRecorder]):
         if self.log.loop.steps:
             self.log.read_gauges(regardless=True)
         self.log.finish()
-        self.log.others_until, self._companions = 0, []
+        self.log.others_until, self._companions, self._context_of = 0, [], None
         why, state = self._ending(state)
         config = operative_config.text(self.probe.leaves_out_folders)
         for folder in self._folders() if config else ():
@@ -364,8 +365,8 @@ class Tracer(Generic[AnyRecorder]):
         extra_secs = run_secs - (info.untraced_us or 0) / 1e6 if usual else 0
         if self.log.loop.runs_ahead:  # An untraced call does not wait for its work, so the two cannot be compared.
             info.run_us = info.untraced_us = None
-        if self._context_ops != graph.op_count:
-            self._context_ops = graph.op_count
+        if self._context_of != (graph, graph.op_count):
+            self._context_of = graph, graph.op_count
             self._context = Context(lambda: protos.MetaGraphDef.FromString(graph.export()), graph.tracebacks)
         self.log.describe()
         self.log.tell("keep_python", finished.step)

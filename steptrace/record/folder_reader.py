@@ -14,7 +14,7 @@ from steptrace.errors import InputError
 from steptrace.formats import table
 from steptrace.formats.files import json_text, storage
 from steptrace.formats.protobuf import messages
-from steptrace.model import names, protos, python_row
+from steptrace.model import eager_names, names, protos, python_row
 from steptrace.model.job import Job
 from steptrace.model.loop import Loop
 from steptrace.model.mishaps import MissedStep
@@ -78,7 +78,7 @@ class _Folder:
     def _step_in(self, entry: StepEntry, paths: _Paths, context: Optional[Context]) -> Step:
         info = dataclasses.replace(entry.info(), task=self._task)
         context = context or (Context() if entry.graph_ops == 0 else self.context(entry.graph_in))
-        read = functools.partial(_read_trace, self._recording, paths, info)
+        read = functools.partial(_read_trace, self._recording, paths, info, context)
         return Step(info, read, functools.partial(_read_metadata, paths), context)
 
     def _context(self, subfolder: str) -> Context:
@@ -186,7 +186,7 @@ def _load_tracebacks(text: bytes) -> Tracebacks:
         return Tracebacks.loads(text)
 
 
-def _read_trace(recording: Recording, paths: _Paths, info: StepInfo) -> Trace:
+def _read_trace(recording: Recording, paths: _Paths, info: StepInfo, context: Context) -> Trace:
     """From the richest of the step's files that is whole."""
     errors = []
     for kind in filter(paths.__contains__, (layout.XPLANE, *layout.EXTENSIONS)):
@@ -204,7 +204,11 @@ def _read_trace(recording: Recording, paths: _Paths, info: StepInfo) -> Trace:
         if loop and trace.info.timed and names.PYTHON_ROW not in trace.rows:
             stretches = loop.stretches.get(info.step or 0, [])
             python_row.add_python(trace, [(e.start_us, e.duration_us, loop.stacks[e.stack]) for e in stretches])
-        return trace
+        return (
+            eager_names.add(trace, context.indexed_graph)
+            if kind == layout.XPLANE and eager_names.may_need(trace)
+            else trace
+        )
     raise errors[0]
 
 

@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 import pytest
+from tensorflow.python.eager import context
 
 import steptrace
 from steptrace.analysis.findings.ops import unfused_update
@@ -114,8 +115,8 @@ def test_a_gradient_op_has_the_line_of_its_own_forward_op(tmp_path):
     with steptrace.attach(tmp_path, steps=[3]):
         for _ in range(3):
             train_step()
-    context = open_path(tmp_path).context
-    made = {node.op: context.place(name) for name, node in context.indexed_graph.nodes.items() if "tape" in name}
+    known = open_path(tmp_path).context
+    made = {node.op: known.place(name) for name, node in known.indexed_graph.nodes.items() if "tape" in name}
     assert {kind: made[kind] for kind in lines} == lines
 
 
@@ -183,3 +184,19 @@ def test_an_op_has_its_own_line_inside_calls_branches_and_loops_and_so_has_its_g
     ran = {event.op.type: recording.context.place(event.op.name) for event in recording.steps[0].trace()}
     seen = {"Lgamma", "Digamma", "Tanh", "TanhGrad", "Softsign", "SoftsignGrad", "Softplus"}
     assert {kind: ran.get(kind) for kind in seen} == {kind: lines[kind] for kind in seen}
+
+
+def test_each_eager_step_has_its_own_lines_shapes_and_bounds_with_its_gradients(tmp_path):
+    kernel, optimizer = tf.Variable(tf.ones([200, 100])), keras.optimizers.SGD(1e-6)
+    with steptrace.attach(tmp_path, steps=[1, 3]):
+        for rows in (300, 400, 500):
+            with tf.GradientTape() as tape:
+                products, first = tf.ones([rows, 200]) @ kernel, here()
+                loss, second = tf.reduce_sum(tf.math.lgamma(products)), here()
+            optimizer.apply_gradients([(tape.gradient(loss, kernel), kernel)])
+    for step, rows in ((1, 300), (3, 500)):
+        summary = cli_json("summary", tmp_path, f"--steps={step}")
+        (line,) = (each for each in summary["lines"] if each["source"] == first)
+        assert (line["float_ops"], line["bound_us"] > 0) == (2 * 2 * rows * 200 * 100, True)
+        assert {op["source"] for op in summary["steps"][0]["ops"] if op["type"] in ("Lgamma", "Digamma")} == {second}
+    assert not context.context().op_callbacks

@@ -35,9 +35,7 @@ def test_a_short_job_gets_steps_traces_lines_and_findings(tmp_path, kind):
     assert (summary["loop"]["steps_run"], [step["step"] for step in summary["steps"]]) == (40, [6, 17, 30])
     assert (summary["warnings"], summary["job"]["state"], done.err.count("steptrace:")) == ([], "finished", 0)
     products = [op for op in summary["steps"][0]["ops"] if "MatMul" in op["type"]]
-    assert products
-    if kind != "eager":  # An eager op has no name, and so no line of its own.
-        assert line_of("the op" if kind == "session" else "the layer") in {op["source"] for op in products}
+    assert line_of("the op" if kind == "session" else "the layer") in {op["source"] for op in products}
     sources = [each["source"] for each in cli_json("advise", tmp_path)["findings"]]
     assert line_of("the wait") in sources
 
