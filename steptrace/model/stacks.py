@@ -15,6 +15,7 @@ _RUNTIME_FILES = ("client/session.py", "eager/execute.py")
 _SHELLS = ("ipykernel/", "IPython/", "_pyrepl/", "code.py")
 _LAYER_FILES = ("layer.py", "base_layer.py")
 _WRAPS = re.compile(r"^(<|steptrace/)|(traceback_utils|dispatch|deprecation)\.py:|wrapper$")
+_ASSIGNMENTS = re.compile(r"((\w+/)*(Assign\w*|group_deps\w*|NoOp\w*|<lambda>)(, )?)+")
 _HAS_LOOPS = re.compile(r"keras/.*(trainer|training(_v1)?)\.py$|estimator/estimator\.py$")
 _LOOPS = {"fit": Activity.TRAINING, "train": Activity.TRAINING}
 _LOOPS.update(evaluate=Activity.EVALUATION, predict=Activity.PREDICTION)
@@ -60,6 +61,17 @@ def of_steps(loop: Loop) -> Stack:
     steps = [kind.stack for kind in loop.kinds.values() if kind.is_step]
     begun = loop.stacks[loop.stack]
     return begun if calls_in(begun) or not steps else loop.stacks[steps[-1]]
+
+
+def name_of(loop: Loop) -> str:
+    """The method that ran it; or else what its steps run, if somebody chose that name; or the user's function."""
+    stack, steps = of_steps(loop), [kind for kind in loop.kinds.values() if kind.is_step]
+    if calls_in(stack) or not steps:
+        return calls_in(stack)[-1].name if calls_in(stack) else "steps"
+    name = steps[-1].train_op or steps[-1].name
+    if loop.activity == Activity.TRAINING:
+        return "a hand-written update" if _ASSIGNMENTS.fullmatch(name) else name
+    return function_of(stack) or name if "/" in name else name
 
 
 def functions_around(loop: Loop) -> Functions:

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from steptrace.model.loop import Activity
+from steptrace.model.loop import Activity, Purpose
 from tests.records import MadeJob, user
 from tests.support import cli_json
 
@@ -63,6 +63,20 @@ def test_what_training_waits_for_is_a_part_of_its_step_at_its_own_line(tmp_path)
     (part,) = (each for each in loop["parts"] if each["kind"] == "evaluation")
     assert (part["source"], part["runs_per_step"]) == ("train.py:12", pytest.approx(1 / 50, rel=0.1))
     assert (part["us"], loop["wall_us"]) == pytest.approx((10_000, 10e6), rel=0.05)
+
+
+def test_setting_a_session_up_again_before_each_prediction_is_no_prediction(tmp_path):
+    job = Interleaved()
+    job.turn("sample", 1, 0.01)
+    for _ in range(10):
+        job.turn("train", 20, 0.02, gap=0.001)
+        job.record = job.books["sample"]
+        job.run("init", 0.3, [user("load", 30)], Purpose.SET_UP)
+        job.turn("sample", 1, 0.01)
+    summary = job.summary(tmp_path)
+    by_kind = {part["kind"]: part["us"] for part in summary["job"]["parts"]}
+    assert (by_kind["restore"], by_kind["prediction"]) == pytest.approx((3e6, 0.11e6), abs=0.02e6)
+    assert summary["loop"]["parts"][0]["runs_per_step"] == pytest.approx(1 / 20, rel=0.15)
 
 
 def test_loops_that_both_train_leave_each_other_out_and_the_costlier_is_the_main_one(tmp_path):

@@ -4,7 +4,6 @@ import enum
 import re
 from typing import NamedTuple, Optional, Tuple
 
-from steptrace.analysis.loop.account import name_of
 from steptrace.model import stacks, waits
 from steptrace.model.frames import FRAMEWORKS, IMPORTER, Frame, Origin, Stack, users_frames
 from steptrace.model.job import Cause, Job, Span
@@ -38,6 +37,7 @@ class Rank(enum.Enum):
 
 OWN = Label(Activity.STEPTRACE, "attaching, writing and reporting")
 BETWEEN_CELLS = Label(Activity.PYTHON, "between cells")
+SETTING_UP = Label(Activity.RESTORE, "initializing variables")
 _BY_CAUSE = {
     Cause.UNSEEN_IMPORTS: Label(Activity.IMPORTS, "starting Python and importing"),
     Cause.LAUNCH: Label(Activity.STEPTRACE, "starting the script"),
@@ -45,7 +45,7 @@ _BY_CAUSE = {
     Cause.GRAPH_BUILD: Label(Activity.GRAPH_BUILD, "building the graph"),
     Cause.RESTORE: Label(Activity.RESTORE, "restoring"),
     Cause.CHECKPOINT: Label(Activity.CHECKPOINT, "saving"),
-    Cause.SET_UP: Label(Activity.RESTORE, "initializing variables"),
+    Cause.SET_UP: SETTING_UP,
     Cause.PAUSED: Label(Activity.STUCK, "stopped from outside"),
     Cause.EXIT: Label(Activity.PYTHON, "Python's exit"),
 }
@@ -61,7 +61,7 @@ class Labels:
 
     @staticmethod
     def of_loop(loop: Loop) -> Label:
-        return Label(loop.activity, name_of(loop), place_of(stacks.of_steps(loop)))
+        return Label(loop.activity, stacks.name_of(loop), place_of(stacks.of_steps(loop)))
 
     def of_span(self, span: Span) -> Optional[Label]:
         """None for one that takes none of the job's time, or that is only a detail of what the samples show."""

@@ -11,7 +11,7 @@ from steptrace.analysis import awaited
 from steptrace.analysis.awaited import AwaitedWork
 from steptrace.analysis.coverage import Coverage
 from steptrace.analysis.job.hangs import waits_for
-from steptrace.analysis.job.labels import BETWEEN_CELLS, OWN, Label, Labels, Rank
+from steptrace.analysis.job.labels import BETWEEN_CELLS, OWN, SETTING_UP, Label, Labels, Rank
 from steptrace.analysis.job.loose_runs import spans_of
 from steptrace.analysis.job.timeline import Taken, Timeline
 from steptrace.analysis.loop.call_sites import CallSites
@@ -23,7 +23,7 @@ from steptrace.model.frames import FRAMEWORKS
 from steptrace.model.job import MAIN_THREAD, Cause, Job, Sample, Span
 from steptrace.model.loop import Activity, Loop, Purpose, StepGroup, Watch
 from steptrace.model.redaction import PRIVATE
-from steptrace.model.stacks import callee_of, place_of
+from steptrace.model.stacks import callee_of, place_of, saves
 from steptrace.model.turns import Turns
 
 _MERGES_LINES = (Activity.IMPORTS, Activity.PYTHON, Activity.GRAPH_BUILD)  # These show only their costliest line.
@@ -270,7 +270,12 @@ def _apart_from_steps(measured: MeasuredSteps, label: Label) -> Iterator[_Apart]
         tallies = [(group, group.runs[key]) for group in loop.groups if key in group.runs]
         count, micros = sum(each.count for _, each in tallies), sum(each.us for _, each in tallies)
         times = [(group, each.us) for group, each in tallies]
-        if kind.is_new and kind.purpose != Purpose.TRACING:
+        if kind.purpose == Purpose.SET_UP and (loop.activity != Activity.TRAINING or measured.is_rare(key)):
+            if not saves(loop.stacks[kind.stack]):  # Or else it has a span.
+                yield _Apart(
+                    SETTING_UP._replace(source=sites.place(kind.stack)), micros, _in(times), count, Basis.MEASURED
+                )
+        elif kind.is_new and kind.purpose != Purpose.TRACING:
             alike = [usual[k] for k, each in kinds.items() if each.name == kind.name and not each.is_new and usual[k]]
             for usual_us in sorted(alike or (steps if kind.is_step else []))[:1]:
                 first = Label(Activity.COMPILE, "first runs, beyond a usual one", label.source)

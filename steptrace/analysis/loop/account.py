@@ -1,7 +1,6 @@
 """The loop's account: the time of a step, in parts that add up."""
 
 import collections
-import re
 import statistics
 from dataclasses import dataclass, field
 from typing import Dict, List, Optional
@@ -33,7 +32,6 @@ _ONLY_STEP_TIMES = (
     "This folder has no record of its loop, so the time around the traced run is unknown. "
     "`steptrace run` and the hooks measure it."
 )
-_SAYS_NOTHING = re.compile(r"((\w+/)*(Assign\w*|group_deps\w*|NoOp\w*|<lambda>)(, )?)+")  # Names that nobody chose.
 _PIECE_STEPS, _MOST_PAUSES = 8, 3
 _CONTENDED = "steptrace was writing traces during most steps, so the step time may be too high. Trace fewer."
 
@@ -105,7 +103,7 @@ def account_of(loop: Loop, measured: MeasuredSteps, traces: LoopTraces) -> LoopA
         only.iterations, only.during_us = account.steps / account.steps_per_iteration, (loop.start_us, loop.end_us)
     account.warnings += [_describe(each) for each in measured.pauses[:_MOST_PAUSES] if measured.is_whole]
     account.number = [each.number for each in job.loops].index(loop.number) + 1
-    account.kind, account.name = loop.activity, name_of(loop)
+    account.kind, account.name = loop.activity, stacks.name_of(loop)
     account.source, account.session_source = map(stacks.place_of, (stacks.of_steps(loop), loop.stacks[loop.stack]))
     account.wall_us, account.steps_run, account.style = loop.us, loop.steps, loop.style
     account.steps_per_execution = loop.steps_per_execution
@@ -114,13 +112,6 @@ def account_of(loop: Loop, measured: MeasuredSteps, traces: LoopTraces) -> LoopA
     account.steptrace_us = sum(group.steptrace_us for group in loop.groups) / loop.steps * account.steps_per_iteration
     account.startup_us = {"first run": loop.groups[0].us} if loop.groups else {}
     return account
-
-
-def name_of(loop: Loop) -> str:
-    """The method that ran it, or else what its steps run."""
-    calls, steps = stacks.calls_in(stacks.of_steps(loop)), [kind for kind in loop.kinds.values() if kind.is_step]
-    name = calls[-1].name if calls else steps[-1].train_op or steps[-1].name if steps else "steps"
-    return "a hand-written update" if loop.activity == Activity.TRAINING and _SAYS_NOTHING.fullmatch(name) else name
 
 
 def _plain_mean(loop: Loop) -> LoopAccount:

@@ -11,6 +11,7 @@ from steptrace.model.loop import Activity, Gap, Loop, Purpose, RunKind, RunTally
 from steptrace.model.turns import Turns
 
 _LEFT_OUT = ""
+_A_TURN = 0.05  # Of the longest. Less is only a trace of runs whose moment was not recorded.
 
 
 def of(loop: Loop, turns: Turns) -> Loop:
@@ -22,13 +23,13 @@ def of(loop: Loop, turns: Turns) -> Loop:
         if loop.activity == Activity.TRAINING != other.activity:
             step = [each for each in other.kinds.values() if each.is_step][-1]
             key = f"{step.name} at {step.stack}"
-            kinds[key] = RunKind(step.name, Purpose.OTHER_LOOP, step.stack, runs_model=True)
+            kinds[key] = RunKind(stacks.name_of(other), Purpose.OTHER_LOOP, step.stack, runs_model=True)
         by_kind[key] = by_kind.get(key, 0) + times_us
     return dataclasses.replace(loop, kinds=kinds, groups=_groups(loop, by_kind)) if by_kind else loop
 
 
 def _groups(loop: Loop, by_kind: Dict[str, Column]) -> List[StepGroup]:
-    groups = loop.groups[:]
+    groups, least_us = loop.groups[:], {key: _A_TURN * times_us.max() for key, times_us in by_kind.items()}
     for place in np.flatnonzero(np.sum(list(by_kind.values()), axis=0)).tolist():
         group = groups[place]
         group = groups[place] = dataclasses.replace(group, runs=dict(group.runs), gaps=dict(group.gaps))
@@ -39,7 +40,7 @@ def _groups(loop: Loop, by_kind: Dict[str, Column]) -> List[StepGroup]:
             if key == _LEFT_OUT:
                 group.min_us, group.max_us = min(group.min_us, group.us / group.steps), min(group.max_us, group.us)
             elif taken.us:
-                group.runs[key] = taken
+                group.runs[key] = taken if taken.us >= least_us[key] else RunTally(0, taken.us, 0)
     return groups
 
 
