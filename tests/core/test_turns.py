@@ -76,7 +76,8 @@ def test_setting_a_session_up_again_before_each_prediction_is_no_prediction(tmp_
     summary = job.summary(tmp_path)
     by_kind = {part["kind"]: part["us"] for part in summary["job"]["parts"]}
     assert (by_kind["restore"], by_kind["prediction"]) == pytest.approx((3e6, 0.11e6), abs=0.02e6)
-    assert summary["loop"]["parts"][0]["runs_per_step"] == pytest.approx(1 / 20, rel=0.15)
+    (sampling,) = [part for part in summary["loop"]["parts"] if part["runs_per_step"]]
+    assert sampling["runs_per_step"] == pytest.approx(1 / 20, rel=0.15)
 
 
 def test_loops_that_both_train_leave_each_other_out_and_the_costlier_is_the_main_one(tmp_path):
