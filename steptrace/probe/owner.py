@@ -68,7 +68,7 @@ class Probe:
         self.worker: Optional[worker.Worker] = None  # In a child of a job, until it is a job of its own.
         self.launcher = 0  # The process of `steptrace run`, if this is one of its descendants.
         self.children_folder = ""  # Where those of them write that train.
-        self._early_spans: Deque[Tuple[object, ...]] = collections.deque(maxlen=200)  # A child's, until then.
+        self._held: Deque[Tuple[str, Any]] = collections.deque(maxlen=200)  # What a child last told, until then.
         self._inbox: Optional[Inbox] = None
         self.link, self._stacks_sent = Link(descriptor), 1
         self._users: Dict[object, Callable[[], None]] = {}  # With what ends each.
@@ -98,9 +98,9 @@ class Probe:
         self.record()
         for since, now, _, places, *_ in child.history[:]:
             self.tell("add_sample", self.main_thread, since, now, self.stacks.number_of_places(places))
-        for span in self._early_spans:
-            self.tell("add_span", *span)
-        for loop in self.loops:
+        for name, arguments in self._held:
+            self.tell(name, *arguments)
+        for loop in self.loops:  # The scribe passes over a loop whose beginning was not held.
             loop.introduce()
 
     @property
@@ -144,8 +144,8 @@ class Probe:
         """Calls a method of the scribe's `Service`, soon."""
         if self.is_recording:
             self.link.tell(name, *arguments)
-        elif self.worker and name == "add_span":
-            self._early_spans.append(arguments)
+        elif self.worker and name in ("add_span", "add_loop", "of_loop"):
+            self._held.append((name, arguments))
 
     def hurry(self, seconds: float = 0) -> None:
         """Has what was told sent now, and for so long has answers taken as they come."""
@@ -269,6 +269,7 @@ class Probe:
     def _work(self) -> None:
         exchanged = second = perf_counter()
         try:
+            self.tell("name_own_thread", peek.cpu_clocks().get(threads.get_ident(), (0, 0))[0])
             while not self.link.fault:
                 is_hurried = perf_counter() < self._hurried_until or self.link.is_behind
                 self.sampler.take_one(_HURRIED_SECS if is_hurried else exchanged + _EXCHANGE_SECS - perf_counter())

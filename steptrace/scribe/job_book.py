@@ -47,8 +47,7 @@ class JobBook:
         self.entries.stacks += links
 
     def add_loop(self, number: int) -> LoopBook:
-        book = self.loops[number] = LoopBook(self)
-        return book
+        return self.loops.setdefault(number, LoopBook(self))
 
     def add_sample(self, thread: int, since: float, now: float, stack: int, *facts: Any) -> None:
         sample = Sample(self.us(since), self.us(now), self.threads.number(thread), stack, *facts)

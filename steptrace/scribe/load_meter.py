@@ -34,6 +34,7 @@ class LoadMeter:
         self._pid, self._quota, self._since_us = pid, system.quota(), now_us
         self._counters = self._read_counters(cpu_secs)
         self._queued_us: Dict[str, float] = {}  # By the kernel's number for each thread.
+        self.own_thread = ""  # The sampler's. It wakes so often that it may queue all the time, while the job sleeps.
 
     def read(self, now_us: float, cpu_secs: float) -> Load:
         """Since the last reading."""
@@ -53,7 +54,7 @@ class LoadMeter:
         """No thread can have waited for longer than the stretch lasted."""
         before, self._queued_us, tasks = self._queued_us, {}, f"/proc/{self._pid}/task"
         with contextlib.suppress(OSError):
-            for thread in os.listdir(tasks):
+            for thread in set(os.listdir(tasks)) - {self.own_thread}:
                 for word in system.read(f"{tasks}/{thread}/schedstat").split()[1:2]:
                     self._queued_us[thread] = int(word) / 1e3
         return sum(min(max(micros - before.get(thread, 0), 0), wall_us) for thread, micros in self._queued_us.items())

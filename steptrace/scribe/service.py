@@ -89,6 +89,9 @@ class Service:
     def add_threads(self, cpu_secs: Dict[int, float], locked_secs: float) -> None:
         self._threads[1] = cpu_secs, locked_secs
 
+    def name_own_thread(self, kernels_number: int) -> None:
+        self._loads.own_thread = str(kernels_number)
+
     def see_threads(self, threads: Threads, run: Optional[OpenRun]) -> None:
         self._watchdog.see_threads(threads, run)
 

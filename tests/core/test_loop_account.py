@@ -100,6 +100,13 @@ def test_steps_that_run_on_a_refilled_buffer_do_not_count_and_show_the_wait(job,
     assert (found[0][::2], sum(part[2] for part in found)) == (("input", 9000), pytest.approx(10_000, abs=2))
 
 
+def test_a_run_that_is_a_small_part_of_the_step_may_become_quick_after_a_trace(job, tmp_path):
+    for step in range(1, 25):
+        job.sampled(0.05, MAIN)
+        job.step(0.005 if step < 7 else 0.0003, traced=step in (6, 17))
+    assert cli_json("summary", job.save(tmp_path))["loop"]["untraced_steps"] == 16
+
+
 @pytest.mark.parametrize(("others", "waits"), [(0, True), (1.5, False)])
 def test_quick_steps_after_a_trace_show_no_wait_if_other_processes_paused(job, tmp_path, others, waits):
     for step in range(1, 41):

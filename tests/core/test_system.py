@@ -1,12 +1,14 @@
 """What is read of the machine, on stand-ins for the kinds that are not at hand."""
 
 import itertools
+import os
 import time
 
 import pytest
 
 from steptrace import system
 from steptrace.scribe import machine
+from steptrace.scribe.load_meter import LoadMeter
 
 GIB = 1 << 30
 
@@ -44,3 +46,12 @@ def test_work_that_is_shorter_than_a_tick_of_windows_clock_is_timed_all_the_same
 def test_the_wait_for_a_core_is_the_second_figure_of_the_schedulers(monkeypatch):
     monkeypatch.setattr(system, "read", {"/proc/7/schedstat": b"1000 2500000000 30\n", "/proc/8/schedstat": b""}.get)
     assert (system.queued_secs(7), system.queued_secs(8)) == (2.5, 0)
+
+
+def test_the_samplers_wait_for_a_core_is_not_the_jobs(monkeypatch):
+    meter = LoadMeter(os.getpid(), 0, 0, lambda: 0)
+    meter.own_thread = "8"
+    waits = {f"/proc/{os.getpid()}/task/{thread}/schedstat": b"0 %d 0" % ns for thread, ns in ((7, 5000), (8, 9e8))}
+    monkeypatch.setattr(os, "listdir", lambda _: ["7", "8"])
+    monkeypatch.setattr(system, "read", waits.get)
+    assert meter._queued(1e6) == 5

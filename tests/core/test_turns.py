@@ -54,6 +54,17 @@ def test_a_brief_prediction_between_epochs_owns_only_its_runs(tmp_path):
     assert [each for each in cli_json("advise", tmp_path)["findings"] if each["source"] == "train.py:12"] == []
 
 
+def test_a_saving_in_training_is_not_counted_for_the_predictions_of_the_same_model(tmp_path):
+    job = Interleaved()
+    for _ in range(30):
+        job.turn("sample", 1, 0.002)
+        job.turn("train", 6, 0.01, gap=0.02)
+    job.books["sample"].loop.stage = "train"  # As it is in a session that predicts before any has trained.
+    job.summary(tmp_path)
+    (found,) = cli_json("advise", tmp_path)["findings"]
+    assert found["job_saving_us"] == pytest.approx(180 * found["saving_us"])
+
+
 def test_what_training_waits_for_is_a_part_of_its_step_at_its_own_line(tmp_path):
     job = Interleaved()
     for _ in range(20):

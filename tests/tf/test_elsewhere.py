@@ -53,6 +53,8 @@ def test_children_that_train_are_jobs_of_their_own_and_those_alike_are_added_up(
         (fold, 2, 48),
         (line_of("folds.py", "another's step"), 1, 12),
     ]
+    set_up = [[part["basis"] for part in each["parts"] if part["kind"] == "restore"] for each in job["children"]]
+    assert all("measured" in each for each in set_up), "what a child ran before it trained is in its record"
     assert (summary["loop"]["source"], [step["step"] for step in summary["steps"]]) == (fold, [6, 17])
     assert steps_in(tmp_path / job["like_children"][0]["folder"]) == [6, 17]
     assert len(list(tmp_path.glob("steptrace-children/*/*"))) == 3

@@ -120,7 +120,7 @@ class Accountant:
         self._pools: Dict[str, MeasuredSteps] = {}
         self._by_model: Dict[object, List[Loop]] = collections.defaultdict(list)
         for loop in self.job.loops:
-            self._by_model[loop.stage, loop.model].append(loop)
+            self._by_model[loop.activity, loop.stage, loop.model].append(loop)
 
     def add(self, step: Step, runs: Executions) -> None:
         """A trace of no loop of this job's is one of a job that it resumed."""
@@ -129,7 +129,7 @@ class Accountant:
 
     def alike(self, loop: Loop) -> List[Loop]:
         """Itself, and the others that did the same with the same model."""
-        return self._by_model[loop.stage, loop.model]
+        return self._by_model[loop.activity, loop.stage, loop.model]
 
     def loop(self, loop: Loop) -> LoopAccount:
         if loop.number not in self._accounts:

@@ -172,8 +172,9 @@ def _with_draining_marked(loop: Loop) -> List[StepGroup]:
         elif head_start_us > 0 and tally and recent:
             usual_us, drained = _median(recent), drained + 1
             is_draining = group.steps == 1 and tally.mean_us < _DRAINING * usual_us and drained <= _MOST_DRAINING_STEPS
-            head_start_us -= max(usual_us - tally.mean_us, 0)
-            if is_draining:
+            gain_us = max(usual_us - tally.mean_us, 0)
+            head_start_us -= gain_us
+            if is_draining and group.us < _CLEARLY_FASTER * (group.us + gain_us):  # Less could not mislead.
                 group = copy.copy(group)
                 group.watch = Watch.AFTER_TRACE
             elif group.watch != Watch.AFTER_TRACE:
