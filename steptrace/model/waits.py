@@ -25,7 +25,8 @@ def is_for_the_network(stack: Stack) -> bool:
 
 def is_for_tensorflow(stack: Stack) -> bool:
     """For a run or a batch, either of which may in turn wait for a generator or a `py_func`."""
-    return stacks.is_in_runtime(stack) or any(f.is_framework and f.function == "_next_internal" for f in stack)
+    takes_a_batch = any(each.is_framework and each.function.startswith("iterator_get_next") for each in stack[-1:])
+    return takes_a_batch or stacks.is_in_runtime(stack)
 
 
 def is_called_by_tensorflow(stack: Stack) -> bool:

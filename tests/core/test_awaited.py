@@ -69,12 +69,22 @@ def test_a_wait_with_no_work_in_sight_keeps_its_own_line(tmp_path, job):
     assert top(job.save(tmp_path))["source"] == "train.py:80"
 
 
-def test_a_job_that_is_killed_while_its_generator_spins_is_told_of_the_generator(tmp_path, job):
-    job.steps(20, 0.01)
-    job.sampled(60, MAIN, library("tensorflow/python/data/ops/iterator_ops.py", "_next_internal"))
+@pytest.mark.parametrize(("steps", "op"), [(20, "iterator_get_next"), (0, "iterator_get_next_as_optional")])
+def test_a_job_that_is_killed_while_its_generator_spins_is_told_of_the_generator(tmp_path, job, steps, op):
+    job.steps(steps, 0.01)
+    job.sampled(60, MAIN, library("tensorflow/python/ops/gen_dataset_ops.py", op))
     meanwhile(job, 1, [library("tensorflow/python/ops/script_ops.py", "__call__"), user("generate", 12)], ["R"])
     findings = cli_json("advise", job.save(tmp_path, JobState.RUNNING))["findings"]
     assert [(each["source"], round(each["job_saving_us"] / 1e6)) for each in findings] == [("train.py:12", 60)]
+
+
+def test_keras_cutting_arrays_into_batches_is_not_the_users_python(tmp_path, job):
+    fit = library("tensorflow_core/python/keras/engine/training.py", "fit")
+    for _ in range(50):
+        job.sampled(0.02, MAIN, fit, library("tensorflow_core/python/keras/utils/generic_utils.py", "slice_arrays"))
+        job.step(0.01, frames=(MAIN, fit))
+    largest = cli_json("summary", job.save(tmp_path))["loop"]["parts"][0]
+    assert (largest["kind"], largest["name"]) == ("overhead", "fit's own work")
 
 
 def family(folder, starts):

@@ -96,6 +96,8 @@ class CallSites:
             return _inside_tensorflow(inside, own[-1].place, stack in self._rare)
         if any(frame.is_framework and _SESSION_FILE.search(frame.file) for frame in inside):
             return SESSION_OVERHEAD
+        if own and stacks.calls_in(inside):  # Such as cutting arrays into batches.
+            return Label(PartKind.OVERHEAD, f"{stacks.calls_in(inside)[0].name}'s own work", own[-1].place)
         if not own:
             return Label(PartKind.PYTHON, stack[-1].function) if stack else BETWEEN_RUNS
         return Label(PartKind.PYTHON, stacks.python_name(own, self._around_loop), own[-1].place)
