@@ -16,19 +16,19 @@ from steptrace.model.frames import Frame, Origin
 from steptrace.model.redaction import without_literals
 
 _named: Dict[str, str] = {}  # A file keeps its first name, so that all that a job writes agrees.
+sent_from: Dict[Tuple[str, str], str] = {}  # The real files of functions that came pickled, by their file and name.
 
 
 def frame_at(file: str, line: int, function: str) -> Frame:
+    file = sent_from.get((file, function), file)
     generated = generated_code.lines_of(file)
     if generated is not None:
         file, line, written_in = generated.get(line, (generated_code.NO_FILE, 0, None))
         function = written_in or function
     path, origin = locate(file)
     path = portable(path)
-    is_shown = origin == Origin.USER or (
-        origin == Origin.INSTALLED and _is_program_installed() and not _is_pythons(file)
-    )
-    if not is_shown:
+    may_be_the_program = origin == Origin.INSTALLED and _is_program_installed() and not path.startswith(frames.POOLS)
+    if not (origin == Origin.USER or (may_be_the_program and not _is_pythons(file))):
         return Frame(path, line, function, "", origin)
     lines = lines_of(file)
     return Frame(path, line, function, lines[line - 1] if 0 < line <= len(lines) else "", origin, name_of(file))

@@ -8,6 +8,7 @@ from typing import Dict, Iterable, List, NamedTuple, Sequence, Tuple
 from steptrace.model.redaction import line_without_literals
 from steptrace.text_enum import TextEnum
 
+POOLS = ("multiprocessing/", "concurrent/futures/", "joblib/")  # They only carry the program's work elsewhere.
 FRAMEWORKS = (
     "tensorflow", "tensorflow_core", "tensorflow_estimator", "keras", "tf_keras",
     "absl", "gin", "wrapt", "_pytest", "pluggy", "runpy.py", "contextlib.py", "threading.py",

@@ -1,10 +1,9 @@
 """Does a stack show a thread that waits for another thread or process? Only the libraries' frames tell."""
 
 from steptrace.model import stacks
-from steptrace.model.frames import Origin, Stack
+from steptrace.model.frames import POOLS, Origin, Stack
 
-_POOLS = ("multiprocessing/", "concurrent/futures/", "joblib/")
-_HANDS_OVER = (*_POOLS, "queue.py", "threading.py", "selectors.py", "subprocess.py")
+_HANDS_OVER = (*POOLS, "queue.py", "threading.py", "selectors.py", "subprocess.py")
 _WAITS = (
     "get put join wait _wait _try_wait _wait_for_tstate_lock acquire __enter__ result next select poll _poll _recv "
     "communicate _communicate _retrieve retrieve worker _worker"
@@ -34,4 +33,4 @@ def is_called_by_tensorflow(stack: Stack) -> bool:
 
 
 def uses_a_pool(stack: Stack) -> bool:
-    return any(frame.origin != Origin.USER and frame.file.startswith(_POOLS) for frame in stack)
+    return any(frame.origin != Origin.USER and frame.file.startswith(POOLS) for frame in stack)

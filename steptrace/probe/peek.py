@@ -22,7 +22,9 @@ if TYPE_CHECKING:
     Seen = Tuple[RawStack, str, bool]  # The last two are a `Sample`'s `kernel` and `has_run`.
 
 MOST_FRAMES = 600
-_MOST_THREADS = 32
+SENT = "<dynamic-code>"
+_MOST_THREADS, _MOST_SENT = 32, 20_000
+_sent: Dict[int, Tuple[CodeType, CodeType]] = {}  # Each is kept, so that its id stays its own.
 _HANDING_OVER = ("threading.py", "queue.py", "selectors.py", "connection.py", "synchronize.py", "thread.py", "pool.py")
 _posix: Any = __import__(os.name)  # Its functions are as Python made them, whatever gevent has done to `os`.
 _LIBRARY = os.path.dirname(os.__file__)
@@ -107,9 +109,17 @@ def frames_from(frame: Optional[FrameType]) -> RawStack:
     """Of any thread, the innermost first."""
     found: List[Tuple[CodeType, int]] = []
     while frame is not None and len(found) < MOST_FRAMES:
-        found.append((frame.f_code, frame.f_lineno or 0))
+        found.append((frame.f_code if frame.f_code.co_filename != SENT else sent_code(frame), frame.f_lineno or 0))
         frame = caller_in_another_thread(frame)
     return tuple(found)
+
+
+def sent_code(frame: FrameType) -> CodeType:
+    """cloudpickle, which joblib uses, sends a function without its file's name. Its globals still have that."""
+    code: Any = frame.f_code
+    if id(code) not in _sent and len(_sent) < _MOST_SENT and hasattr(code, "replace"):
+        _sent[id(code)] = code, code.replace(co_filename=str(frame.f_globals.get("__file__", SENT)))
+    return _sent.get(id(code), (code, code))[1]
 
 
 def read(path: str) -> str:

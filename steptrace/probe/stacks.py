@@ -1,9 +1,9 @@
 """Takes Python call stacks cheaply, and numbers them."""
 
-from types import CodeType, FrameType, SimpleNamespace
+from types import CodeType, FrameType, FunctionType, SimpleNamespace
 from typing import Dict, Iterable, List, Optional, Tuple, Union, cast
 
-from steptrace.formats.source_files import frame_at, locate
+from steptrace.formats.source_files import frame_at, locate, sent_from
 from steptrace.model.frames import IMPORTER, Frame, Origin
 from steptrace.probe import peek, threads
 
@@ -16,9 +16,19 @@ def stack_at(frame: Optional[FrameType]) -> RawStack:
     """Of this thread."""
     found: List[Tuple[CodeType, int]] = []
     while frame is not None and len(found) < peek.MOST_FRAMES:
-        found.append((frame.f_code, frame.f_lineno or 0))
+        code = frame.f_code
+        found.append((code if code.co_filename != peek.SENT else _sent_code(frame), frame.f_lineno or 0))
         frame = frame.f_back
     return tuple(found)
+
+
+def _sent_code(frame: FrameType) -> CodeType:
+    """The functions that came with it may have made ops, whose tracebacks have only names."""
+    code, others = peek.sent_code(frame), list(frame.f_globals.values())
+    for each in (frame.f_code, *(other.__code__ for other in others if type(other) is FunctionType)):
+        if each.co_filename == peek.SENT:
+            sent_from[peek.SENT, each.co_name] = code.co_filename
+    return code
 
 
 def sampled(stack: RawStack) -> RawStack:

@@ -6,6 +6,7 @@ import os
 from typing import Callable, Deque, Dict, Optional, Set, Tuple
 
 from steptrace.analysis.job import hangs
+from steptrace.model import waits
 from steptrace.model.frames import Stack, users_frames
 from steptrace.model.job import Hang, OpenRun
 from steptrace.scribe.job_book import JobBook
@@ -65,7 +66,8 @@ class Watchdog:
         elif now - self._moved >= patience and not hangs.is_meant(job.stacks[self._stack]):
             (then, cpu_then), placed = self._cpu[0], max(self._placed, self._moved)
             if cpu_secs - cpu_then > _IDLE_CORES * (now - then):
-                if stepping or not job.loop_count:  # What follows the last loop may take as long as it likes.
+                # What follows the last loop may take as long as it likes, and so may children that train.
+                if stepping or not (job.loop_count or waits.is_for_others(job.stacks[self._stack])):
                     self._tell_of(("busy", bool(stepping)))
             elif now - placed >= patience and self._children_are_idle(now):
                 job.hang = Hang(job.us(placed), job.us(now), self._stack)

@@ -1,9 +1,14 @@
 """Waits, and children that train, on made-up records."""
 
+import sys
+
 import pytest
 
+from steptrace.formats.source_files import frame_at
 from steptrace.model.frames import Frame, Origin
 from steptrace.model.job import Cause, JobState, Sample
+from steptrace.probe import peek
+from steptrace.probe.stacks import stack_at
 from steptrace.record import layout
 from tests.records import MAIN, MadeJob, library, user
 from tests.support import cli, cli_json
@@ -119,3 +124,15 @@ def test_the_parents_wait_is_its_childrens_time_and_like_children_are_added_up(t
     savings = {each["source"]: each["job_saving_us"] / 1e6 for each in cli_json("advise", tmp_path)["findings"]}
     assert (savings["train.py:3"], savings["train.py:30"]) == pytest.approx((2, waited * 2 / 5))
     assert cli("summary", tmp_path).out.startswith(f"The job took {waited + 2} s")
+
+
+@pytest.mark.skipif(sys.version_info < (3, 8), reason="the cloudpickle that does so needs Python 3.8")
+def test_a_function_that_was_pickled_without_its_files_name_has_its_line(tmp_path):
+    text = "def made_an_op(): pass\ndef work(take):\n    return take(sys._getframe())\n"
+    (tmp_path / "search.py").write_text(text)
+    names = {"__file__": str(tmp_path / "search.py"), "sys": sys}
+    exec(compile(text, "<dynamic-code>", "exec"), names)
+    for take in (peek.frames_from, stack_at):
+        code, line = names["work"](take)[0]
+        assert frame_at(code.co_filename, line, code.co_name).place == "search.py:3"
+    assert frame_at("<dynamic-code>", 1, "made_an_op").place == "search.py:1"

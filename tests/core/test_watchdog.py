@@ -33,6 +33,10 @@ def test_an_idle_wait_is_a_hang_after_half_a_minute_and_is_said_once(job):
     assert job.book.hang.end_us - job.book.hang.start_us == pytest.approx(99e6)
 
 
+def test_a_parent_that_polls_its_children_is_not_called_busy(job):
+    assert watch(job, 100, own_cores=0.2, childrens_cores=1) == []
+
+
 def test_a_shorter_wait_or_one_for_a_child_that_works_is_none(job):
     assert watch(job, 29) + watch(job, 100, childrens_cores=1) == []
     assert job.book.hang is None
