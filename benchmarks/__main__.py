@@ -13,6 +13,7 @@ NAMES = (
     "traced",
     "default_profile",
     "budget",
+    "children",
     "whole_job",
     "long_job",
     "diagnosis",
