@@ -13,7 +13,7 @@ if kind == "session":
 
 
 def read_batch():
-    time.sleep(0.03)  # the wait
+    time.sleep(0.1)  # the wait
     return np.ones([8, 64], "f"), np.ones([8, 1], "f")
 
 

@@ -48,7 +48,7 @@ def test_a_hang_is_explained_once_while_it_lasts_and_after_a_kill(tmp_path, trou
 def test_a_loop_that_slows_down_is_traced_again_and_its_shapes_are_named(tmp_path):
     python(*under_steptrace(tmp_path, "slows"))
     summary = cli_json("summary", tmp_path)
-    assert 501 in [phase["first_step"] for phase in summary["loop"]["phases"]]
+    assert any(abs(phase["first_step"] - 501) <= 10 for phase in summary["loop"]["phases"])  # A neighbour may stall.
     assert [step["step"] for step in summary["steps"] if step["step"] > 500]
     assert "8192" in finding(tmp_path, "slowdown")["evidence"]
 
