@@ -18,7 +18,7 @@ def compute(_=None):
 
 
 def doze(_=None):
-    time.sleep(0.04)  # dozes
+    time.sleep(0.1)  # dozes
     return np.ones([4, 8], "f")
 
 
@@ -49,7 +49,7 @@ def from_the_network():
     server.listen(1)
     connection, peer = socket.create_connection(server.getsockname()), server.accept()[0]
     threading.Thread(
-        target=lambda: [time.sleep(0.04) or peer.send(b"!") for _ in iter(lambda: peer.recv(1), b"")], daemon=True
+        target=lambda: [time.sleep(0.1) or peer.send(b"!") for _ in iter(lambda: peer.recv(1), b"")], daemon=True
     ).start()
     return lambda: pool.submit(download, connection).result()
 
