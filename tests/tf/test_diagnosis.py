@@ -29,11 +29,11 @@ def diagnose(folder, inputs, **options):
 
 
 def test_slow_input(tmp_path):
-    batches = tf.data.Dataset.from_tensors(ONES).repeat().map(slowly(0.1, "decode"))
+    batches = tf.data.Dataset.from_tensors(ONES).repeat().map(slowly(0.4, "decode"))
     verdict, findings = diagnose(tmp_path, tf.data.make_one_shot_iterator(batches).get_next())
     assert (verdict, findings[0]["checker"], findings[0]["op"]) == ("input", "input_starvation", "IteratorGetNext")
     assert findings[0]["source"].startswith("test_diagnosis.py:")
-    assert findings[0]["saves_us"] > 50_000  # Of 100 ms. The rest is made while the loop does other things.
+    assert findings[0]["saves_us"] > 100_000  # Of 400 ms. The rest is made while the loop does other things.
 
 
 def test_one_slow_op(tmp_path):

@@ -378,7 +378,7 @@ def test_a_session_run_and_its_keras_port_compare_by_kind_and_family(tmp_path, c
     model = keras.Sequential(
         [keras.Input([4]), keras.layers.Dense(1500), keras.layers.Dense(1500), keras.layers.Dense(2)]
     )
-    pause = keras.callbacks.LambdaCallback(on_train_batch_end=lambda *_: time.sleep(0.02))
+    pause = keras.callbacks.LambdaCallback(on_train_batch_end=lambda *_, **__: time.sleep(0.02))
     fit(model, 1, [steptrace.keras.Callback(TraceHook(tmp_path / "new", [20, 25, 30])), pause], batches(40))
     result = steptrace.load(tmp_path / "old").diff(steptrace.load(tmp_path / "new"))
     assert result.regressed and result.after_step_us > result.before_step_us
