@@ -4,9 +4,11 @@ import functools
 import inspect
 import itertools
 import json
+import os
 import re
 import shlex
 import shutil
+import sys
 from unittest import mock
 
 import pytest
@@ -52,7 +54,7 @@ WRITTEN = {
     "regressions": "before/timeline-30.json after/timeline-30.json diff.html",
     "report": "report.html",
     "slow-job": "run/timeline-30.json stalls/timeline-50.json",
-    "tracing": "run/earlier-*/cost_graph-99.json run/timeline-99.json",
+    "tracing": "run/earlier-*/cost_graph-99.json run/timeline-99.json launched/steptrace-children/*/*/timeline-6.json",
     "trainers": "mnist/trace/timeline-99.json mnist/model.ckpt-100.index",
     "tuning": "tuned.gin steptrace-run/timeline-30.json",
 }
@@ -103,6 +105,7 @@ def follow(tmp_path, monkeypatch, capsys):
     """Does what a page says, in order, in an empty folder, and returns what that printed."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(str(tmp_path))
+    monkeypatch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)
 
     def page_followed(page):
         for language, name, text in BLOCK.findall(page.read_text()):
