@@ -116,4 +116,4 @@ def test_killing_the_job_and_its_scribe_at_random_moments_leaves_whole_files(tmp
         job.communicate()
         jobs.append(manifest(tmp_path)["job"])
         assert all(json.loads(path.read_text()) for path in tmp_path.glob("[!.]*.json"))
-        assert cli_json("summary", tmp_path, "--steps=1-5,every:50")["job"]["state"] == "killed"
+        assert cli_json("summary", tmp_path, "--steps=1-5,every:30")["job"]["state"] == "killed"  # It keeps 40.
