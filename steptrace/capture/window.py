@@ -5,7 +5,7 @@ _STEPS_AFTER = 4
 _LEAST_SECS = 0.05  # A window of quick steps goes on until it has some samples.
 MOST_SECS_AFTER = 2.0
 _HELD_SECS = 1.0
-_LEAST_GAP_SECS, _MOST_GAP_SECS, _LEAST_GAP_SHARE = 0.0003, 0.02, 0.05
+_LEAST_GAP_SECS, MOST_AIMED_GAP_SECS, _LEAST_GAP_SHARE = 0.0003, 0.02, 0.05
 _MOST_AIMS = 40  # For each loop. Each takes up to 5 ms.
 _FREE_SECS, _MOST_SHARE = 10.0, 0.05  # Beyond the first seconds, windows get only a share of the loop's time.
 
@@ -28,7 +28,7 @@ class Window:
 
     def takes_aim(self, gap_secs: float, step_secs: float) -> bool:
         """At a gap that matters, and that is too short for samples to fall into fairly by themselves."""
-        is_wanted = max(_LEAST_GAP_SECS, _LEAST_GAP_SHARE * step_secs) <= gap_secs < _MOST_GAP_SECS
+        is_wanted = max(_LEAST_GAP_SECS, _LEAST_GAP_SHARE * step_secs) <= gap_secs < MOST_AIMED_GAP_SECS
         is_taken = is_wanted and self._aims < _MOST_AIMS
         self._aims, self._is_aiming = self._aims + is_taken, self._is_aiming or is_taken
         return is_taken

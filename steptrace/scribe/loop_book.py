@@ -6,6 +6,7 @@ import math
 from typing import TYPE_CHECKING, Deque, Dict, List, NamedTuple, Optional, Set, Tuple, TypeVar
 
 from steptrace.capture.role import RunRole
+from steptrace.capture.window import MOST_AIMED_GAP_SECS
 from steptrace.model.job import RESOLUTION_US, Cause, Gauge, Runs, Span
 from steptrace.model.loop import (
     LONGEST_ITERATION,
@@ -224,7 +225,8 @@ class LoopBook:
             elif is_eager and sample.time >= started and self.loop.steps > 1 and sample.density != Density.AIMED:
                 seen, key = self.loop.eager_samples_us, str(sample.stack)
                 seen[key] = seen.get(key, 0) + round(min(sample.secs, sample.time - started) * 1e6)
-        for sample in (each for each in between if each.density == Density.AIMED):
+        is_long = gap > 2 * MOST_AIMED_GAP_SECS and len(between) > 1  # The aim was taken for a usual, short gap.
+        for sample in (each for each in between if each.density == Density.AIMED and not is_long):
             self._placed.append((sample, gap))
             self._stretches.append((self.booked_to, started, sample.stack))
             self._sampling_secs += min(sample.secs, started - sample.time)

@@ -8,6 +8,7 @@ from steptrace.analysis.loop import run_split
 from steptrace.analysis.loop.parts import PartKind
 from steptrace.model.job import Cause
 from steptrace.model.loop import LoopStyle, Purpose
+from steptrace.record.channel import Density
 from tests.records import MAIN, MadeJob, library, user
 from tests.support import cli, cli_json
 
@@ -98,6 +99,16 @@ def test_steps_that_run_on_a_refilled_buffer_do_not_count_and_show_the_wait(job,
         job.step({20: 0.05, 21: 0.001, 22: 0.001, 23: 0.001}.get(step, 0.01), traced=step == 20)
     found = parts(job.save(tmp_path, traces={20: [("QueueDequeueV2", 30), ("MatMul", 3000)]}))
     assert (found[0][::2], sum(part[2] for part in found)) == (("input", 9000), pytest.approx(10_000, abs=2))
+
+
+def test_a_sample_that_was_aimed_at_a_short_gap_does_not_stand_for_a_long_one(job, tmp_path):
+    for step in range(1, 41):
+        job.record.add_sample(job.now + 0.001, 1e-4, job.stack(MAIN, user("tidy", 5)), Density.AIMED) if step > 1 else 0
+        job.sampled(0.002)
+        job.sampled(0.5 * (step % 10 == 0), MAIN, user("wait", 9))
+        job.step(0.01)
+    by_name = {part["name"]: part["us"] for part in cli_json("summary", job.save(tmp_path))["loop"]["parts"]}
+    assert 1500 < by_name["tidy"] <= 2000
 
 
 def test_a_run_that_is_a_small_part_of_the_step_may_become_quick_after_a_trace(job, tmp_path):
