@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from steptrace.model.loop import Activity, Purpose
-from tests.records import MadeJob, user
+from tests.records import MadeJob, library, user
 from tests.support import cli_json
 
 KINDS = {"train": Activity.TRAINING, "critic": Activity.TRAINING, "sample": Activity.PREDICTION}
@@ -111,6 +111,31 @@ def test_loops_on_two_threads_share_the_moments_in_which_both_run(tmp_path):
     summary = job.summary(tmp_path)
     assert totals(summary["job"]) == pytest.approx({"train": 9e6, "sample": 1e6, "critic": 0})
     assert [each["step_us"] for each in summary["job"]["loops"]] == pytest.approx([1e5, 3e6])
+
+
+@pytest.mark.parametrize(("between", "step_us"), [(user("act", 7), 30_000), (library("absl/app.py", "work"), None)])
+def test_one_of_several_threads_that_take_steps_has_an_account_unless_a_pool_hands_them_out(tmp_path, between, step_us):
+    job = MadeJob()
+    job.loop()
+    for _ in range(50):
+        job.sampled(0.02, between)
+        job.step(0.01)
+        job.record.add_run("0", job.now - 0.01, job.now, job.thread + 1)
+    loop = cli_json("summary", job.save(tmp_path))["loop"]
+    assert (loop and round(loop["step_us"])) == step_us
+    assert not loop or (loop["steps_run"], "one of them" in loop["warnings"][0]) == (50, True)
+
+
+def test_what_another_thread_runs_from_the_same_function_does_not_make_it_an_evaluation(tmp_path):
+    job, acting = MadeJob(), (LINES["train"], user("act", 7))
+    job.loop()
+    for _ in range(50):
+        for thread, name in ((1, "mine"), (2, "theirs")) if job.now else ():
+            job.thread = thread
+            job.run(name, 0.01, acting, runs_model=True)
+        job.thread = 1
+        job.step(0.001, frames=acting[:1])
+    assert "evaluation" not in [part["kind"] for part in cli_json("summary", job.save(tmp_path))["loop"]["parts"]]
 
 
 turns = st.tuples(

@@ -27,7 +27,8 @@ from steptrace.model.redaction import PRIVATE
 from steptrace.units import duration
 
 TOO_FEW = "Too few steps ran untraced after the warm-up to say what the whole loop takes."
-_SEVERAL_THREADS = "Several threads ran steps, so there is no one loop to account for."
+_IN_A_POOL = "A pool's threads ran the steps, so there is no one loop to account for."
+_ONE_OF_SEVERAL = "Several threads ran steps. This is the account of one of them, and counts only its steps."
 _ONLY_STEP_TIMES = (
     "This folder has no record of its loop, so the time around the traced run is unknown. "
     "`steptrace run` and the hooks measure it."
@@ -88,7 +89,8 @@ class LoopAccount:
 
 def account_of(loop: Loop, measured: MeasuredSteps, traces: LoopTraces) -> LoopAccount:
     """`measured` may have more steps of the same kind, for a loop that is too short to go by its own."""
-    job, account = measured.job, _measured(measured, traces) if measured.are_enough else _plain_mean(loop)
+    job, account = measured.job, _measured(measured, traces) if measured.are_enough else _plain_mean(loop, measured)
+    account.warnings += [_ONE_OF_SEVERAL] if loop.threads_share_steps and measured.are_enough else []
     if measured.are_enough and measured.loop is loop and measured.is_whole:
         account.phases = _phases(measured, traces)
         account.stalls = None if account.phases else stalls.find(loop, measured.untraced)
@@ -114,10 +116,10 @@ def account_of(loop: Loop, measured: MeasuredSteps, traces: LoopTraces) -> LoopA
     return account
 
 
-def _plain_mean(loop: Loop) -> LoopAccount:
+def _plain_mean(loop: Loop, measured: MeasuredSteps) -> LoopAccount:
     groups = loop.groups[1:] or loop.groups
     step_us = sum(group.us for group in groups) / max(sum(group.steps for group in groups), 1)
-    why = _ONLY_STEP_TIMES if loop.has_only_step_times else _SEVERAL_THREADS if loop.threads_share_steps else TOO_FEW
+    why = _ONLY_STEP_TIMES if loop.has_only_step_times else _IN_A_POOL if measured.is_handed_steps else TOO_FEW
     parts = [Part(PartKind.UNEXPLAINED, "all of it", step_us, None)]
     return LoopAccount(step_us, PartKind.UNEXPLAINED, parts, warnings=[why])
 

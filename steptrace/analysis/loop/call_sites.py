@@ -45,7 +45,9 @@ class CallSites:
         kind = self._loop.kinds[key]
         is_forward = kind.runs_model and not kind.trains and kind.purpose in _MAY_EVALUATE
         is_unusual = kind.is_new and self._measured.runs(key) >= _MANY_FIRST_RUNS
-        return is_forward and not is_unusual and self._measured.is_rare(key) and not self._is_frequent_later(kind)
+        is_anothers = kind.threads and not self._measured.runs(key)  # Other threads' runs are not counted.
+        is_rare = self._measured.is_rare(key) and not is_anothers
+        return is_forward and not is_unusual and is_rare and not self._is_frequent_later(kind)
 
     def _is_frequent_later(self, kind: RunKind) -> bool:
         """A first run is rare by itself, so it goes by the later ones from its line."""

@@ -9,6 +9,7 @@ from steptrace.analysis import contention
 from steptrace.analysis.coverage import Coverage
 from steptrace.analysis.loop import pauses
 from steptrace.analysis.warm_up import warm_up_steps
+from steptrace.model.frames import users_frames
 from steptrace.model.job import Cause, Job
 from steptrace.model.loop import Loop, RunTally, StepGroup, Watch
 
@@ -65,7 +66,14 @@ class MeasuredSteps:
 
     @property
     def are_enough(self) -> bool:
-        return self.untraced_count >= _LEAST and not (self.loop.threads_share_steps or self.loop.has_only_step_times)
+        return self.untraced_count >= _LEAST and not (self.is_handed_steps or self.loop.has_only_step_times)
+
+    @property
+    def is_handed_steps(self) -> bool:
+        """Its thread is one of several that take steps, and between those it idles in a pool, so it has no loop."""
+        groups = self.sampled if self.loop.threads_share_steps else ()
+        samples = [each for group in groups for gap in group.gaps.values() for each in gap.samples_us.items()]
+        return sum(-micros if users_frames(self.loop.stacks[stack]) else micros for stack, micros in samples) > 0
 
     @property
     def during_us(self) -> List[Tuple[float, float]]:
