@@ -421,6 +421,18 @@ def test_python_that_waits_for_the_disk_is_the_disks_finding(job, tmp_path):
     assert (found["checker"], found["evidence"].endswith("The loop waits at train.py:7.")) == ("slow_disk", True)
 
 
+def test_a_worker_that_falls_behind_soon_after_the_start_is_a_straggler(tmp_path):
+    for task, later_secs in (("worker-0", 0.02), ("worker-1", 0.2)):
+        job = MadeJob()
+        job.loop(task=task)
+        job.steps(60, 0.02)
+        job.steps(round(6 / later_secs), later_secs)
+        (job.save(tmp_path / task) / "manifest.json").write_text(
+            json.dumps({"format_version": 2, "versions": {"steptrace": "0.2.0"}, "task": task})
+        )
+    assert cli_json("summary", tmp_path)["cluster"]["stragglers"] == ["worker-1"]
+
+
 def test_a_straggler_is_one_only_until_its_own_loop_ends(tmp_path):
     for task, steps, seconds in (("worker-0", 1000, 0.01), ("worker-1", 40, 0.1)):
         job = MadeJob()

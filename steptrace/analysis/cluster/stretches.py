@@ -81,8 +81,8 @@ class StretchFinder:
             for track, loop in loops
             for phase in self._accountant(track).loop(loop).phases[:-1]
         ]
-        for time in sorted(changes):
-            edges += [time] if min(time - edges[-1], last - time) >= _SAME_CHANGE_US else []
+        for time in sorted(each for each in changes if edges[0] < each < last):
+            edges += [time] if len(edges) == 1 or time - edges[-1] >= _SAME_CHANGE_US else []
         return list(map(_Span, edges, [*edges[1:], last]))
 
     def _accountant(self, track: Track) -> Accountant:
