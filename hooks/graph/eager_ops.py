@@ -50,16 +50,16 @@ class EagerOps(GraphSource):
         return len(self._ran) if len(self._ran) < _MOST_OPS else 0
 
     def export(self) -> bytes:
-        meta = protos.MetaGraphDef()
+        meta, names = protos.MetaGraphDef(), self._names()
         made: Dict[int, str] = {}
-        for name, op in zip(self._names(), self._ran):
+        for name, op in zip(names, self._ran):
             for given in (each for each in op.inputs if each[0] not in made):
                 made[given[0]] = source = f"given_{len(meta.graph_def.node)}"
                 _describe(meta.graph_def.node.add(name=source, op="Placeholder"), [given], ("dtype", given[2]))
             node = meta.graph_def.node.add(name=name, op=op.type, input=[made[each[0]] for each in op.inputs])
             _describe(node, op.outputs, op.attributes or ())
             made.update({each[0]: f"{name}:{slot}" if slot else name for slot, each in enumerate(op.outputs)})
-        meta.collection_def[EAGER_STEP].node_list.value.extend(self._names())
+        meta.collection_def[EAGER_STEP].node_list.value.extend(names)
         return bytes(meta.SerializeToString(deterministic=True))
 
     def tracebacks(self) -> Tracebacks:

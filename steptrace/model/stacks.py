@@ -66,8 +66,9 @@ def of_steps(loop: Loop) -> Stack:
 def name_of(loop: Loop) -> str:
     """The method that ran it; or else what its steps run, if somebody chose that name; or the user's function."""
     stack, steps = of_steps(loop), [kind for kind in loop.kinds.values() if kind.is_step]
-    if calls_in(stack) or not steps:
-        return calls_in(stack)[-1].name if calls_in(stack) else "steps"
+    calls = calls_in(stack)
+    if calls or not steps:
+        return calls[-1].name if calls else "steps"
     name = steps[-1].train_op or steps[-1].name
     if loop.activity == Activity.TRAINING:
         return "a hand-written update" if _ASSIGNMENTS.fullmatch(name) else name

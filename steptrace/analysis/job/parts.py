@@ -82,12 +82,8 @@ def parts_of(
     children: Sequence[ChildTime] = (),
 ) -> List[JobPart]:
     """Largest first. `measured` is by the loop's number."""
-    return [
-        part
-        for part, _ in _Divider(
-            job, measured, turns, job.wall_us if until_us is None else until_us, (), children
-        ).parts()
-    ]
+    divider = _Divider(job, measured, turns, job.wall_us if until_us is None else until_us, children=children)
+    return [part for part, _ in divider.parts()]
 
 
 def parts_over_time(
@@ -142,7 +138,8 @@ class _Divider:
         self._add_samples(Rank.TRAINING)
         self._add_loops([loop for loop in loops if loop.activity == Activity.TRAINING])
         self._add_spans([span for span, late in zip(spans, is_run) if late])
-        self._add_children()
+        if self._children:
+            self._add_children()
         self._add_samples(Rank.NONE)
         self._add(_NO_PYTHON, self.timeline.take(0, job.wall_us * bool(self._children and not self._samples)))
         self._add(_UNSEEN, self.timeline.take(0, self._samples[0].start_us if self._samples else 0))
@@ -215,7 +212,7 @@ class _Divider:
         edges, alive = self.timeline.edges, np.zeros(len(self.timeline.edges) - 1)
         for child in self._children:
             alive[slice(*edges.searchsorted([child.start_us, child.start_us + child.us]))] += 1
-        at_work = Coverage((e.start_us, e.end_us, e.end_us - e.start_us) for e in self._at_work() if self._children)
+        at_work = Coverage((e.start_us, e.end_us, e.end_us - e.start_us) for e in self._at_work())
         each_us = self.timeline.free * (1 - at_work.us(edges[:-1], edges[1:]) / np.diff(edges)) / np.maximum(alive, 1)
         for child in self._children:
             first, last = edges.searchsorted([child.start_us, child.start_us + child.us]).tolist()

@@ -21,11 +21,11 @@ _WORDS = {
 
 
 def find(evidence: Evidence) -> Iterator[Finding]:
+    works = evidence.loop.awaited if evidence.loop else []
     for kind, checker, who in ((PartKind.INPUT, "input_starvation", "input"), (PartKind.PYTHON, "python", "loop")):
         for part in evidence.parts(kind, Detail.AWAITED):
-            for work in [each for each in (evidence.loop.awaited if evidence.loop else ()) if each.name == part.name][
-                :1
-            ]:
+            work = next((each for each in works if each.name == part.name), None)
+            if work:
                 yield evidence.about(part, checker, f"The {who} waits for {work.name}", described(work), fix_for(work))
 
 
