@@ -181,7 +181,8 @@ ATTRIBUTES = {
     "a dataset or an iterator": "_dataset _inputs _functions _variant_tensor",
     "a stage": "_num_parallel_calls _batch_size _buffer_size",
     "a shuffle": "_reshuffle_each_iteration",
-    "the eager context and its modules": "_logical_devices _initialized _profiler _graph_to_seed_dict",
+    "the eager context and its modules": "_logical_devices _visible_device_list _initialized _profiler "
+    "_graph_to_seed_dict",
     "a Keras model": "_cluster_coordinator _steps_per_execution _get_test_function_runner _build_shapes_dict",
     "Keras's other objects": "_iterations _adapter _function _callable_fn _supports_tf_logs _chief_worker_only",
 }

@@ -15,6 +15,7 @@ from steptrace.capture.role import RunRole
 from steptrace.hooks.adapters import hook_lines
 from steptrace.hooks.adapters.failures import interruption_of
 from steptrace.hooks.adapters.probes import SessionProbes
+from steptrace.hooks.backends import devices
 from steptrace.hooks.backends.run_metadata import RunMetadataBackend
 from steptrace.hooks.graph import feeds, op_counts, padding, waits
 from steptrace.hooks.graph.live_graph import LiveGraphSource
@@ -56,7 +57,7 @@ class SessionLoop(JoinedLoop):
     def __init__(self, session: Any, destination: Destination, roles: RunRoles) -> None:
         self.session = weakref.ref(session)  # A session that its program drops must still free its memory.
         self._config, self.task, self._roles = getattr(session, "_config", None), destination.task, roles
-        self.graph = LiveGraphSource(session.graph)
+        self.graph, self.gpus = LiveGraphSource(session.graph), devices.chosen_gpus(self._config)
         self.shares_counter = bool(getattr(session, "sess_str", ""))
         self.probes: Optional[SessionProbes] = None
         self.hook_names: Set[str] = set()

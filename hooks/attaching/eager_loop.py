@@ -60,6 +60,7 @@ class EagerLoop(JoinedLoop):
         # With gradient accumulation, Keras's variable counts batches.
         self.batches_per_step: int = 1 if counter is None else vars(counter).get(_BATCHES, 1)
         self.hook_names: Set[str] = set()
+        self.gpus = devices.chosen_gpus()
         self.began_at = stack_at(sys._getframe())
         self._patches = Patches()
         self.steps_per_call = 1
@@ -257,6 +258,8 @@ class TracedLoop:
             self.tracer.failed(opened, True, interruption_of(error, None, None))
         elif opened:
             self.tracer.abandon(opened)
+        else:
+            self.tracer.settle()
 
     def finish(self, state: LoopState) -> None:
         self.abandon()

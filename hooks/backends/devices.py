@@ -1,7 +1,7 @@
 """On a GPU, and on a CPU in asynchronous mode, a call returns before its work is done."""
 
 import contextlib
-from typing import Any, List
+from typing import Any, List, Optional
 
 from steptrace import internals
 from steptrace.hooks.runtime.compat import tf
@@ -11,7 +11,7 @@ def _context() -> Any:
     return internals.get("context")()
 
 
-def _gpus() -> List[str]:
+def gpus() -> List[str]:
     """Those of this process. Asking for the list would fix the devices before the program has configured them."""
     known = vars(_context()).get("_logical_devices") or ()
     own = _context().host_address_space() if known else ""
@@ -23,7 +23,7 @@ def _is_local(device: str, address_space: str) -> bool:
 
 
 def run_behind_the_host() -> bool:
-    return bool(_context().is_async() or _gpus())
+    return bool(_context().is_async() or gpus())
 
 
 def wait() -> None:
@@ -31,9 +31,17 @@ def wait() -> None:
     if not tf.executing_eagerly():
         return
     with contextlib.suppress(tf.errors.OpError):
-        for name in _gpus():
+        for name in gpus():
             with tf.device(name):
                 # Before 2.12 there is no op for this, but a copy to the host also waits for what went before.
                 tf.raw_ops.SyncDevice() if hasattr(tf.raw_ops, "SyncDevice") else tf.add(0.0, 0.0).numpy()
         if _context().is_async():
             _context().executor.wait()
+
+
+def chosen_gpus(config: Any = None) -> Optional[List[str]]:
+    """CUDA's numbers for those that the program chose, as Horovod has it do. None: all. `config` is a session's."""
+    if config is not None and config.gpu_options.visible_device_list:
+        return [number.strip() for number in config.gpu_options.visible_device_list.split(",")]
+    visible = vars(_context()).get("_visible_device_list")
+    return [each.name.rpartition(":")[2] for each in visible if each.device_type == "GPU"] if visible else None

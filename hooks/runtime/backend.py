@@ -16,9 +16,14 @@ class Recorder(abc.ABC):
     def stop(self) -> None:
         """The step is over, or has failed. Frees whatever only one trace at a time can have."""
 
+    def pause(self) -> bool:
+        """Like `stop`. If it returns True it has stayed on for the next step, and `stop` or `capture` must follow."""
+        self.stop()
+        return False
+
     @abc.abstractmethod
     def capture(self) -> RawTrace:
-        """What was recorded. Called after `stop`, and only if somebody wants it."""
+        """What was recorded. It is called once the step is over, and only if somebody wants it."""
 
 
 AnyRecorder = TypeVar("AnyRecorder", bound=Recorder)
@@ -30,3 +35,6 @@ class Backend(abc.ABC, Generic[AnyRecorder]):
     @abc.abstractmethod
     def start(self, trace_level: int, with_graphs: bool) -> AnyRecorder:
         """Called just before a step that is to be traced."""
+
+    def look_after(self) -> None:
+        """Called every second, on the probe's thread."""

@@ -1,7 +1,7 @@
 """What an adapter tells a `Tracer` about the loop that it has joined."""
 
 import abc
-from typing import NamedTuple, Optional
+from typing import List, NamedTuple, Optional
 
 from steptrace import system
 from steptrace.model.activity import Activity
@@ -32,6 +32,7 @@ class JoinedLoop(abc.ABC):
     model: str  # The same wherever the same variables are run. "": like no other.
     graph: GraphSource
     shares_counter: bool  # Whether other workers may move the step counter.
+    gpus: Optional[List[str]]  # Which of CUDA's it runs on. None: all.
 
     @abc.abstractmethod
     def read_step(self) -> Optional[int]:

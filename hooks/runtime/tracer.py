@@ -78,14 +78,16 @@ class Tracer(Generic[AnyRecorder]):
         self._joined, self._backend = joined, backend(self.probe)
         loop = Loop(task=joined.task, stage=joined.stage, outputs=outputs, session=uuid.uuid4().hex[:8])
         loop.model = joined.model or loop.session
-        self.log = LoopLog(self.probe, loop, lambda each: joined.annotate(each, self.probe.stacks))
+        self.log = LoopLog(self.probe, loop, lambda each: joined.annotate(each, self.probe.stacks), joined.gpus)
         self._scheduler = Scheduler(joined.read_step, joined.shares_counter)
         self._allowance = Allowance(self.probe, joined, self._backend.prices)
         self._window = window.Window(perf_counter())
         self._subscribers: Dict[ScheduleProgress, Subscriber] = {}
         self._lock = threading.RLock()
-        self._companions: List[Tuple[TimedRun, RawTrace]] = []  # Other train ops' runs, earlier in this iteration.
+        self._companions: List[Tuple[TimedRun, Recorder]] = []  # Other train ops' runs, earlier in this iteration.
         self._steps_per_iteration = 1
+        self._paused: Optional[Recorder] = None  # It has stayed on for the next step.
+        self._undelivered: List[Callable[[], None]] = []  # Their traces are in it.
         self._usual: Optional[UsualStep] = None  # While a window is open.
         self._context = Context()
         self._context_of: object = None
@@ -194,13 +196,29 @@ class Tracer(Generic[AnyRecorder]):
         """What `before` was asked about did not take place."""
         if run and run.recorder:
             run.recorder.stop()
+        self.settle()
         if is_step:
             with self._lock:
                 self._catch_up()
                 self._scheduler.abandon(run.planned if run else None)
 
+    def settle(self) -> None:
+        """No traced step follows at once, so the back end stops, and the traces that it holds are delivered."""
+        if not (self._paused or self._undelivered):
+            return
+        try:
+            with self._lock:
+                paused, waiting, self._paused, self._undelivered = self._paused, self._undelivered, None, []
+                if paused:
+                    paused.stop()
+                for deliver in waiting:
+                    deliver()
+        except Exception as error:
+            self.survive(error)
+
     def end_call(self) -> None:
         """A `fit` or the like has returned. The next one is another loop, whose steps are numbered on."""
+        self.settle()
         with self._lock:
             self._catch_up()
             self._watch(False)
@@ -211,6 +229,7 @@ class Tracer(Generic[AnyRecorder]):
         if self.finished or os.getpid() != self.probe.pid:
             return
         self.finished, entered = True, perf_counter()
+        self.settle()
         self._catch_up()
         self._watch(False)
         if self.log.loop.steps:
@@ -257,6 +276,7 @@ class Tracer(Generic[AnyRecorder]):
         else:
             wishes = []
         if not wishes:
+            self.settle()
             return None
         settings = [(self._subscribers[progress].settings, will_keep) for progress, will_keep in wishes]
         return self._backend.start(
@@ -283,14 +303,14 @@ class Tracer(Generic[AnyRecorder]):
         cpu_secs, is_first = time.process_time() - run.cpu_secs, not scheduler.steps_run
         if log.growth and run.known.kind.trains:
             log.growth.end_run(run.known.kind.stack)
-        if recorder:
-            recorder.stop()
+        self._paused = recorder if recorder and recorder.pause() else None
         self._catch_up()
         if run.planned is None:
+            self.settle()
             log.events.append((*timed, get_ident()))
             if ended > log.dense_until:
                 self._watch(False)
-            self._companions += [(timed, recorder.capture())] if recorder else []
+            self._companions += [(timed, recorder)] if recorder else []
             return None
         self._interruption, is_traced = None, bool(recorder or (self._companions and self._steps_per_iteration == 1))
         try:
@@ -299,15 +319,15 @@ class Tracer(Generic[AnyRecorder]):
             log.add_step(*timed, scheduler.step, is_traced)
         if log.loop.steps == 1:
             log.loop.graph_ops_at_start = self._joined.graph.op_count
-        traces: List[Tuple[TimedRun, RawTrace]] = []
+        traces: List[Tuple[TimedRun, Recorder]] = [*self._companions, (timed, recorder)] if recorder else []
         if recorder:
             self._keep_typical_step(recorder, finished)
         elif not (is_first or run.known.kind.is_new):
             self._allowance.note_step(max(cpu_secs, ended - started))
-        if recorder and (finished.awards or self._steps_per_iteration > 1):
-            traces = [*self._companions, (timed, recorder.capture())]
         if finished.awards:
-            self._deliver(traces, run.earlier, finished, is_first)
+            self._undelivered.append(self._delivery(traces, run.earlier, finished, is_first))
+        if not (self._paused and self._wants_the_next(run.planned, finished)):
+            self.settle()
         self._steps_per_iteration = lead = log.steps_per_iteration
         self._companions = [each for each in traces if each[0].known.role.is_step][1 - lead :] if lead > 1 else []
         if log.loop.outputs:
@@ -317,8 +337,17 @@ class Tracer(Generic[AnyRecorder]):
         self._open_fast_path(run.planned.role)
         return finished
 
+    def _wants_the_next(self, planned: PlannedStep, finished: FinishedStep) -> bool:
+        """And this step's trace can wait for it. One that a trigger caught cannot be had again."""
+        if any(award.triggers for award in finished.awards):
+            return False
+        is_next = self._scheduler.steps_to_target <= (planned.role.stride or 1)
+        is_named = is_next and not all(progress.is_picked for progress in self._scheduler.nearest())
+        return is_named or any(claim.only_if_slow for claim in planned.claims)
+
     def _look_at_pace(self) -> None:
         """On the probe's thread, so it only sends the next step off the fast path."""
+        self._backend.look_after()
         usual = self.log.usual_step()
         if usual and self._pace.has_changed(usual.secs * 1e6, self.log.steps):
             self._has_new_pace, self.log.fast_until = True, 0
@@ -354,14 +383,11 @@ class Tracer(Generic[AnyRecorder]):
             if subscriber.typical_step is None or self._scheduler.steps_run % 100 == 11:
                 subscriber.typical_step = recorder.capture()
 
-    def _deliver(
-        self, traces: List[Tuple[TimedRun, RawTrace]], earlier: List[TimedRun], finished: FinishedStep, is_first: bool
-    ) -> None:
-        trace, runs, graph = (
-            RawTrace.joined([each for _, each in traces]),
-            [*earlier, *dict(traces)],
-            self._joined.graph,
-        )
+    def _delivery(
+        self, traces: List[Tuple[TimedRun, Recorder]], earlier: List[TimedRun], finished: FinishedStep, is_first: bool
+    ) -> Callable[[], None]:
+        """All but the trace is taken now."""
+        runs, graph = [*earlier, *dict(traces)], self._joined.graph
         usual, run_secs = self.log.usual_step(), sum(each.ended - each.started for each in runs)
         info = dataclasses.replace(
             self._joined.describe(),
@@ -381,11 +407,16 @@ class Tracer(Generic[AnyRecorder]):
             self._context = Context(lambda: protos.MetaGraphDef.FromString(graph.export()), graph.tracebacks)
         self.log.describe()
         self.log.tell("keep_python", finished.step)
-        number = next(self.probe.numbers)
-        for award in finished.awards:
-            self._subscribers[award.progress].deliver(Delivery(trace, number, info, award, graph, self._context))
+        number, context = next(self.probe.numbers), self._context
         is_picked = not any(award.answers or award.triggers for award in finished.awards)
-        self._allowance.note_trace(len(trace.data), max(extra_secs, 0) + perf_counter() - runs[-1].ended, is_picked)
+
+        def deliver() -> None:
+            trace = RawTrace.joined([recorder.capture() for _, recorder in traces])
+            for award in finished.awards:
+                self._subscribers[award.progress].deliver(Delivery(trace, number, info, award, graph, context))
+            self._allowance.note_trace(len(trace.data), max(extra_secs, 0) + perf_counter() - runs[-1].ended, is_picked)
+
+        return deliver
 
     def _catch_up(self) -> None:
         """Counts the steps that took the fast path, and closes it."""

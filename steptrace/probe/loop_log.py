@@ -56,11 +56,18 @@ class LoopLog:
     Args:
         loop: the first loop, with all that is known of it so far.
         describe: adds what only the adapter knows. It may read files, and is called on any thread.
+        gpus: which of CUDA's the loop runs on. None: all.
     """
 
-    def __init__(self, probe: "Probe", loop: Loop, describe: Callable[[Loop], None] = lambda _: None) -> None:
+    def __init__(
+        self,
+        probe: "Probe",
+        loop: Loop,
+        describe: Callable[[Loop], None] = lambda _: None,
+        gpus: Optional[List[str]] = None,
+    ) -> None:
         self.probe, self.stacks, self.loop, self._describe = probe, probe.stacks, loop, describe
-        self.number = next(probe.numbers)
+        self.number, self._gpus = next(probe.numbers), gpus
         self.events: List[Event] = []
         self.thread: Optional[int] = None  # The one that ran the loop's first step.
         self.steps = 0  # Of all its loops and threads.
@@ -82,7 +89,8 @@ class LoopLog:
         probe.loops = [*probe.loops, self]
 
     def introduce(self) -> None:
-        self.probe.tell("add_loop", self.number, os.environ.get("CUDA_VISIBLE_DEVICES"))
+        cuda = os.environ.get("CUDA_VISIBLE_DEVICES"), os.environ.get("CUDA_DEVICE_ORDER")
+        self.probe.tell("add_loop", self.number, (*cuda, self._gpus))
         for run in list(self._runs.values()):
             self.tell("add_kind", run.key, copy.copy(run.kind), run.role)
 

@@ -23,9 +23,6 @@ _BY_CHECKER = {
     "same_every_pass": Remedy("Compute it once, before the loop or the recurrent cell, and pass it in."),
     "computed_twice": Remedy("Call it once, and use that result in both places."),
     "cpu_fallback": Remedy("Move them into the input pipeline, or use an op or dtype that has a GPU kernel."),
-    "operations": Remedy(
-        "Build the model in the layout to which they are transposed: NCHW in 32 bits, and NHWC in 16."
-    ),
 }
 _UNNEEDED = {
     LoopStyle.SESSION: "Run the train op alone in most steps, with nothing grouped into it, and add these every Nth.",
@@ -33,6 +30,8 @@ _UNNEEDED = {
     LoopStyle.CUSTOM: "Move them out of the train function, into one that is called every Nth step.",
 }
 _MANY_CLASSES = 5000
+# Grappler gives the transpose before an op one number, and the one that leads back from it two.
+_INTO_A_LAYOUT = re.compile(r"(?<!-\d)-\d+-Transpose\w+To([A-Z]+)-LayoutOptimizer")
 _LAZY = (
     "an optimizer that touches only those rows: SGD without momentum or, before Keras 3, LazyAdam or a legacy Adagrad"
 )
@@ -45,6 +44,9 @@ def _ops(facts: Ops, finding: Finding) -> Optional[Remedy]:
     if finding.checker == "double_precision":
         text = "Use float32 for the inputs and the weights, which keeps about seven digits. NumPy's default is float64."
         return Remedy(text, Change.NUMBERS, replacement=_in_single_precision(facts.members))
+    ways = [_INTO_A_LAYOUT.search(ran.op.name) for ran in facts.members] if finding.checker == "operations" else []
+    for layout in [way[1] for way in ways if way][:1]:
+        return Remedy(f"Build the model in {layout}, which is the layout that TensorFlow converts it to.")
     measured = for_facts(facts.measured, finding) if facts.measured else _BY_CHECKER.get(finding.checker)
     remedy = (
         (hints.for_a_cell(finding, facts) or measured)

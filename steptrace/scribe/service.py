@@ -23,7 +23,7 @@ from steptrace.record import channel, job_file, layout
 from steptrace.record.channel import JobStart, Launch
 from steptrace.scribe.connection import Connection
 from steptrace.scribe.folders import Folders, Snapshot
-from steptrace.scribe.gpu_meter import GpuMeter
+from steptrace.scribe.gpu_meter import GpuChoice, GpuMeter
 from steptrace.scribe.job_book import JobBook
 from steptrace.scribe.load_meter import LoadMeter
 from steptrace.scribe.trainer import Trainer
@@ -101,9 +101,9 @@ class Service:
     def see_threads(self, threads: Threads, run: Optional[BlockedRun]) -> None:
         self._watchdog.see_threads(threads, run)
 
-    def add_loop(self, number: int, visible_gpus: Optional[str]) -> None:
+    def add_loop(self, number: int, gpus: GpuChoice) -> None:
         self._job.add_loop(number)
-        self._gpus = self._gpus or GpuMeter(visible_gpus)  # Only now, as the script may first choose its GPUs.
+        self._gpus = self._gpus or GpuMeter(*gpus)  # Only now, as the script may first choose its GPUs.
 
     def of_loop(self, number: int, name: str, arguments: Tuple[Any, ...]) -> None:
         job, book = self._job, self._job.loops.get(number)

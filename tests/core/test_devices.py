@@ -47,6 +47,7 @@ def nvml(monkeypatch):
         nvmlInit=lambda: None,
         nvmlDeviceGetCount=lambda: 3,
         nvmlDeviceGetHandleByIndex=lambda index: index,
+        nvmlDeviceGetName=lambda index: "A100",
         nvmlDeviceGetUUID=lambda index: f"GPU-{index}f3a",
         nvmlDeviceGetUtilizationRates=lambda index: types.SimpleNamespace(gpu=10 * index),
         nvmlDeviceGetMemoryInfo=lambda index: types.SimpleNamespace(used=index, total=16),
@@ -59,7 +60,20 @@ def nvml(monkeypatch):
     ("visible", "busy"), [("2,0", [20, 0]), ("GPU-1", [10]), ("GPU-", []), ("", []), ("1,-1,2", [10])]
 )
 def test_only_the_jobs_own_gpus_are_read_in_its_own_order(nvml, visible, busy):
-    assert [(each.gpu, each.busy_percent) for each in GpuMeter(visible).read(0)] == list(enumerate(busy))
+    assert [(each.gpu, each.busy_percent) for each in GpuMeter(visible, None, None).read(0)] == list(enumerate(busy))
+
+
+@pytest.mark.parametrize(("visible", "chosen", "busy"), [(None, ["2"], [20]), ("2,1", ["1"], [10]), (None, [], [])])
+def test_tensorflow_chooses_among_the_gpus_that_cuda_shows(nvml, visible, chosen, busy):
+    assert [(each.gpu, each.busy_percent) for each in GpuMeter(visible, None, chosen).read(0)] == list(enumerate(busy))
+
+
+@pytest.mark.parametrize(
+    ("visible", "order", "busy"), [("1", None, []), (None, None, []), ("1", "PCI_BUS_ID", [10]), ("GPU-2", None, [20])]
+)
+def test_unlike_gpus_are_read_only_where_cudas_numbers_are_known_to_be_the_drivers(nvml, visible, order, busy):
+    nvml.nvmlDeviceGetName = ["Quadro P400", "A100", "A100"].__getitem__
+    assert [each.busy_percent for each in GpuMeter(visible, order, None).read(0)] == busy
 
 
 def test_without_a_driver_nothing_is_read(nvml):
@@ -67,7 +81,7 @@ def test_without_a_driver_nothing_is_read(nvml):
         raise NVMLError
 
     nvml.nvmlInit = fail
-    assert GpuMeter(None).read(0) == []
+    assert GpuMeter(None, None, None).read(0) == []
 
 
 def test_a_gpus_use_is_its_mean_over_the_loop(job, tmp_path):

@@ -2,7 +2,8 @@
 
 import pytest
 
-from steptrace.formats.xplane import gpu_rates
+from steptrace.formats import xplane
+from steptrace.formats.xplane import cutting, gpu_rates
 from tests.profiles import write_space
 from tests.support import cli, cli_json, refusal, shared
 
@@ -179,9 +180,45 @@ def test_the_op_that_launches_xlas_kernels_has_not_fallen_back_to_the_cpu(tmp_pa
         ("NVIDIA GeForce RTX 3090", (8, 6), 82, 1695, 35.6),
         ("NVIDIA GeForce RTX 5090", (12, 0), 170, 2407, 104.8),
         ("NVIDIA RTX A6000", (8, 6), 84, 1800, 77.4),
+        ("Orin", (8, 7), 16, 1300, 21.3),
     ],
 )
 def test_a_cards_rate_in_tf32_is_nvidias_own_figure(name, capability, cores, megahertz, teraflops):
     stated = dict(zip(("compute_cap_major", "compute_cap_minor"), capability), gpu_device_name=name)
     rates = gpu_rates.of({**stated, "core_count": cores, "clock_rate": 1000 * megahertz, "memory_bandwidth": 10**12})
     assert rates.flops_per_us["float32"] / 1e6 == pytest.approx(teraflops, abs=0.06)
+
+
+def test_a_blackwell_data_centre_card_does_twice_a_hoppers_arithmetic_in_each_cycle():
+    stated = {"compute_cap_minor": 0, "core_count": 132, "clock_rate": 1_830_000, "memory_bandwidth": 10**12}
+    hopper, blackwell = (gpu_rates.of({**stated, "compute_cap_major": major}).flops_per_us for major in (9, 10))
+    assert (hopper["float16"] / 1e6, blackwell["float16"]) == pytest.approx((989.4, 2 * hopper["float16"]), rel=0.001)
+
+
+def test_xlas_own_products_are_products_whose_names_do_not_tell_how_they_run(tmp_path):
+    fused = ("gemm_fusion_dot_7", 0, 4000, {"tf_op": "call:StatefulPartitionedCall", "hlo_op": "gemm_fusion_dot.7"})
+    path = profile(tmp_path, [fused, ("ampere_sgemm_128x64_nn", 4000, 1000, PRODUCT)])
+    gpu = cli_json("summary", path)["steps"][0]["gpu"]
+    assert (gpu["products_us"], gpu["tensor_core_us"], findings(path)) == (5000, None, {})
+
+
+@pytest.mark.parametrize(("way", "is_advised"), [("NHWCToNCHW", True), ("NCHWToNHWC", False)])
+def test_a_model_is_told_to_be_built_in_nchw_only_if_grappler_converts_it_to_that(tmp_path, way, is_advised):
+    back = f"{way[6:]}To{way[:4]}"
+    stream = [
+        ("swap", 0, 1000, {"tf_op": f"conv/Conv2D-0-Transpose{way}-LayoutOptimizer:Transpose"}),
+        ("scudnn", 1000, 2000, {"tf_op": "conv/Conv2D:Conv2D"}),
+        ("swap", 3000, 1000, {"tf_op": f"conv/Conv2D-0-0-Transpose{back}-LayoutOptimizer:Transpose"}),
+    ]
+    assert ("NCHW" in findings(profile(tmp_path, stream))["operations"]["fix"]) == is_advised
+
+
+def test_a_profile_of_several_steps_is_cut_at_steptraces_markers(tmp_path):
+    host = [("train", 1000 * count, 800, {"wall_clock_us": 50 + count}) for count in range(3)]
+    stream = [("sgemm", 1000 * count + 100, 100 + count, PRODUCT) for count in range(3)]
+    between = ("relu", 900, 50, {"tf_op": "metric:Relu"})
+    pieces = cutting.by_marker(profile(tmp_path, [*stream, between], host).read_bytes())
+    found = {
+        clock: [(ran.op.type, ran.duration_us) for ran in xplane.as_one_step(data)] for clock, data in pieces.items()
+    }
+    assert found == {50 + count: [("MatMul", 100 + count)] for count in range(3)}

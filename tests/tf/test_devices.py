@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 import steptrace
+from steptrace.hooks.backends import devices, tf2_profiler
 from steptrace.hooks.runtime.compat import VERSION
-from tests.support import SCRIPTS, cli_json, findings, missed, python, steps_in
+from tests.support import SCRIPTS, cli_json, findings, missed, python, refusal, steps_in
 from tests.tf.eager import graph, keras, tf
 
 __all__ = ["graph"]
@@ -44,6 +45,74 @@ def test_a_call_that_returns_at_once_is_traced_whole_and_its_wait_is_the_ops(tmp
     assert [products(step) for step in cli_json("summary", tmp_path)["steps"]] == [5, 5]
     assert training(tmp_path)["verdict"] == "compute"
     assert not {"short_steps", "numpy", "hook"} & {each["checker"] for each in findings(tmp_path)}
+
+
+@pytest.fixture
+def profiler_starts(monkeypatch):
+    """The CPU stands in for a GPU. Gives a list that grows each time that the profiler starts."""
+    starts, init = [], tf2_profiler.Profile.__init__
+    monkeypatch.setattr(devices, "gpus", lambda: ["/device:CPU:0"])
+    monkeypatch.setattr(devices, "wait", lambda: None)
+    monkeypatch.setattr(tf2_profiler, "_MOST_SECS", 1000)
+    monkeypatch.setattr(tf2_profiler.Profile, "__init__", lambda *arguments: starts.append(init(*arguments)))
+    return starts
+
+
+def take_steps(count, after_each=lambda step: None):
+    """Step N has N products."""
+    square = tf.ones([200, 200])
+    for step in range(1, count + 1):
+        with steptrace.step():
+            for _ in range(step):
+                tf.matmul(square, square)
+        after_each(step)
+
+
+def test_on_a_gpu_the_profiler_stays_on_for_neighbouring_steps_and_each_gets_its_own_ops(tmp_path, profiler_starts):
+    wanted = [3, 4, 5, *range(8, 20), 22]
+    with steptrace.attach(tmp_path, steps=[*wanted, 23]):
+        take_steps(22)
+    steps = cli_json("summary", tmp_path)["steps"]
+    assert [(step["step"], products(step)) for step in steps] == list(zip(wanted, wanted))
+    assert len(profiler_starts) == 4  # Ten steps fill a profile.
+
+
+def test_the_programs_own_profile_loses_no_step_that_the_profiler_stayed_on_after(tmp_path, profiler_starts):
+    def profile_after_step_3(step):
+        if step == 3:
+            with tf.profiler.experimental.Profile(str(tmp_path / "own")):
+                tf.ones([2]) + 1
+
+    with steptrace.attach(tmp_path / "run", steps="2-4"):
+        take_steps(5, profile_after_step_3)
+    assert [products(step) for step in cli_json("summary", tmp_path / "run")["steps"]] == [2, 3, 4]
+    assert list((tmp_path / "own").rglob("*.xplane.pb"))
+
+
+def test_fit_has_its_neighbouring_steps_when_it_returns(tmp_path, profiler_starts):
+    with steptrace.attach(tmp_path, steps="4-9"):
+        fit_wide_model(200, 8, jit_compile=False)
+        steps = steptrace.load(tmp_path).to_dict()["steps"]
+    assert [(step["step"], products(step)) for step in steps] == [(number, 5) for number in range(4, 9)]
+    assert len(profiler_starts) == 1
+
+
+def test_the_gpus_that_the_program_chose_are_noted(monkeypatch):
+    config = tf.compat.v1.ConfigProto(gpu_options={"visible_device_list": "3, 1"})
+    assert devices.chosen_gpus(config) == ["3", "1"]
+    made = [tf.config.PhysicalDevice(f"/physical_device:{name}", name[:3]) for name in ("CPU:0", "GPU:0", "GPU:1")]
+    unused = type(devices._context())()
+    vars(unused).update(_physical_devices=made, _visible_device_list=list(made))
+    unused.set_visible_devices(made[2], "GPU")
+    monkeypatch.setattr(devices, "_context", lambda: unused)
+    assert devices.chosen_gpus() == ["1"]
+
+
+@pytest.mark.parametrize("path", ["s3://bucket/run", "hdfs://127.0.0.1/run"])
+def test_a_scheme_that_this_tensorflow_lacks_is_named(path):
+    if path.partition(":")[0] in tf.io.gfile.get_registered_schemes():
+        pytest.skip("this TensorFlow has it")
+    assert f"this TensorFlow cannot reach {path.partition('/')[0]}// paths" in refusal("summary", path)
 
 
 def test_an_error_in_a_traced_step_still_reaches_the_program(tmp_path, asynchronous):

@@ -13,7 +13,7 @@ from steptrace.model.job import Rates
 from steptrace.model.trace import Op
 
 CPU_ROW, HOST_ROW = "/device:CPU:0", "/host:CPU"
-WALL_CLOCK = "wall_clock_us"  # An argument of the markers that steptrace adds: when they began.
+MARKER, WALL_CLOCK = "train", "wall_clock_us"  # What steptrace puts around a step, and its argument: when it began.
 OWN_OP = "SyncDevice"  # steptrace waits for a GPU with it.
 _WAITS_FOR_INPUT = re.compile(r"(IteratorGetNext\w*)Op::DoCompute")
 _CHANGES_SAMPLED = 100
