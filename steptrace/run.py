@@ -5,6 +5,7 @@ training process whose hooks only write files never loads them.
 """
 
 import html
+import sys
 from typing import TYPE_CHECKING, List, Optional, Tuple
 
 from steptrace.capture.schedule import Steps
@@ -104,7 +105,7 @@ class Run:
     def __repr__(self) -> str:
         from steptrace.views import summary_view, terminal
 
-        return terminal.text_of(summary_view.page(self.summary()))
+        return terminal.text_of(summary_view.brief(self.summary()))
 
     def _repr_html_(self) -> str:
         """The sandbox keeps the page's scripts and style apart from the notebook's."""
@@ -126,6 +127,9 @@ def load(source: "Source", steps: Optional[Steps] = None, job: Optional[int] = N
     """
     from steptrace.record.sources import open_source
 
+    owner = sys.modules.get("steptrace.probe.owner")  # Only a process that is being profiled has loaded it.
+    if owner and owner.running():
+        owner.running().wait()  # So that the folder has all that this process has done so far.
     recording = open_source(source, job, loop)
     if not (recording.steps or recording.failures or recording.jobs):
         raise recording.nothing_traced()

@@ -245,7 +245,7 @@ def summarize(recording: Recording, steps: List[Step], with_layers: bool = False
         step, runs = summarizer.source_of(summary.focus)
         tree, bounded = LayerTree(runs, costs_of(recording, step, runs)), bounds.of_step(step, runs, summary.machine)
         tree.add_bounds(bounded)
-        summary.layers, summary.lines = tree.root, lines.of(bounded)
+        summary.layers, summary.lines = tree.root, lines.of(bounded, summary.focus.lacks_small_ops)
         by_name = {
             name: lines.total(name, own) for name, own in lines.grouped(bounded, lambda each: each.op.name).items()
         }

@@ -8,10 +8,15 @@ from steptrace.cli import common
 from steptrace.cli.opening import open_steps
 from steptrace.views import summary_view
 
+_ROWS = 8
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     common.add_path(parser)
-    parser.add_argument("--top", type=common.positive(int), default=8, help="rows in the op table (default: 8)")
+    parser.add_argument(
+        "--all", action="store_true", help="print every table: loops, input, ops, lines, layers, memory"
+    )
+    parser.add_argument("--top", type=common.positive(int), help=f"like --all, with so many rows (default: {_ROWS})")
     output = parser.add_mutually_exclusive_group()
     output.add_argument("--json", action="store_true", help="print the result as JSON")
     output.add_argument("--csv", action="store_true", help="print one row for each step and op type")
@@ -21,5 +26,7 @@ def run(options: argparse.Namespace) -> None:
     summary = summarize(*open_steps(options), with_layers=not options.csv)
     if options.csv:
         sys.stdout.writelines(summary_view.csv(summary))
+    elif options.all or options.top:
+        common.emit(options, summary, lambda: summary_view.page(summary, options.top or _ROWS))
     else:
-        common.emit(options, summary, lambda: summary_view.page(summary, options.top))
+        common.emit(options, summary, lambda: summary_view.brief(summary))

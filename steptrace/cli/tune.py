@@ -93,6 +93,7 @@ def run(options: argparse.Namespace) -> int:
 def save(result: Tuning, program: List[str], output: str, patch: str) -> Dict[str, str]:
     """Returns where each file that had one of those names is now."""
     result.patch = patch if result.improved and result.best.edits else None
+    result.diff = result.best.patch.diff_to_show() if result.patch else []
     contents = {
         patch: result.best.patch.diff() if result.patch else b"",
         output: tuning_view.gin_file(result, program).encode() if result.settings else b"",

@@ -45,6 +45,8 @@ def run(options: argparse.Namespace) -> int:
             )
             return course
 
+        diff = versions.diff_to_show(files)  # Now, as the user may go on editing.
         result = Verifier(trial).verify(options.budget)
+        result.diff = diff
     common.emit(options, result, lambda: verify_view.page(result))
     return int(result.same == Same.DIFFERENT or result.slower)

@@ -1,6 +1,7 @@
 """Takes out of a text whatever could be a secret, since people attach their profiles to bug reports."""
 
 import contextlib
+import difflib
 import functools
 import os
 import re
@@ -72,3 +73,19 @@ def without_home(data: bytes) -> bytes:
 def without_folders(text: str) -> str:
     """A path becomes its last part, since the rest names a home folder, a bucket or a host."""
     return _HOST_IN_A_NAME.sub("", _FOLDERS.sub("", text))
+
+
+def diff_without_literals(name: str, old: str, new: str) -> List[str]:
+    """The lines in which two versions of a Python file differ, with two on either side."""
+    versions = [text.splitlines(keepends=True) for text in (old, new)]
+    before, after = (
+        [line[: len(line) - len(line.lstrip(" \t"))] + kept for line, kept in zip(lines, without_literals(lines))]
+        for lines in versions
+    )
+    found = []
+    for group in difflib.SequenceMatcher(None, *versions).get_grouped_opcodes(2):
+        found.append(f"@@ {name}:{group[0][1] + 1}")
+        for tag, old_start, old_end, new_start, new_end in group:
+            found += [(" " if tag == "equal" else "-") + line for line in before[old_start:old_end]]
+            found += ["+" + line for line in after[new_start:new_end] if tag != "equal"]
+    return found

@@ -38,6 +38,7 @@ class Verification:
     is_watched_whole: bool = False
     has_weights: bool = False  # That its steps changed.
     budget_needed: Optional[float] = None  # For what this one left out, where that is known.
+    diff: List[str] = field(default_factory=list)  # From the old version, without strings and comments.
 
 
 class Verifier:

@@ -10,6 +10,7 @@ import subprocess
 from typing import List, Optional
 
 from steptrace.errors import InputError
+from steptrace.model.redaction import diff_without_literals
 from steptrace.tuning.isolation import Files
 
 _LEFT_OUT = (".git", "__pycache__")
@@ -27,6 +28,22 @@ def of(against: str, script: Optional[str], scratch: str) -> Files:
     if os.path.isdir(against):
         return _of_a_folder(os.path.realpath(against), script)
     return _of_a_revision(against, script, scratch)
+
+
+def diff_to_show(files: Files) -> List[str]:
+    """A file that is not Python is only named."""
+    lines = []
+    for ours, theirs in sorted(files.items()):
+        name = os.path.relpath(ours)
+        if ours.endswith(".py"):
+            lines += diff_without_literals(name, _source(theirs), _source(ours))
+        else:
+            lines.append(f"@@ {name} differs")
+    return lines
+
+
+def _source(path: Optional[str]) -> str:
+    return pathlib.Path(path).read_text("utf-8-sig", "replace") if path and os.path.isfile(path) else ""
 
 
 def _of_a_folder(other: str, script: Optional[str]) -> Files:

@@ -1,12 +1,31 @@
 """Lays out what is known of a cluster."""
 
-from typing import List, Optional, Tuple
+import collections
+from typing import Counter, List, Optional, Tuple
 
 from steptrace.analysis.cluster.stretches import HoldUp, Stretch
 from steptrace.analysis.cluster.watcher import IMBALANCE_FACTOR, ClusterSummary
 from steptrace.analysis.cluster.workers import Worker
-from steptrace.units import duration, size
+from steptrace.analysis.summary import Summary
+from steptrace.units import duration, plural, size
 from steptrace.views.page import Line, Page, Ref, Style, table, warnings
+
+_MOST_NAMED = 3
+
+
+def headline(summary: Summary) -> Page:
+    """It names whoever cost the cluster the most."""
+    cluster = summary.cluster
+    if cluster is None or len(cluster.workers) + len(cluster.parameter_servers) < 2:
+        return []
+    lost_us: Counter[str] = collections.Counter(dict.fromkeys(cluster.stragglers, 0))
+    for hold_up in (each for stretch in cluster.stretches for each in stretch.hold_ups):
+        lost_us[hold_up.task] += round(hold_up.lost_us)
+    for absence in cluster.absences:
+        lost_us[absence.task] += round(absence.lost_us)
+    named = [task + f", which loses it {duration(us)}" * bool(us) for task, us in lost_us.most_common(_MOST_NAMED)]
+    verdict = f"is held up by {', and by '.join(named)}" if named else "has no task that was seen to hold it up"
+    return [Line(f"The cluster of {plural(len(cluster.workers), 'worker')} {verdict}.", Style.HEADLINE)]
 
 
 def findings(cluster: ClusterSummary) -> Page:

@@ -32,6 +32,7 @@ class Judged:
 @dataclass
 class Comparison:
     title: str
+    runs: str
     headline: str
     warnings: List[Block]
     job: List[Block]
@@ -46,9 +47,11 @@ class Comparison:
 
 def render(diff: Diff) -> str:
     both, names = diff.side_by_side or SideBySide([], None, [], []), loop_view.KIND_NAMES
+    before, after = map(web.title_of, (diff.before, diff.after))
     with units.for_a_page():
         data = Comparison(
-            title=" \u2192 ".join(map(web.title_of, (diff.before, diff.after))),
+            title=f"{before} \u2192 {after}",
+            runs=f"Before is {before}, and after is {after}.",
             headline=diff_view.headline(diff),
             warnings=blocks(warnings(diff.warnings)),
             job=blocks((diff_view.jobs(diff.job) if diff.job else []) + diff_view.phases(diff)),

@@ -85,9 +85,15 @@ def children_table(job: JobAccount) -> Page:
     return table(headings, rows, (str, "{:,}".format, duration, duration, "{:,}".format, str)) + said
 
 
-def tree(job: JobAccount, shown: Optional[JobAccount], most: int = _MOST_ROWS, with_loops: bool = True) -> Page:
+def tree(
+    job: JobAccount, shown: Optional[JobAccount], subject: str, most: int = _MOST_ROWS, with_loops: bool = True
+) -> Page:
     """The whole job first. `shown` is the one that the loop and the steps are from."""
-    page: Page = [Line(headline(job), Style.HEADLINE), *(notes(job) if with_loops else []), *parts_table(job, most)]
+    page: Page = [
+        Line(headline(job, subject), Style.HEADLINE),
+        *(notes(job) if with_loops else []),
+        *parts_table(job, most),
+    ]
     page += children_table(job)
     if shown and shown is not job:
         page += [Line(headline(shown, "The child that is shown"), Style.HEADLINE), *parts_table(shown, most)]

@@ -4,6 +4,7 @@ from typing import List, Optional
 
 from steptrace.analysis.roofline.lines import Line
 from steptrace.units import duration, share
+from steptrace.views import page
 from steptrace.views.page import Page, table
 
 _LEAST_SHARE = 0.02
@@ -11,6 +12,16 @@ _LEAST_SHARE = 0.02
 
 def over_bound(line: Line) -> Optional[str]:
     return f"{line.us / line.bound_us:.1f}x" if line.bound_us else None
+
+
+def costliest(lines: List[Line]) -> Page:
+    total_us = sum(line.us for line in lines)
+    named = [
+        f"{line.source} ({share(line.us, total_us)}, led by {line.op_type})"
+        for line in lines[:3]
+        if line.us >= total_us / 10
+    ]
+    return [page.Line(f"The lines with most of the ops' time: {'; '.join(named)}.")] if named else []
 
 
 def line_table(lines: List[Line], top: int) -> Page:

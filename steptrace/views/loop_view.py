@@ -93,8 +93,8 @@ def how_often(part: Part) -> Optional[str]:
     return f"every {1 / rate:.3g} steps" if rate < 1 else f"{rate:.3g} a step"
 
 
-def parts_table(loop: LoopAccount) -> Page:
-    listed = [part for part in loop.parts if part.us >= LISTED_SHARE * loop.step_us]
+def parts_table(loop: LoopAccount, most: Optional[int] = None) -> Page:
+    listed = [part for part in loop.parts if part.us >= LISTED_SHARE * loop.step_us][:most]
     rows: List[Tuple[object, ...]] = [
         (KIND_NAMES[part.kind], part.name, part.us, part.us, how_often(part), part.source, part.basis)
         for part in listed

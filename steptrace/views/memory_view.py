@@ -122,6 +122,8 @@ def page(account: MemoryAccount, top: int) -> Page:
 
 def exhaustion(failure: Exhaustion) -> Page:
     blocks: Page = []
+    if failure.asked_bytes:
+        blocks.append(Line(f"The allocation that failed was of {size(failure.asked_bytes)}.", Style.HEADLINE))
     account, room = failure.account, f" There was room for {size(failure.limit_bytes)}." if failure.limit_bytes else ""
     if account:
         blocks.append(Line(headline(account) + room, Style.HEADLINE))

@@ -87,17 +87,7 @@ def notes(step: StepSummary, has_loop: bool = False) -> Page:
     if step.trigger == AfterSlowStep.name:
         found.append("This is the step that followed a slow one. The slow step itself was not traced.")
     if step.blame:
-        op = step.blame.op
-        cause = (
-            f"{named(op)} took {duration(op.total_us)} against its usual {duration(step.blame.typical_us)}"
-            if op
-            else ""
-        )
-        found.append(
-            f"The flight recorder kept {title(step).lower()} (a typical "
-            f"one takes {duration(step.blame.typical_wall_us)}): "
-            f"{cause or 'the time was lost outside its ops'}."
-        )
+        found.append(_why_kept(step))
     if (
         not has_loop
         and step.between_runs_us
@@ -120,6 +110,15 @@ def notes(step: StepSummary, has_loop: bool = False) -> Page:
         )
         page.append(Line(text, Style.NOTE))
     return page
+
+
+def _why_kept(step: StepSummary) -> str:
+    assert step.blame
+    op, cause = step.blame.op, "the time was lost outside its ops"
+    if op:
+        cause = f"{named(op)} took {duration(op.total_us)} against its usual {duration(step.blame.typical_us)}"
+    usual = duration(step.blame.typical_wall_us)
+    return f"The flight recorder kept {title(step).lower()} (a typical one takes {usual}): {cause}."
 
 
 def op_type_table(step: StepSummary, top: Optional[int], overall: Optional[Overall] = None) -> Page:
@@ -262,11 +261,53 @@ def loop_verdict(summary: Summary) -> Page:
     ]
 
 
+def subject(summary: Summary) -> str:
+    task = summary.accountant.task if summary.accountant and summary.job is summary.shown_job else ""
+    return f"The job of {task}" if task else "The job"
+
+
+def _of_the_step(summary: Summary) -> Page:
+    return loop_verdict(summary) or ([Line(headline(summary.focus), Style.HEADLINE)] if summary.focus else [])
+
+
 def verdict(summary: Summary) -> Page:
-    """The answer alone."""
-    job, step = summary.job, summary.focus
-    blocks = job_view.tree(job, summary.shown_job, _VERDICT_ROWS, with_loops=False) if job else []
-    return blocks + (loop_verdict(summary) or ([Line(headline(step), Style.HEADLINE)] if step else []))
+    """How a profiled job ends."""
+    job = summary.job
+    blocks = job_view.tree(job, summary.shown_job, subject(summary), _VERDICT_ROWS, with_loops=False) if job else []
+    return blocks + _of_the_step(summary)
+
+
+def brief(summary: Summary) -> Page:
+    """The answer, the one table that has most of the time, and whatever a reader must be warned of."""
+    step, loop, job, shown = summary.focus, summary.loop, summary.job, summary.shown_job
+    blocks = cluster_view.headline(summary)
+    if job:
+        blocks += [Line(job_view.headline(job, subject(summary)), Style.HEADLINE), *job_view.notes(job)]
+        if not (loop and job.us(loop.kind) >= job.own_us / 2):
+            blocks += job_view.parts_table(job, _VERDICT_ROWS)
+        if shown and shown is not job:
+            blocks.append(Line(job_view.headline(shown, "The child that is shown"), Style.HEADLINE))
+    blocks += _of_the_step(summary)
+    if loop:
+        blocks += loop_view.parts_table(loop, _VERDICT_ROWS) + warnings(loop.warnings)
+        blocks += line_view.costliest(summary.lines) if loop.verdict == Activity.COMPUTE else []
+    else:
+        blocks += horovod_table(step, _VERDICT_ROWS) or op_type_table(step, _VERDICT_ROWS) if step else []
+        blocks += [overall_line(summary.overall)] if summary.overall else []
+        blocks.append(Line(summary.why_no_loop or "", Style.NOTE))
+    blocks += run_notes(summary) + _of_slow_steps(summary)
+    blocks += [line for line in notes(step, bool(loop)) if _is_warning(line)] if step else []
+    return [*blocks, Line("`steptrace advise` says what to change, and `summary --all` has every table.", Style.NOTE)]
+
+
+def _is_warning(block: object) -> bool:
+    return isinstance(block, Line) and block.style == Style.WARNING
+
+
+def _of_slow_steps(summary: Summary) -> Page:
+    """Those that the flight recorder kept, apart from the one in focus."""
+    kept = [step for step in summary.steps if step.blame and step is not summary.focus]
+    return warnings(map(_why_kept, kept[-5:]))
 
 
 def _trace_title(summary: Summary) -> str:
@@ -276,10 +317,10 @@ def _trace_title(summary: Summary) -> str:
     return "In the trace"
 
 
-def page(summary: Summary, top: int = 8) -> Page:
+def page(summary: Summary, top: int) -> Page:
     step, loop, job = summary.focus, summary.loop, summary.job
-    blocks = job_view.tree(job, summary.shown_job) if job else []
-    blocks += loop_verdict(summary) or ([Line(headline(step), Style.HEADLINE)] if step else [])
+    blocks = cluster_view.headline(summary) + (job_view.tree(job, summary.shown_job, subject(summary)) if job else [])
+    blocks += _of_the_step(summary)
     if loop:
         blocks += loop_view.parts_table(loop) + loop_view.input_table(loop.input) + loop_view.notes(loop, bool(job))
     if step is None:
@@ -302,8 +343,7 @@ def page(summary: Summary, top: int = 8) -> Page:
     blocks += (
         [Line(f"Left out as warm-up: step {', '.join(warm_ups)}.", Style.NOTE)] if warm_ups and not step.warm_up else []
     )
-    for other in [other for other in others if other.blame][-5:]:
-        blocks += [line for line in notes(other) if isinstance(line, Line) and "flight recorder" in line.text]
+    blocks += _of_slow_steps(summary)
     few = max(top // 2 - 1, 1)
     blocks += (
         notes(step, bool(loop)) + time_lines(step) + device_table(step) + op_type_table(step, top, summary.overall)

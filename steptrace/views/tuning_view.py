@@ -79,7 +79,7 @@ def headline(result: Tuning) -> str:
         }[result.extent]
         return f"{subject} {duration(result.best_job_us)} instead of {duration(result.baseline_job_us)}: {faster}."
     if result.conclusion == Conclusion.INTERRUPTED:
-        return f"Interrupted after {plural(len(result.trials), 'trial')}, so nothing is confirmed."
+        return "The search was interrupted, so nothing is confirmed."
     if result.conclusion == Conclusion.UNCONFIRMED:
         return f"Nothing is proven to beat what you have, which is {before} a step."
     if not (result.no_faster or result.favoured or result.failed or result.refused):
@@ -206,10 +206,8 @@ def _script(program: Sequence[str]) -> List[str]:
     return list(program[: 2 if program[0] == "-m" else 1])
 
 
-def page(result: Tuning, program: Sequence[str], output: str, log: str, earlier: Dict[str, str]) -> Page:
-    """`earlier` says where each file that had the name of a result is now."""
+def outcome(result: Tuning) -> Page:
     blocks: Page = [Line(" ".join([headline(result), *_learning(result) * result.improved]), Style.HEADLINE)]
-    settings = Settings(**result.settings)
     if result.improved:
         rows = [(gain.source or "setting", gain.what, f"{gain.speedup:.2f}x") for gain in result.changes]
         widths = [max(len(row[column]) for row in rows) for column in (0, 1)]
@@ -217,8 +215,13 @@ def page(result: Tuning, program: Sequence[str], output: str, log: str, earlier:
         if result.extent == Extent.START and result.job_speedup:
             step = f"A step takes {duration(result.best_us)} instead of {duration(result.baseline_us)}"
             blocks.append(Line(f"{step}, and the job goes on beyond what was run. A longer job tends to that ratio."))
-        blocks += warnings(_cautions(result, settings))
-    blocks += [Line(text) for text in _why_no_more(result)]
+        blocks += warnings(_cautions(result, Settings(**result.settings)))
+    return blocks + [Line(text) for text in _why_no_more(result)]
+
+
+def page(result: Tuning, program: Sequence[str], output: str, log: str, earlier: Dict[str, str]) -> Page:
+    """`earlier` says where each file that had the name of a result is now."""
+    blocks, settings = outcome(result), Settings(**result.settings)
     if result.patch:
         blocks.append(Line(f"To apply it: git apply {shlex.quote(result.patch)}"))
     if settings.changes():

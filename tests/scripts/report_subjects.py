@@ -1,4 +1,4 @@
-"""report_subjects.py FOLDER: records a large model, a wider one, a hungry one and a failed step."""
+"""report_subjects.py FOLDER: records several small jobs, each for something that the page must show."""
 
 import contextlib
 import os
@@ -69,7 +69,17 @@ def failed():
             session.run(train_op, {rows: 1 << 30})
 
 
+def partly_counted():
+    weight = tf.get_variable("layer/weight", [200, 200])
+    factor = tf.stop_gradient(tf.linalg.qr(weight @ weight, name="layer/qr")[0])
+    loss = tf.reduce_sum(tf.square(factor) @ weight)
+    train_op = tf.train.GradientDescentOptimizer(0).minimize(loss, tf.train.get_or_create_global_step())
+    with tf.train.MonitoredSession(hooks=[TraceHook("partly_counted", [3])]) as session:
+        for _ in range(3):
+            session.run(train_op)
+
+
 os.chdir(sys.argv[1])
-for record in (lambda: large("large"), lambda: large("wide", 3), hungry, failed):
+for record in (lambda: large("large"), lambda: large("wide", 3), hungry, failed, partly_counted):
     with tf.Graph().as_default():
         record()

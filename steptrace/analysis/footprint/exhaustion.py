@@ -1,5 +1,8 @@
 """After a step ran out of memory: what needed it, and which batch would fit?"""
 
+import functools
+import operator
+import re
 from dataclasses import dataclass
 from typing import Optional
 
@@ -9,11 +12,13 @@ from steptrace.analysis.footprint.account import Capacity, MemoryAccount
 from steptrace.analysis.footprint.footprint import Footprint
 from steptrace.analysis.footprint.process import Resident
 from steptrace.errors import InputError
-from steptrace.model import names
+from steptrace.model import names, protos
 from steptrace.model.mishaps import Failure
 from steptrace.model.recording import Recording
 
 _SPARE = 0.1  # Of the limit, for the error in the prediction.
+_TENSOR = re.compile(r"allocating tensor with shape ?\[(\d+(?:,\d+)*)\] and type (\w+)")
+_BYTES = re.compile(r"trying to allocate (\d+) bytes")
 
 
 @dataclass
@@ -22,10 +27,11 @@ class Exhaustion:
     limit_bytes: Optional[int] = None
     largest_batch: Optional[int] = None  # With a tenth of the limit to spare.
     why_no_batch: str = ""
+    asked_bytes: Optional[int] = None  # By the allocation that failed.
 
 
 def explain(recording: Recording, failure: Failure) -> Exhaustion:
-    result = Exhaustion(limit_bytes=failure.limit_bytes)
+    result = Exhaustion(limit_bytes=failure.limit_bytes, asked_bytes=_asked_bytes(failure.message))
     try:
         footprint = _footprint(recording, failure)
         batch = failure.batch_size or (footprint.batch.size if footprint.batch else None)
@@ -48,6 +54,15 @@ def explain(recording: Recording, failure: Failure) -> Exhaustion:
     except InputError as error:
         result.why_no_batch = str(error)
     return result
+
+
+def _asked_bytes(message: str) -> Optional[int]:
+    """An op's kernel gives the tensor, and XLA the bytes."""
+    tensor, plain = _TENSOR.search(message), _BYTES.search(message)
+    if tensor:
+        width = protos.dtype_bytes(protos.DTYPES.get(f"DT_{tensor[2].upper()}", 0))
+        return functools.reduce(operator.mul, map(int, tensor[1].split(",")), width) or None
+    return int(plain[1]) if plain else None
 
 
 def _footprint(recording: Recording, failure: Failure) -> Footprint:

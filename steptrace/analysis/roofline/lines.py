@@ -17,7 +17,8 @@ class Line:
     limit: Optional[Limit]  # What most of the bound is for.
     op_type: str  # The costliest.
     float_ops: int  # Of the ops that have a count.
-    moved_bytes: float  # Likewise.
+    moved_bytes: float  # Of the ops whose shapes are known.
+    unknown_ops: int = 0  # Without a FLOP count, or missing from the trace. Above 0, `float_ops` is a lower bound.
 
 
 def grouped(bounded: Sequence[Bounded], key: Callable[[Bounded], Optional[str]]) -> Dict[str, List[Bounded]]:
@@ -40,12 +41,15 @@ def total(source: str, bounded: Sequence[Bounded]) -> Line:
     micros, float_ops = sum(by_type.values()), sum(each.work.float_ops or 0 for each in bounded)
     moved_bytes = sum(each.moved_bytes or 0 for each in bounded)
     line = Line(source, micros, None, None, max(by_type, key=by_type.__getitem__), float_ops, moved_bytes)
+    line.unknown_ops = sum(ran.work.float_ops is None for ran in bounded)
     if by_limit and known_us >= _KNOWN * micros:
         line.bound_us, line.limit = sum(by_limit.values()), max(by_limit, key=by_limit.__getitem__)
     return line
 
 
-def of(bounded: Sequence[Bounded]) -> List[Line]:
-    """The largest first."""
+def of(bounded: Sequence[Bounded], lacks_small_ops: bool = False) -> List[Line]:
+    """The largest first. The ops that a trace lacks may be any line's."""
     found = [total(source, own) for source, own in grouped(bounded, lambda each: each.source).items()]
+    for line in found:
+        line.unknown_ops += lacks_small_ops
     return sorted(found, key=lambda line: -line.us)

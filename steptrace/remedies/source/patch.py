@@ -7,6 +7,7 @@ import io
 import os
 from typing import Dict, Iterable, List, Optional, Tuple
 
+from steptrace.model.redaction import diff_without_literals
 from steptrace.remedies.inspection import Place
 from steptrace.remedies.source.files import SourceFile
 from steptrace.remedies.source.splices import Splice
@@ -41,6 +42,11 @@ class Patch:
             name = os.fsencode(file.path.replace(os.sep, "/")) + b"\t" * (" " in file.path)
             lines += difflib.diff_bytes(difflib.unified_diff, *self._lines(file), b"a/" + name, b"b/" + name)
         return b"".join(line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n" for line in lines)
+
+    def diff_to_show(self) -> List[str]:
+        return [
+            line for file in self._by_file for line in diff_without_literals(file.path, file.text, self._text(file))
+        ]
 
     def before(self, place: Place) -> Optional[Place]:
         """Where a line of the patched source was. None if the patch wrote it."""

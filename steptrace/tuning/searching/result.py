@@ -50,9 +50,10 @@ class Tuning:
     conclusion: Conclusion = Conclusion.INTERRUPTED
     baseline_us: Optional[float] = None  # Of a step.
     best_us: Optional[float] = None  # The baseline's, unless `improved`.
-    settings: JsonObject = field(default_factory=dict)  # This and the next three are empty, unless `improved`.
+    settings: JsonObject = field(default_factory=dict)  # This and the next four are empty, unless `improved`.
     job_speedup: Optional[float] = None
     patch: Optional[str] = None
+    diff: List[str] = field(default_factory=list)  # The patch, without its strings and comments.
     changes: List[Gain] = field(default_factory=list)
     speedup: Optional[Speedup] = None  # Of the candidate's job, or with the script's own parameters, of its examples.
     baseline_job_us: Optional[float] = None

@@ -15,12 +15,14 @@ from steptrace.analysis.summary import Summarizer, Summary, readable
 from steptrace.model.executions import Executions
 from steptrace.model.recording import Recording, Step
 from steptrace.model.trace import StepInfo, Trace
+from steptrace.tuning.saved_results import Result
 from steptrace.views import advice_view, cluster_view, summary_view, web
 from steptrace.views.report import answer, step_views
 from steptrace.views.report.bands import band_of
 from steptrace.views.report.job_charts import charts_of
 from steptrace.views.report.loop_data import loop_data
 from steptrace.views.report.payload import JobData, Report, TaskTime, TimesByStep
+from steptrace.views.report.proof import proof_of
 from steptrace.views.report.sources import Sources
 from steptrace.views.report.step_payload import View
 from steptrace.views.web.content import Float64, blocks
@@ -30,9 +32,18 @@ MOST_VIEWS = 20  # And the step in focus. The figures about the run are of every
 _CLUSTER_ROWS = 50
 
 
-def render(recording: Recording, steps: List[Step]) -> Iterator[str]:
+def render(recording: Recording, steps: List[Step], result: Optional[Result] = None) -> Iterator[str]:
     with units.for_a_page(), garbage.collection_paused():
-        return web.page("report", _report(recording, steps), has_charts=True)
+        report = _report(recording, steps)
+        report.proof = proof_of(result) if result else None
+        return web.page("report", report, has_charts=True)
+
+
+def render_alone(path: str, result: Result) -> Iterator[str]:
+    with units.for_a_page():
+        proof = proof_of(result)
+    report = Report(web.title_of(path), proof.said.pop(0).text, Sources(()).table(), proof)
+    return web.page("report", report, has_charts=True)
 
 
 class _Reader:
@@ -46,7 +57,7 @@ class _Reader:
         for step, trace in readable(recording, steps):
             summary, runs, path = self.summarizer.add(step, trace)
             if id(step) in wanted:
-                self.views.append((summary, step_views.of_step(recording, step, runs, path, sources)))
+                self.views.append((summary, step_views.of_step(recording, step, runs, path, summary, sources)))
                 if trace.info.task and trace.info.timed:
                     latest[trace.info.task] = by_step.setdefault(trace.info.step, {})[trace.info.task] = trace
         self.summary = self.summarizer.result()
@@ -55,7 +66,8 @@ class _Reader:
         if focus:
             step, self.focus_runs = self.summarizer.source_of(focus)
             if not any(summary is focus for summary, _ in self.views):
-                view = step_views.of_step(recording, step, self.focus_runs, critical_path(self.focus_runs), sources)
+                path = critical_path(self.focus_runs)
+                view = step_views.of_step(recording, step, self.focus_runs, path, focus, sources)
                 self.views = sorted([*self.views, (focus, view)], key=lambda pair: (pair[0].step or 0, pair[0].task))
         common = [tasks for tasks in by_step.values() if len(tasks) == len(latest)] or [latest]
         self.all_tasks = (

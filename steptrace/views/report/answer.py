@@ -3,11 +3,12 @@
 import dataclasses
 from typing import Dict, List, Optional
 
+from steptrace.analysis.findings.devices import Transfers
 from steptrace.analysis.summary import Summary
 from steptrace.model.recording import Context
 from steptrace.model.trace import Shape
-from steptrace.views import advice_view, job_view, summary_view
-from steptrace.views.page import Line, Page, Style, warnings
+from steptrace.views import advice_view, cluster_view, job_view, summary_view
+from steptrace.views.page import Line, Style, warnings
 from steptrace.views.report.op_index import shape_text
 from steptrace.views.report.payload import FailureCard, FindingCard, TaskTime
 from steptrace.views.report.sources import Sources
@@ -19,13 +20,14 @@ from steptrace.views.wording.words import Topic
 def opening(summary: Summary, advice: Advice) -> List[Block]:
     """The headline, and then what the reader must know. Each thing is said once."""
     job, shown, loop, focus = summary.job, summary.shown_job, summary.loop, summary.focus
-    page: Page = [Line(job_view.headline(job)), *job_view.notes(job), *job_view.children_table(job)] if job else []
+    page = cluster_view.headline(summary)
+    if job:
+        page += [Line(job_view.headline(job, summary_view.subject(summary))), *job_view.notes(job)]
+        page += job_view.children_table(job)
     if shown and shown is not job:
         page.append(Line(job_view.headline(shown, "The rest of this page is about one child, which")))
     page += summary_view.loop_verdict(summary) or ([Line(summary_view.headline(focus))] if focus and not job else [])
     page += [] if loop else [Line(summary.why_no_loop or "", Style.NOTE)]
-    if (job or loop) and summary.accountant and summary.accountant.task:
-        page.append(Line(f"These figures are those of {summary.accountant.task}.", Style.NOTE))
     page += (
         summary_view.run_notes(dataclasses.replace(summary, failures=[]))
         + advice_view.machine_note(advice)
@@ -58,12 +60,12 @@ def card(
     texts = finding.title, advice_view.saving(finding).strip(" ()"), finding.evidence, finding.fix
     job = finding.finding.evidence.job
     is_anothers = job is not None and summary.shown_job is not None and job.record is not summary.shown_job.record
-    op, topic = (
-        (None, Topic.JOB) if is_anothers else (finding.op, finding.topic)
-    )  # The page has only one child's record.
-    return FindingCard(
-        *texts, finding.kind, finding.source, _stack(op, finding.source, context, sources), op, topic, stretches
-    )
+    # The page has only one child's record.
+    op, topic = (None, Topic.JOB) if is_anothers else (finding.op, finding.topic)
+    stack, facts = _stack(op, finding.source, context, sources), finding.finding.facts
+    if op and isinstance(facts, Transfers) and facts.slowest:  # Its tensor's name is that of the op that made it.
+        op = summary_view.transfer_name(facts.slowest.tensor, facts.slowest.source, facts.slowest.destination)
+    return FindingCard(*texts, finding.kind, finding.source, stack, op, topic, stretches)
 
 
 def stretches_of(worded: WordedFinding, summary: Summary, origins_us: Dict[str, float]) -> List[TaskTime]:

@@ -135,7 +135,8 @@ def _work(texts: List[str], costs: Costs) -> OpWork:
     outputs = [shapes.number(tuple(op.shapes) if op else ()) for op in ops]
     float_ops, allocated = ([op.measures[key] if op else 0 for op in ops] for key in ("float_ops", "requested_bytes"))
     texts_of = [list(map(shape_text, each)) if any(s is not None for s in each) else [] for each in shapes.values]
-    return OpWork(Float64(float_ops), Float64(allocated), texts_of, Int32(inputs), Int32(outputs))
+    is_at_least = Uint8([bool(op and op.measures["unknown_ops"]) for op in ops])
+    return OpWork(Float64(float_ops), is_at_least, Float64(allocated), texts_of, Int32(inputs), Int32(outputs))
 
 
 def _lines(texts: List[str], context: Context, sources: Sources) -> Optional[OpLines]:

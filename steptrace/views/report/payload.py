@@ -163,18 +163,30 @@ class SourceTable:
 
 
 @dataclass
+class Proof:
+    """What `tune` or `verify` found."""
+
+    title: str
+    before_us: Optional[float]  # Of the job.
+    after_us: Optional[float]
+    said: List[Block]
+    diff: List[str]
+
+
+@dataclass
 class Report:
     title: str
-    failures: List[FailureCard]
     headline: str
-    notes: List[Block]
-    findings: List[FindingCard]
-    without_findings: str
-    job: Optional[JobData]
-    loop: Optional[LoopData]  # The main one.
-    times: List[TimesByStep]  # Only where there is no job.
-    cluster: List[Block]
-    overall: List[Block]
-    views: List[View]
-    focus: Optional[int]
     sources: SourceTable
+    proof: Optional[Proof] = None
+    failures: List[FailureCard] = field(default_factory=list)
+    notes: List[Block] = field(default_factory=list)
+    findings: List[FindingCard] = field(default_factory=list)
+    without_findings: str = ""
+    job: Optional[JobData] = None
+    loop: Optional[LoopData] = None  # The main one.
+    times: List[TimesByStep] = field(default_factory=list)  # Only where there is no job.
+    cluster: List[Block] = field(default_factory=list)
+    overall: List[Block] = field(default_factory=list)
+    views: List[View] = field(default_factory=list)
+    focus: Optional[int] = None

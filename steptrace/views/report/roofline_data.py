@@ -6,6 +6,7 @@ from typing import Counter, List, Optional
 from steptrace.analysis.roofline import lines
 from steptrace.analysis.roofline.bounds import Bounded
 from steptrace.analysis.tfprof.op_costs import Costs
+from steptrace.units import plural
 from steptrace.views.page import Line, Style, Subject
 from steptrace.views.report.step_payload import Dot, Roof, Roofline
 from steptrace.views.web.content import blocks
@@ -19,17 +20,16 @@ def roofline_of(bounded: List[Bounded], by_line: List[lines.Line], costs: Option
     if not totals:
         by_op = lines.grouped(bounded, lambda each: each.op.name)
         subject, totals = Subject.OP, sorted((lines.total(*each) for each in by_op.items()), key=lambda each: -each.us)
-    dots = [
-        Dot(subject, each.source, each.us, each.float_ops, each.moved_bytes)
-        for each in totals[:_MOST_DOTS]
-        if each.float_ops and each.moved_bytes and each.us >= _LEAST_US
-    ]
+    counted = [each for each in totals[:_MOST_DOTS] if each.float_ops and each.moved_bytes and each.us >= _LEAST_US]
+    dots = [Dot(subject, e.source, e.us, e.float_ops, e.moved_bytes) for e in counted if not e.unknown_ops]
     roofs = _roofs(bounded)
     said = f"Each dot is {'a line' if subject == Subject.LINE else 'an op'}, and a larger one takes more time. "
     said += "The further it lies below a roof, the more there is to gain." if roofs else "No peak rates are known here."
     if costs and costs.coverage.share is not None:
         said += f" FLOPs are known for {costs.coverage.share:.1%} of op time, and a multiply-add counts as 2."
-    return Roofline(dots, roofs, blocks([Line(said, Style.NOTE)])) if dots else None
+    left_out = f"It leaves out {plural(len(counted) - len(dots), subject.value)} whose FLOPs are only partly known."
+    notes = [said] * bool(dots) + [left_out] * (len(dots) < len(counted))
+    return Roofline(dots, roofs, blocks([Line(" ".join(notes), Style.NOTE)])) if counted else None
 
 
 def _roofs(bounded: List[Bounded]) -> List[Roof]:

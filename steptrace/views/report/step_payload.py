@@ -14,6 +14,7 @@ from steptrace.views.web.content import Block, Float32, Float64, Int32, Uint8
 @dataclass
 class OpWork:
     float_ops: Float64
+    is_at_least: Uint8  # Some of its executions have no count.
     allocated: Float64
     shapes: List[List[str]]  # The next two are numbers into this.
     input_shapes: Int32
@@ -85,6 +86,7 @@ class OpColumns:
     kernels: List[Launches]
     work: Optional[OpWork]
     lines: Optional[OpLines]
+    shared_us: Optional[Float64] = None  # Where ops ran at once, they share that time.
     layer: Optional[Int32] = None  # Its place in a walk of the tree, or -1.
 
 

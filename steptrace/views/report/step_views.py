@@ -22,10 +22,12 @@ from steptrace.views.report.roofline_data import roofline_of
 from steptrace.views.report.sources import Sources
 from steptrace.views.report.step_payload import Share, View
 from steptrace.views.report.timeline_rows import timeline_of
-from steptrace.views.web.content import Int32, blocks
+from steptrace.views.web.content import Float64, Int32, blocks
 
 
-def of_step(recording: Recording, step: Step, runs: Executions, path: CriticalPath, sources: Sources) -> View:
+def of_step(
+    recording: Recording, step: Step, runs: Executions, path: CriticalPath, summary: StepSummary, sources: Sources
+) -> View:
     """All that needs the trace. `describe` adds the rest."""
     costs, job = costs_of(recording, step, runs), recording.jobs.get(step.info.task)
     index, tree = OpIndex([runs]), LayerTree(runs, costs)
@@ -38,7 +40,10 @@ def of_step(recording: Recording, step: Step, runs: Executions, path: CriticalPa
     layers = np.full(len(ops.names), -1)
     layers[list(tree.layer_of_name)] = [numbers[name] for name in tree.layer_of_name.values()]
     ops.layer = Int32(layers)
-    key, by_line = "/".join(filter(None, (step.info.task, str(step.info.step)))), lines.of(bounded)
+    owners = index.of_executions(0)[[ran.place for ran in bounded]]
+    ops.shared_us = Float64(np.bincount(owners, [ran.us for ran in bounded], len(ops.names))) if bounded else None
+    key = "/".join(filter(None, (step.info.task, str(step.info.step))))
+    by_line = lines.of(bounded, summary.lacks_small_ops)
     roofline = roofline_of(bounded, by_line, costs)
     return View(key, "", "", ops, timeline, layers=tree.root, lines=by_line, roofline=roofline, memory=memory)
 

@@ -104,7 +104,7 @@ def _transfers(facts: Transfers, finding: Finding) -> Words:
     what = "transfers" if slowest else "collectives"
     how = f"{f' ({size(slowest.bytes)})' if slowest.bytes else ''} at {duration(slowest.total_us)}" if slowest else ""
     return Words(
-        Topic.DEVICES,
+        Topic.TRANSFERS,
         f"The devices wait for {what}",
         f"Nothing but {what} runs for {cost(finding)}. The slowest is {finding.op}{how}.",
     )

@@ -21,6 +21,7 @@ class Topic(TextEnum):
     LINES = "lines"
     OPS = "ops"
     KERNELS = "kernels"
+    TRANSFERS = "transfers"
     DEVICES = "devices"
     MEMORY = "memory"
 

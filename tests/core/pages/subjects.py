@@ -59,4 +59,4 @@ def cluster(folder):
 
 
 RECORDERS = {"troubled": troubled, "keras": keras, "cluster": cluster}
-RECORDERS.update(dict.fromkeys(("large", "wide", "hungry", "failed"), with_hooks))
+RECORDERS.update(dict.fromkeys(("large", "wide", "hungry", "failed", "partly_counted"), with_hooks))

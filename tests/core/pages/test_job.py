@@ -60,6 +60,17 @@ def test_a_hang(show, subject):
     page.select_option("#stretch", label="the whole job")
     assert follow(page, "The job stood still") == "account-section"
     assert rows(page, "#account", ".evidence")[0][:5] == wanted
+    said = page.locator(".finding", has_text="The job stood still").inner_text()
+    assert f"stuck {wanted[2]}" in page.inner_text("#headline") and said.count(wanted[2]) == 2
+
+
+def test_the_chart_of_a_loop_that_stalls_reaches_its_stalls(show, tmp_path):
+    job = MadeJob()
+    job.loop()
+    for step in range(1, 601):
+        job.step(0.7 if step % 100 == 50 else 0.01)
+    page = show(job.save(tmp_path / "run"))
+    assert page.get_attribute("[data-topic='step times'] .chart", "aria-label").endswith(" to 1 s")
 
 
 def test_a_late_slowdown(show, subject):
@@ -116,6 +127,8 @@ def test_a_gpu_profile(show, subject):
 
 def test_a_straggler(show, subject):
     page, cluster = show(subject("cluster")), printed("summary", subject("cluster"))["cluster"]
+    assert page.inner_text("#headline").startswith("The cluster of 2 workers is held up by worker-1, which loses it")
+    assert page.inner_text("#notes").startswith("The job of worker-")
     assert page.locator(".band .task").all_inner_texts() == ["ps-0", "worker-0", "worker-1"]
     assert page.locator("[data-topic='step times'] .legend > span").all_inner_texts() == [
         "training",

@@ -4,7 +4,18 @@ import pytest
 
 from steptrace import units
 from steptrace.model import names
-from tests.core.pages.reading import duration, facts, focus_of, follow, inside, place_in_timeline, printed, rows, walk
+from tests.core.pages.reading import (
+    duration,
+    facts,
+    focus_of,
+    follow,
+    inside,
+    line_of,
+    place_in_timeline,
+    printed,
+    rows,
+    walk,
+)
 from tests.support import CPU, FIXTURES, write_timeline
 
 
@@ -134,6 +145,51 @@ def test_a_double_click_fits_the_op_under_the_pointer(show, tmp_path, width):
     assert inside(page, "return [timeline.from, timeline.to];") == [3610, 3880]
 
 
+def test_an_op_that_is_most_of_the_step_is_zoomed_to_as_well(show, tmp_path):
+    page = show(
+        write_timeline(
+            tmp_path / "t", [(CPU, "a", "Add", 0, 200), (CPU, "b", "MatMul", 200, 600), (CPU, "c", "Add", 800, 200)]
+        )
+    )
+    page.locator("#ops .link").first.click()
+    page.click("text=Show in the timeline")
+    assert inside(page, "return [timeline.from, timeline.to];") == [100, 900]
+
+
+def test_the_evidence_for_a_transfer_is_that_transfer_in_the_timeline(show, subject):
+    path = subject("four_gpus.run_metadata.json")
+    page, (step,) = show(path), printed("summary", path)["steps"]
+    assert follow(page, "wait for transfers") == "timeline-section"
+    assert (facts(page)["What"], facts(page)["Time"]) == ("transfer", duration(step["transfers"][0]["total_us"]))
+    y = inside(page, "return timeline.heightOf(timeline.longestOf(page.selected)) - timeline.frame.scrollTop;")
+    assert 0 < y < page.locator("#timeline").bounding_box()["height"]
+
+
+def test_a_line_has_one_time_in_the_table_the_search_and_the_flame_graph(show, subject):
+    page, lines = show(subject("large")), printed("summary", subject("large"))["lines"]
+    (line,) = (each for each in lines if each["source"] == line_of("AdamOptimizer", "report_subjects.py"))
+    for query in (line["source"], f"line:{line['source']}"):
+        page.fill("#search", query)
+        assert page.inner_text("#matches").endswith(f" found, {duration(line['us'])}")
+    page.select_option("#flame-kind", label="Source lines")
+    block = page.locator(f"#flame [data-key='line:{line['source']}']")
+    assert block.get_attribute("aria-label") == f"{line['source']}: {duration(line['us'])}"
+    assert page.get_attribute("#flame .block", "aria-label").endswith(duration(sum(each["us"] for each in lines)))
+
+
+def test_flops_that_are_partly_known_are_lower_bounds_and_are_off_the_roofline(show, subject):
+    page, summary = show(subject("partly_counted")), printed("summary", subject("partly_counted"))
+    partly, wholly = (line_of(text, "report_subjects.py") for text in ("tf.linalg.qr", "tf.square(factor)"))
+    unknown = {line["source"]: bool(line["unknown_ops"]) for line in summary["lines"]}
+    assert (unknown[partly], unknown[wholly]) == (True, False)
+    assert f"\u2265{units.count(summary['layers']['float_ops'])}" in rows(page, "#layers")[0]
+    for source in (partly, wholly):
+        page.locator("#lines").get_by_text(source).click()
+        assert facts(page)["FLOPs"].startswith("\u2265") == unknown[source]
+    dots = inside(page, "return page.view.roofline.dots.map(dot => dot.name);")
+    assert (partly in dots, wholly in dots, "leaves out 1 line" in page.inner_text("#roofline")) == (False, True, True)
+
+
 def test_a_transfer_has_its_own_route_and_its_own_time(show, subject):
     path = subject("gpu_to_gpu.run_metadata.json")
     page, (step,) = show(path), printed("summary", path)["steps"]
@@ -168,14 +224,15 @@ def test_a_failed_step_has_a_page_though_it_left_no_trace(show, subject):
     assert all(str(failure[key]) in page.inner_text(".failure") for key in ("step", "error", "op", "source"))
     assert 'tf.random.uniform([rows, 1 << 20], name="...")' in page.inner_text(".failure .here")
     assert not page.is_visible("#timeline")
+    assert f"The allocation that failed was of {units.size(4 << 50)}." in page.inner_text("#notes")
 
 
-def test_a_slow_first_step_does_not_flatten_the_chart_of_step_times(show, tmp_path):
+def test_the_chart_of_step_times_holds_a_slow_first_step_and_the_rest(show, tmp_path):
     for step in range(1, 41):
         write_timeline(tmp_path / "t" / f"timeline-{step}.json", [(CPU, "a", "Add", 0, 100 if step > 1 else 90_000)])
     page = show(tmp_path / "t")
-    assert page.get_attribute("#times .chart", "aria-label").endswith(" to 265 \u00b5s")
-    assert "The slowest took 90 ms" in page.inner_text("#times") and "Over 39 steps" in page.inner_text("#trace")
+    assert page.get_attribute("#times .chart", "aria-label") == "Step time, from 100 \u00b5s to 100 ms"
+    assert "Over 39 steps" in page.inner_text("#trace")
     labels = page.locator("#step option").all_inner_texts()
     assert (len(labels), labels[0], labels[-1]) == (21, "Step 1 (warm-up)", "Step 40")
 

@@ -3,7 +3,7 @@
 import pytest
 
 import steptrace
-from tests.core.pages.reading import duration, focus_of, inside, printed, rows
+from tests.core.pages.reading import duration, focus_of, inside, place_in_timeline, printed, rows
 from tests.support import CPU, write_timeline
 
 ALL_OF_IT = """const controls = [...document.querySelectorAll("select, input")].map(each => [each.value, each.checked]);
@@ -82,6 +82,76 @@ def test_nothing_overflows_a_phone_a_tablet_or_a_laptop(show, subject, names):
         page.wait_for_function("() => document.documentElement.scrollWidth <= innerWidth")
         rights = "all => all.map(each => each.getBoundingClientRect().right)"
         assert max(page.locator("header *, section").evaluate_all(rights)) <= width
+        page.wait_for_function(
+            "() => [...document.querySelectorAll('.grid')].every(e => e.scrollWidth <= e.clientWidth)"
+        )
+
+
+def test_a_phone_shows_the_count_of_matches_and_which_runs_are_compared(show, subject):
+    page = show(subject("large"))
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.fill("#search", "type:Softmax")
+    box = page.locator("#matches").bounding_box()
+    assert page.inner_text("#matches").startswith("12 found") and box["x"] >= 0 and box["x"] + box["width"] <= 390
+    assert "Before is large, and after is wide." in show(subject("large"), subject("wide")).inner_text("main")
+
+
+def forty_ops(folder):
+    return write_timeline(folder / "t", [(CPU, f"op{n}", "Add" if n % 10 else "Mul", n * 100, 100) for n in range(40)])
+
+
+def test_the_keyboard_selects_ops_in_the_timeline_and_from_the_search(show, tmp_path):
+    page = show(forty_ops(tmp_path))
+    page.focus("#timeline canvas")
+    for key, name in [("ArrowDown", "op0"), ("ArrowDown", "op1"), ("ArrowDown", "op2"), ("ArrowUp", "op1")]:
+        page.keyboard.press(key)
+        assert page.inner_text("#chosen-name") == name
+    page.keyboard.press("Enter")
+    assert inside(page, "return [timeline.from, timeline.to];") == [0, 300]
+    page.fill("#search", "type:Mul")
+    for name in ("op0", "op10"):
+        page.press("#search", "Enter")
+        assert (page.inner_text("#chosen-name"), page.evaluate("document.activeElement.id")) == (name, "search")
+    page.press("#timeline canvas", "ArrowDown")
+    assert page.inner_text("#chosen-name") == "op20" and inside(
+        page, "return timeline.from < 2000 && 2000 < timeline.to;"
+    )
+
+
+def test_a_findings_link_takes_the_focus_along_and_back_undoes_it(show, subject):
+    page = show(subject("large"))
+    page.set_viewport_size({"width": 700, "height": 500})
+    link = page.locator("#finding-links .link").nth(1)
+    title = link.inner_text()
+    link.press("Enter")
+    assert page.evaluate("document.activeElement.querySelector('h3').textContent") == title
+    assert page.locator(".finding.evidence").count() == 1 and page.evaluate("scrollY") > 0
+    page.evaluate("history.back()")
+    page.wait_for_function("() => !document.querySelector('.finding.evidence') && !scrollY")
+
+
+def test_fingers_pinch_pan_and_select_in_the_timeline(launched, page_of, tmp_path):
+    """Only Chromium's driver can make several touches."""
+    phone = launched("chromium").browser.new_context(viewport={"width": 390, "height": 800}, has_touch=True)
+    page = phone.new_page()
+    page.goto(page_of(forty_ops(tmp_path)).as_uri())
+    (x, y), driver = place_in_timeline(page, "op20"), phone.new_cdp_session(page)
+
+    def touch(*moments):
+        for number, lefts in enumerate([*moments, []]):
+            kind = "touchEnd" if not lefts else "touchMove" if number else "touchStart"
+            points = [{"x": x + left, "y": y, "id": finger} for finger, left in enumerate(lefts)]
+            driver.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+            page.evaluate("new Promise(requestAnimationFrame)")
+        return inside(page, "return [timeline.from, timeline.to];")
+
+    start, end = touch(*[(-apart, apart) for apart in (30, 60, 90, 120)])
+    assert (end - start, (start + end) / 2) == pytest.approx((1000, 2050), rel=0.1)
+    assert not page.is_visible("#details")
+    assert touch([0], [-30], [-60])[0] > start + 100
+    page.touchscreen.tap(*place_in_timeline(page, "op22"))
+    assert page.inner_text("#chosen-name") == "op22"
+    phone.close()
 
 
 def test_tables_sort_by_value_and_say_what_they_leave_out(show, subject):

@@ -23,11 +23,11 @@ const SHORT_TEXT = 24;
  * @template Row
  * @param {string} title
  * @param {(row: Row) => number | null | undefined} key
- * @param {(value: number) => string} format
+ * @param {(value: number, row: Row) => string} format
  * @returns {Column<Row>}
  */
 export function figures(title, key, format, className = "") {
-  return { title, key, className, isNumber: true, cell: (row) => (key(row) ? format(key(row) ?? 0) : "") };
+  return { title, key, className, isNumber: true, cell: (row) => (key(row) ? format(key(row) ?? 0, row) : "") };
 }
 
 /** @param {{isNumber?: boolean, className?: string}} column */
@@ -40,16 +40,29 @@ export const classOf = (column) => `${column.isNumber ? "number" : ""} ${column.
  */
 export const cells = (columns, row) =>
   columns.map((column) =>
-    element("td", { className: classOf(column) }, column.cell ? column.cell(row) : String(column.key(row) ?? "")),
+    element(
+      "td",
+      { className: classOf(column), dataset: { title: column.title } },
+      column.cell ? column.cell(row) : String(column.key(row) ?? ""),
+    ),
   );
 
 /**
+ * If it is too wide for its place, each row wraps, and its cells carry their titles.
  * @param {HTMLElement[]} heads
  * @param {HTMLElement[]} lines
  */
 export function grid(heads, lines) {
   const head = element("thead", {}, element("tr", {}, ...heads));
-  return element("div", { className: "grid" }, element("table", {}, head, element("tbody", {}, ...lines)));
+  const host = element("div", { className: "grid" }, element("table", {}, head, element("tbody", {}, ...lines)));
+  const ruler = host.appendChild(element("div")); // Wrapping leaves its size alone.
+  const resizer = new ResizeObserver(() => {
+    if (!host.isConnected) resizer.disconnect();
+    host.classList.remove("wrapped");
+    host.classList.toggle("wrapped", host.scrollWidth > host.clientWidth);
+  });
+  resizer.observe(ruler);
+  return host;
 }
 
 /**

@@ -5,15 +5,19 @@
 /** @import { Column } from "steptrace/common/tables.js" */
 import { element, link } from "steptrace/common/dom.js";
 import { cells, classOf, FIRST_ROWS, grid } from "steptrace/common/tables.js";
-import { bytes, duration, quantity, whole } from "steptrace/common/units.js";
+import { atLeast, bytes, duration, quantity, whole } from "steptrace/common/units.js";
 
-/** @type {{title: string, of: (layer: Layer) => number | null, format: (value: number) => string}[]} */
+/** @type {{title: string, of: (layer: Layer) => number | null, format: (value: number, layer: Layer) => string}[]} */
 export const LAYER_FIGURES = [
   { title: "Forward", of: (layer) => layer.forward_us, format: duration },
   { title: "Backward", of: (layer) => layer.backward_us, format: duration },
   { title: "Update", of: (layer) => layer.update_us, format: duration },
   { title: "Params", of: (layer) => layer.params, format: quantity },
-  { title: "FLOPs", of: (layer) => layer.float_ops, format: quantity },
+  {
+    title: "FLOPs",
+    of: (layer) => layer.float_ops,
+    format: (value, layer) => atLeast(layer.unknown_ops, quantity(value)),
+  },
   { title: "Allocated", of: (layer) => layer.bytes, format: bytes },
 ];
 

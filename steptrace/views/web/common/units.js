@@ -27,6 +27,9 @@ export const duration = scaled([" \u00b5s", " ms", " s"]);
 export const bytes = scaled([" B", " kB", " MB", " GB", " TB"]);
 export const quantity = scaled(["", "k", "M", "G", "T", "P"]);
 
+/** @type {(isLowerBound: unknown, figure: string) => string} */
+export const atLeast = (isLowerBound, figure) => (isLowerBound ? `\u2265${figure}` : figure);
+
 /** @param {number} part */
 export const share = (part, all = 1) => `${Math.round((100 * part) / (all || 1))}%`;
 

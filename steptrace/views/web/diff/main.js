@@ -71,7 +71,7 @@ function layerTable(root) {
     isNumber: true,
     className: "pairs",
     key: ({ before, after }) => {
-      const texts = [before, after].map((side) => format((side && of(side)) ?? 0).replace(" ", "\u00a0"));
+      const texts = [before, after].map((side) => (side ? format(of(side) ?? 0, side) : "none").replace(" ", "\u00a0"));
       return [...new Set(texts)].join("\u00a0\u2192 ");
     },
   }));
@@ -95,6 +95,7 @@ function showOps() {
 
 document.title = `${data.title} \u00b7 steptrace`;
 byId("title").textContent = data.title;
+byId("runs").textContent = data.runs;
 byId("headline").textContent = data.headline;
 search.oninput = () => store.adjust({ q: search.value });
 store.watch([], showTables);

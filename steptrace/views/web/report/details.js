@@ -48,7 +48,7 @@ export function addDetails(page, timeline) {
       ...content,
     ]);
     panel.scrollTop = 0;
-    const isByKeyboard = active instanceof HTMLButtonElement && active.matches(":focus-visible");
+    const isByKeyboard = active instanceof HTMLButtonElement && active.matches("main :focus-visible");
     if (isByKeyboard && !wasInside) opener = { section: active.closest("section"), key: active.dataset.key };
     if (isByKeyboard || wasInside) panel.focus({ preventScroll: true });
   });

@@ -7,7 +7,7 @@ import { element, fill, link, linkTo, note } from "steptrace/common/dom.js";
 import { sum } from "steptrace/common/numbers.js";
 import { MORE_ROWS } from "steptrace/common/tables.js";
 import { LAYER_FIGURES, outerLayers } from "steptrace/common/tree.js";
-import { bytes, duration, quantity, share, whole } from "steptrace/common/units.js";
+import { atLeast, bytes, duration, quantity, share, whole } from "steptrace/common/units.js";
 import { times } from "steptrace/report/lines.js";
 import { stackElement } from "steptrace/report/sources.js";
 
@@ -87,6 +87,7 @@ function ofOp(ops, name) {
     data.work?.float_ops[op],
   ];
   const kernels = data.kernels.filter((each) => each.ops.includes(op));
+  const rate = flops && micros && !data.work?.is_at_least[op] ? `, at ${quantity((flops / micros) * 1e6)} FLOP/s` : "";
   const asWritten = data.are_inputs_as_written ? ", in the graph as written" : "";
   return [
     facts([
@@ -105,7 +106,7 @@ function ofOp(ops, name) {
       ["Launch", data.launch_us?.[op] ? duration(data.launch_us[op]) : ""],
       ["Input shapes", shapeList(ops.shapesOf(op, "input_shapes"))],
       ["Output shapes", shapeList(ops.shapesOf(op, "output_shapes"))],
-      ["FLOPs", flops ? quantity(flops) + (micros ? `, at ${quantity((flops / micros) * 1e6)} FLOP/s` : "") : ""],
+      ["FLOPs", flops ? atLeast(data.work?.is_at_least[op], quantity(flops)) + rate : ""],
       ["Allocated", data.work?.allocated[op] ? bytes(data.work.allocated[op]) : ""],
     ]),
     ...(source.length ? source : [!data.lines && note("This trace has no source lines. A run folder has them.")]),
@@ -128,7 +129,8 @@ function ofLayer(ops, name) {
   if (!layer) return [note("No op of this layer ran in the step that is shown.")];
   const parent = outerLayers(name).at(-1);
   const figures = LAYER_FIGURES.map(
-    ({ title, of, format }) => /** @type {[string, string]} */ ([title, of(layer) ? format(of(layer) ?? 0) : ""]),
+    ({ title, of, format }) =>
+      /** @type {[string, string]} */ ([title, of(layer) ? format(of(layer) ?? 0, layer) : ""]),
   );
   return [
     facts([
@@ -149,7 +151,7 @@ function ofTracedLine(ops, view, name) {
     facts([
       ["Time", `${duration(line.us)} in ${view.label.toLowerCase()}. Ops that run at once share their time.`],
       boundFact(line.us, line),
-      ["FLOPs", line.float_ops ? quantity(line.float_ops) : ""],
+      ["FLOPs", line.float_ops ? atLeast(line.unknown_ops, quantity(line.float_ops)) : ""],
       ["Moves", line.moved_bytes ? bytes(line.moved_bytes) : ""],
     ]);
   return [known, costliest(ops, { subject: "line", name })];

@@ -25,11 +25,12 @@ const SECTIONS = {
   lines: ["lines", "timeline"],
   ops: ["timeline", "ops"],
   kernels: ["kernels", "timeline"],
+  transfers: ["timeline", "devices"],
   devices: ["devices"],
   memory: ["memory"],
 };
 /** @type {Topic[]} */
-const OF_A_TRACE = ["lines", "ops", "kernels", "devices", "memory"];
+const OF_A_TRACE = ["lines", "ops", "kernels", "transfers", "devices", "memory"];
 
 /**
  * @param {Page} page
@@ -46,8 +47,11 @@ function showEvidence(page, timeline, { topic, op, source, stretches }, rank) {
   const view = isOfTrace ? undefined : page.data.job && Slices.parse(page.data.job, other)?.traced(page.data.views)[0];
   const selection = { ...NO_SELECTION, line: (isLine && source) || "", op: isOp ? op : "" };
   store.go({ ...UNZOOMED, ...selection, step: view?.key ?? "", q: "", finding: String(rank), stretch, other });
-  const section = [...SECTIONS[topic], "trace", "answer"].find((name) => !byId(`${name}-section`).hidden) ?? "";
-  if (isOp && section === "timeline" && page.selected) timeline.scrollToFirstOf(page.selected);
+  const longest = page.selected && timeline.longestOf(page.selected);
+  const isShown = (/** @type {string} */ name) =>
+    !byId(`${name}-section`).hidden && (name !== "timeline" || topic !== "transfers" || longest);
+  const section = [...SECTIONS[topic], "trace", "answer"].find(isShown) ?? "";
+  if (isOp && section === "timeline" && longest) timeline.bringIntoView(longest);
   reveal(section);
 }
 
@@ -61,7 +65,7 @@ export function addFindings(page, timeline) {
   const cards = findings.map(({ title, saving, evidence, fix, kind, source, stack }, at) =>
     element(
       "li",
-      { className: "finding", style: `border-color:${KIND_COLOURS[kind ?? "overhead"]}` },
+      { className: "finding", tabIndex: -1, style: `border-color:${KIND_COLOURS[kind ?? "overhead"]}` },
       element("h3", {}, title),
       saving && element("p", {}, element("span", { className: "saving" }, saving)),
       element("p", {}, evidence, " ", link("See the evidence", openers[at], `finding:${at}`)),
@@ -73,6 +77,8 @@ export function addFindings(page, timeline) {
     cards.length ? element("ol", {}, ...cards) : element("p", {}, without_findings),
     cards.length > 1 && note("Savings may overlap, so they do not add up."),
   ]);
+  for (const id of ["findings-section", "skip"]) byId(id).hidden = !(cards.length || without_findings);
+  document.querySelector("main")?.classList.toggle("beside-findings", !byId("skip").hidden);
   byId("skip").onclick = () => reveal("findings");
   fill(
     "finding-links",
@@ -80,7 +86,11 @@ export function addFindings(page, timeline) {
       element(
         "li",
         {},
-        link(title, () => cards[at].scrollIntoView()),
+        link(title, () => {
+          page.store.go({ finding: String(at + 1) });
+          cards[at].scrollIntoView();
+          cards[at].focus({ preventScroll: true });
+        }),
         saving && ` (${saving})`,
       ),
     ),

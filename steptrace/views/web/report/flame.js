@@ -23,9 +23,6 @@ const flame = (subject, name, micros = 0) => ({ subject, name, micros, children:
 const computing = (ops) =>
   ops.data.order.slice(0, MOST_OPS).filter((op) => ops.kindOf(op) === "compute" && ops.data.micros[op] > 0);
 
-/** @type {(parent: Flame | undefined, ops: Ops, op: number) => void} */
-const addOp = (parent, { data }, op) => parent?.children.set(`op:${op}`, flame("op", data.names[op], data.micros[op]));
-
 /** @param {Ops} ops */
 function ofLayers(ops) {
   const nodes = new Map(ops.layers.map((layer) => [layer.name, flame("layer", layer.name, layer.micros)]));
@@ -34,23 +31,30 @@ function ofLayers(ops) {
       nodes.get(name)?.children.set(child.name, nodes.get(child.name) ?? flame("layer", child.name));
   }
   for (const op of computing(ops).filter((each) => ops.layerOf(each)))
-    addOp(nodes.get(ops.layerOf(op)?.name ?? ""), ops, op);
+    nodes
+      .get(ops.layerOf(op)?.name ?? "")
+      ?.children.set(`op:${op}`, flame("op", ops.data.names[op], ops.data.micros[op]));
   return nodes.get("") ?? flame("layer", "");
 }
 
-/** @param {Ops} ops */
+/**
+ * Ops that ran at once share that time here, so that a line has the figure that it has everywhere else.
+ * @param {Ops} ops
+ */
 function ofLines(ops) {
   const root = flame("line", "");
   for (const op of computing(ops)) {
+    const [micros, own, stack] = [ops.data.shared_us?.[op] ?? ops.data.micros[op], ops.placeOf(op), ops.stackOf(op)];
+    const callers = stack.slice(0, stack.findLastIndex((frame) => frame.place === own) + 1);
     let node = root;
-    root.micros += ops.data.micros[op];
-    for (const { place, text } of ops.stackOf(op)) {
+    root.micros += micros;
+    for (const { place, text } of callers.length || !own ? callers : [{ place: own, text: "" }]) {
       const child = node.children.get(place) ?? { ...flame("line", place), code: text };
       node.children.set(place, child);
-      child.micros += ops.data.micros[op];
+      child.micros += micros;
       node = child;
     }
-    addOp(node, ops, op);
+    node.children.set(`op:${op}`, flame("op", ops.data.names[op], micros));
   }
   return root;
 }

@@ -6,7 +6,7 @@ import { INK, SOFT, seriesColour } from "steptrace/common/colours.js";
 import { element } from "steptrace/common/dom.js";
 import { largest } from "steptrace/common/numbers.js";
 import { bytes, duration, share } from "steptrace/common/units.js";
-import { drawLine, plot, usualTop } from "steptrace/report/plot.js";
+import { drawLine, plot, stepTimeAxis } from "steptrace/report/plot.js";
 
 const MOST_NAMED = 12;
 const JOINED_PIXELS = 4; // A wider gap has no values, and so no line.
@@ -64,16 +64,15 @@ export function chartElement({ title, unit, topic, series }, job) {
     owner ? seriesColour(owners.indexOf(owner)) : is_dashed && unit === "duration" ? INK : seriesColour(at),
   );
   const [format, lines] = [FORMATS[unit], series.map((each) => each.values)];
-  const tallest = largest(lines.map(largest));
-  const top = unit === "duration" ? usualTop(lines).top : unit === "bytes" ? tallest : Math.max(tallest, 1);
+  const top = 1.05 * largest([...lines.map(largest), 1]);
   const drawn = plot({
     title,
     height: unit === "duration" ? 130 : 88,
     x: { range: [0, job.end_us], format: (time) => (time ? duration(time) : "0") },
-    y: { range: [0, top * 1.05], format: (value) => (value ? format(value) : "0") },
+    y:
+      unit === "duration" ? stepTimeAxis(lines) : { range: [0, top], format: (value) => (value ? format(value) : "0") },
     paint: (pen, toLeft, toTop) => {
-      for (const [at, each] of series.entries())
-        drawSeries(pen, each, colours[at], toLeft, (value) => toTop(Math.min(value, top)));
+      for (const [at, each] of series.entries()) drawSeries(pen, each, colours[at], toLeft, toTop);
     },
     at: ({ x }) => {
       const values = series.flatMap((each) => {
@@ -84,13 +83,11 @@ export function chartElement({ title, unit, topic, series }, job) {
     },
   });
   const entries = legendEntries(series, colours);
-  const cut = tallest > top && element("span", { className: "note" }, `cut off: it reaches ${format(tallest)}`);
   const heading = element(
     "div",
     { className: "caption" },
     element("b", {}, title),
     legend(entries.slice(0, MOST_NAMED)),
-    cut,
   );
   return element("div", { dataset: { topic } }, heading, drawn);
 }

@@ -19,6 +19,7 @@ const ADDED = /** @type {const} */ ([
   "update_us",
   "params",
   "float_ops",
+  "unknown_ops",
   "bytes",
 ]);
 const LARGE_SHARE = 0.3; // A layer with this much of the step starts unfolded.

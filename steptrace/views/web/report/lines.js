@@ -5,10 +5,10 @@
 import { legend } from "steptrace/common/bars.js";
 import { ALARM, INK, SOFT } from "steptrace/common/colours.js";
 import { element, fillSection, note } from "steptrace/common/dom.js";
-import { largest, smallest, sum } from "steptrace/common/numbers.js";
+import { sum } from "steptrace/common/numbers.js";
 import { blockElements, figures, table } from "steptrace/common/tables.js";
 import { bytes, duration, endOf, quantity, share } from "steptrace/common/units.js";
-import { drawDot, drawLine, nearest, plot } from "steptrace/report/plot.js";
+import { decades, drawDot, drawLine, nearest, plot } from "steptrace/report/plot.js";
 import { LINE_COLUMN } from "steptrace/report/sources.js";
 
 const FIRST_LINES = 8;
@@ -54,19 +54,11 @@ function lineElements(page, lines) {
 }
 
 /**
- * @param {number[]} values
- * @returns {[number, number]}
- */
-const decades = (values) => [
-  10 ** Math.floor(Math.log10(smallest(values))),
-  10 ** (Math.floor(Math.log10(largest(values))) + 1),
-];
-
-/**
  * @param {Page} page
  * @param {Roofline} roofline
  */
 function rooflineElements(page, { dots, roofs, notes }) {
+  if (!dots.length) return blockElements(page.store, "roofline", notes);
   const points = dots.map((dot) => ({
     ...dot,
     x: dot.float_ops / dot.moved_bytes,

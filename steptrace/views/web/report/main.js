@@ -15,6 +15,7 @@ import { addLinks } from "steptrace/report/links.js";
 import { addMemory } from "steptrace/report/memory.js";
 import { Page } from "steptrace/report/page.js";
 import { followPosition } from "steptrace/report/position.js";
+import { addProof } from "steptrace/report/proof.js";
 import { addSearch } from "steptrace/report/search.js";
 import { addStep } from "steptrace/report/step.js";
 import { addStepTimes } from "steptrace/report/step_times.js";
@@ -28,6 +29,7 @@ document.title = `${page.data.title} \u00b7 steptrace`;
 byId("title").textContent = page.data.title;
 for (const add of [
   addAnswer,
+  addProof,
   addJob,
   addChanges,
   addAccount,

@@ -121,14 +121,24 @@ export class Ops {
     return this.#searched.found;
   }
 
+  /**
+   * The line that a search asks for, in lower case, if it is for one line's ops.
+   * @param {string} text
+   */
+  lineIn(text) {
+    const query = text.trim().toLowerCase();
+    const isAPlace = this.data.lines?.places.some((place) => place.toLowerCase() === query);
+    return isAPlace ? query : /^line:\s*(.+)/.exec(query)?.[1];
+  }
+
   /** @param {string} query */
   #search(query) {
     const { names, order, types, type, devices, device, kernels, lines } = this.data;
-    const exact = /^(type|line):\s*(.+)/.exec(query);
-    const found = this.mask([]);
+    const [line, found] = [this.lineIn(query), this.mask([])];
+    const exact = line ?? /^type:\s*(.+)/.exec(query)?.[1];
     if (exact) {
-      const [texts, numbers] = exact[1] === "type" ? [types, type] : [lines?.places ?? [], lines?.place ?? []];
-      const isIt = texts.map((each) => each.toLowerCase() === exact[2]);
+      const [texts, numbers] = line ? [lines?.places ?? [], lines?.place ?? []] : [types, type];
+      const isIt = texts.map((each) => each.toLowerCase() === exact);
       for (const op of order) found[op] = Number(isIt[numbers[op]] ?? 0);
       return found;
     }

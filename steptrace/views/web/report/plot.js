@@ -1,8 +1,9 @@
 // A chart on uPlot's axes.
 import { GRID, SOFT } from "steptrace/common/colours.js";
 import { element } from "steptrace/common/dom.js";
-import { largest } from "steptrace/common/numbers.js";
+import { largest, smallest } from "steptrace/common/numbers.js";
 import { withTip } from "steptrace/common/tip.js";
+import { duration } from "steptrace/common/units.js";
 import uPlot from "uplot";
 
 /**
@@ -21,6 +22,7 @@ import uPlot from "uplot";
 
 export const LEFT = 64;
 export const RIGHT = 22;
+const FAR_LONGER = 5;
 
 /**
  * @param {Axis} axis
@@ -29,7 +31,7 @@ export const RIGHT = 22;
  * @returns {uPlot.Axis}
  */
 function axisOptions({ range, format, isLog, steps }, size, space) {
-  const decades = Math.round(Math.log10(range[1] / range[0]));
+  const powers = Math.round(Math.log10(range[1] / range[0]));
   return {
     size,
     space,
@@ -40,7 +42,7 @@ function axisOptions({ range, format, isLog, steps }, size, space) {
     values: (_, marks) => marks.map(format),
     ...(steps && { incrs: steps }),
     ...(isLog && {
-      splits: Array.from({ length: decades + 1 }, (_, power) => range[0] * 10 ** power),
+      splits: Array.from({ length: powers + 1 }, (_, power) => range[0] * 10 ** power),
       filter: (_, marks) => marks,
     }),
   };
@@ -55,7 +57,7 @@ export function plot({ title, x, y, height, paint, at }) {
   /** @type {Scale} */
   const toLeft = (value) => chart.valToPos(value, "x");
   /** @type {Scale} */
-  const toTop = (value) => chart.valToPos(value, "y");
+  const toTop = (value) => chart.valToPos(Math.max(value, y.range[0]), "y");
   const draw = (/** @type {uPlot} */ { ctx, bbox }) => {
     ctx.save();
     ctx.translate(bbox.left, bbox.top);
@@ -134,12 +136,24 @@ export function nearest(points, { left, top, toLeft, toTop }) {
 }
 
 /**
- * The top of a chart of step times follows each line's usual steps, so that one stall does not flatten the rest.
- * @param {ArrayLike<number>[]} lines
+ * The whole powers of ten that hold the values.
+ * @param {number[]} values
+ * @returns {[number, number]}
  */
-export function usualTop(lines) {
+export const decades = (values) => [
+  10 ** Math.floor(Math.log10(smallest(values))),
+  10 ** (Math.floor(Math.log10(largest(values))) + 1),
+];
+
+/**
+ * It is logarithmic where some steps take far longer than most, so that both the stalls and the rest can be read.
+ * @param {ArrayLike<number>[]} lines
+ * @returns {Axis}
+ */
+export function stepTimeAxis(lines) {
   const ordered = lines.filter((line) => line.length).map((line) => Float64Array.from(line).sort());
-  const tallest = largest(ordered.map((line) => line[line.length - 1]));
-  const top = Math.min(tallest, 2.5 * largest(ordered.map((line) => line[Math.ceil((line.length - 1) * 0.75)])));
-  return { top: top || 1, tallest };
+  const at = (/** @type {number} */ share) => ordered.map((line) => line[Math.ceil((line.length - 1) * share)]);
+  const tallest = largest(at(1));
+  if (tallest <= FAR_LONGER * largest(at(0.75))) return { range: [0, tallest * 1.05 || 1], format: duration };
+  return { range: decades([...at(0), tallest].map((us) => Math.max(us, 1))), format: duration, isLog: true };
 }

@@ -5,7 +5,8 @@
 /** @import { Timeline } from "steptrace/report/timeline_canvas.js" */
 import { byId, control, fillSection, linkTo, note } from "steptrace/common/dom.js";
 import { figures, table } from "steptrace/common/tables.js";
-import { duration, quantity, whole } from "steptrace/common/units.js";
+import { atLeast, duration, quantity, whole } from "steptrace/common/units.js";
+import { NO_SELECTION } from "steptrace/report/page.js";
 
 /**
  * @param {Ops} ops
@@ -21,10 +22,11 @@ function columnsOf(ops) {
     { title: "Time", isNumber: true, key: (op) => micros[op], cell: (op) => duration(micros[op]) },
   ];
   if (work?.float_ops.some(Boolean)) {
-    columns.push(figures("FLOPs", (op) => work.float_ops[op], quantity, "detail"));
-    columns.push(
-      figures("FLOP/s", (op) => micros[op] && (1e6 * work.float_ops[op]) / micros[op], quantity, "optional"),
-    );
+    /** @type {(title: string, of: (op: number) => number, className: string) => Column<number>} */
+    const counted = (title, of, className) =>
+      figures(title, of, (value, op) => atLeast(work.is_at_least[op], quantity(value)), className);
+    columns.push(counted("FLOPs", (op) => work.float_ops[op], "detail"));
+    columns.push(counted("FLOP/s", (op) => micros[op] && (1e6 * work.float_ops[op]) / micros[op], "optional"));
   }
   if (lines)
     columns.push({
@@ -52,7 +54,7 @@ export function addSearch(page, timeline) {
     if (!found.length) return;
     const number =
       (((Number(store.get("match")) || Number(direction < 0)) + direction + found.length - 1) % found.length) + 1;
-    store.adjust({ match: String(number) });
+    store.adjust({ ...NO_SELECTION, match: String(number), op: timeline.nameOf(found[number - 1]) });
     timeline.fit(found[number - 1]);
     byId("timeline").scrollIntoView({ block: "nearest" });
   };
@@ -71,8 +73,10 @@ export function addSearch(page, timeline) {
     const listed = matching ? order.filter((op) => matching[op]) : order;
     const others = [...ops.others.keys()].filter((number) => matching?.[number]);
     const total = (/** @type {ArrayLike<number>} */ column) => listed.reduce((soFar, op) => soFar + column[op], 0);
+    const line = page.view?.lines.find((each) => each.source.toLowerCase() === ops.lineIn(query));
+    const [ownUs, us] = [total(micros), line?.us ?? total(micros)].map(duration);
     said = matching
-      ? `${whole(total(count))} found, ${duration(total(micros))}${others.length ? `, and ${whole(others.length)} besides ops` : ""}`
+      ? `${whole(total(count))} found, ${us}${others.length ? `, and ${whole(others.length)} besides ops` : ""}`
       : "";
     byId("next").hidden = !(matching && listed.length + others.length && page.view?.timeline);
     byId("ops-title").textContent = matching ? `Ops that match \u201c${query.trim()}\u201d` : "Costliest ops";
@@ -93,6 +97,7 @@ export function addSearch(page, timeline) {
           "These have that text in their name, type, kernels or source. ",
           linkTo("type", type, `Show only the type ${type}`),
         ),
+      us !== ownUs && note(`The line takes ${us}. Its ops ran beside others, and their own times add up to ${ownUs}.`),
       listed.length ? table(store, "ops", columnsOf(ops), listed) : note("None."),
       others.length > 0 && table(store, "others", otherColumns, others),
     ]);

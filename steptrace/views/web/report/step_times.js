@@ -2,10 +2,10 @@
 /** @import { Page } from "steptrace/report/page.js" */
 import { legend } from "steptrace/common/bars.js";
 import { ALARM, INK, seriesColour } from "steptrace/common/colours.js";
-import { fillSection, note } from "steptrace/common/dom.js";
+import { fillSection } from "steptrace/common/dom.js";
 import { largest, smallest } from "steptrace/common/numbers.js";
 import { duration, whole } from "steptrace/common/units.js";
-import { drawDot, drawLine, nearest, plot, usualTop } from "steptrace/report/plot.js";
+import { drawDot, drawLine, nearest, plot, stepTimeAxis } from "steptrace/report/plot.js";
 
 const WHOLE_STEPS = Array.from({ length: 10 }, (_, power) => [1, 2, 5].map((digit) => digit * 10 ** power)).flat();
 
@@ -15,8 +15,7 @@ function chartElements(page) {
   const traced = views.filter((view) => view.wall_us !== null);
   const steps = [...times.flatMap((each) => [...each.steps]), ...traced.map((view) => view.step ?? 0)];
   if (job || steps.length < 2) return [];
-  const { top, tallest } = usualTop([...times.map((each) => each.us), traced.map((view) => view.wall_us ?? 0)]);
-  const marks = traced.map((view) => ({ x: view.step ?? 0, y: Math.min(view.wall_us ?? 0, top), view }));
+  const marks = traced.map((view) => ({ x: view.step ?? 0, y: view.wall_us ?? 0, view }));
   const shown = page.view;
   const drawn = plot({
     title: "Step time",
@@ -26,12 +25,12 @@ function chartElements(page) {
       format: (step) => `step ${whole(step)}`,
       steps: WHOLE_STEPS,
     },
-    y: { range: [0, top * 1.06], format: duration },
+    y: stepTimeAxis([...times.map((each) => each.us), marks.map((mark) => mark.y)]),
     paint: (pen, toLeft, toTop) => {
       for (const [number, line] of times.entries()) {
         drawLine(
           pen,
-          Array.from(line.steps, (step, at) => [toLeft(step), toTop(Math.min(line.us[at], top))]),
+          Array.from(line.steps, (step, at) => [toLeft(step), toTop(line.us[at])]),
           seriesColour(number),
         );
       }
@@ -50,11 +49,7 @@ function chartElements(page) {
         { label: "shown", colour: INK },
       ]
     : [];
-  return [
-    drawn,
-    legend([...lines, ...dots]),
-    tallest > top && note(`Slower ones are drawn at the top. The slowest took ${duration(tallest)}.`),
-  ];
+  return [drawn, legend([...lines, ...dots])];
 }
 
 /** @param {Page} page */

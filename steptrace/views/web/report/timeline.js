@@ -4,10 +4,11 @@
 import { byId, control } from "steptrace/common/dom.js";
 import { showTip } from "steptrace/common/tip.js";
 import { duration } from "steptrace/common/units.js";
-import { SELECTABLE } from "steptrace/report/page.js";
+import { NO_SELECTION, SELECTABLE } from "steptrace/report/page.js";
 import { Timeline } from "steptrace/report/timeline_canvas.js";
 
 const LEAST_DRAG = 4;
+const LEAST_PINCH = 20; // Fingers that are one above the other would zoom without end.
 const ZOOMS = new Map([
   ["+", 0.7],
   ["=", 0.7],
@@ -16,6 +17,10 @@ const ZOOMS = new Map([
 const PANS = new Map([
   ["ArrowLeft", 80],
   ["ArrowRight", -80],
+]);
+const WALKS = new Map([
+  ["ArrowDown", 1],
+  ["ArrowUp", -1],
 ]);
 
 /**
@@ -35,8 +40,10 @@ function describe({ ops }, found) {
 /** @param {Timeline} timeline */
 function followPointer(timeline) {
   const { canvas, page } = timeline;
-  let [dragged, left] = [0, 0];
-  // A plain wheel scrolls the page. A pinch arrives as a wheel with Ctrl.
+  /** @type {Map<number, number>} How far from the left each finger, or the mouse, is held down. */
+  const held = new Map();
+  let dragged = 0;
+  // A plain wheel scrolls the page. A touchpad's pinch arrives as a wheel with Ctrl.
   canvas.addEventListener(
     "wheel",
     (event) => {
@@ -49,20 +56,26 @@ function followPointer(timeline) {
     { passive: false },
   );
   canvas.onpointerdown = (event) => {
-    [dragged, left] = [0, event.clientX];
+    if (event.isPrimary) held.clear();
+    dragged = held.size * LEAST_DRAG; // A second finger makes it no tap.
+    held.set(event.pointerId, event.offsetX);
     canvas.setPointerCapture(event.pointerId);
   };
   canvas.onpointermove = (event) => {
-    if (!event.buttons) return showTip(event, describe(page, timeline.hit(event)));
-    dragged += Math.abs(event.clientX - left);
-    timeline.pan(event.clientX - left);
-    left = event.clientX;
+    const before = held.get(event.pointerId);
+    if (before === undefined) return showTip(event, describe(page, timeline.hit(event)));
+    const other = [...held].find(([id]) => id !== event.pointerId)?.[1];
+    held.set(event.pointerId, event.offsetX);
+    dragged += Math.abs(event.offsetX - before);
+    if (other === undefined) return timeline.pan(event.offsetX - before);
+    const [was, is] = [before, event.offsetX].map((left) => Math.max(Math.abs(left - other), LEAST_PINCH));
+    timeline.zoom(was / is, timeline.timeAt(other));
   };
+  canvas.onlostpointercapture = (event) => held.delete(event.pointerId);
   canvas.onpointerleave = (event) => showTip(event, "");
   canvas.onclick = (event) => {
     const found = timeline.hit(event);
-    if (found && page.ops && dragged < LEAST_DRAG)
-      page.select("op", page.ops.data.names[found.row.data.op[found.event]]);
+    if (found && dragged < LEAST_DRAG) page.select("op", timeline.nameOf(found));
   };
   canvas.ondblclick = (event) => {
     const found = timeline.hit(event);
@@ -70,14 +83,50 @@ function followPointer(timeline) {
   };
 }
 
+/**
+ * Up and Down walk through the ops in order of time, or through those that match the search. Enter fits one.
+ * @param {Timeline} timeline
+ */
+function followKeys(timeline) {
+  const { canvas, page } = timeline;
+  /** @type {Found[] | undefined} */
+  let walk;
+  let place = -1;
+  page.store.watch(["step", "q"], () => {
+    [walk, place] = [undefined, -1];
+  });
+  canvas.onkeydown = (event) => {
+    const [{ key }, { ops, selected }] = [event, page];
+    if (!ops || event.ctrlKey || event.metaKey || event.altKey) return;
+    const isThere = (/** @type {Found} */ found) => timeline.nameOf(found) === page.store.get("op");
+    const current = () => (walk?.[place] && isThere(walk[place]) ? walk[place] : undefined);
+    if (ZOOMS.has(key)) timeline.zoom(ZOOMS.get(key) ?? 1);
+    else if (PANS.has(key)) timeline.pan(PANS.get(key) ?? 0);
+    else if (key === "Enter") {
+      const found = current() ?? (selected && timeline.longestOf(selected));
+      if (found) timeline.fit(found);
+    } else if (WALKS.has(key)) {
+      walk ??= timeline.executions(ops.matching(page.store.get("q")) ?? ops.mask([]).fill(1));
+      const from = current() ? place : walk.findIndex(isThere);
+      const next =
+        from < 0
+          ? walk.findIndex((found) => found.row.data.start[found.event] >= timeline.from)
+          : from + (WALKS.get(key) ?? 0);
+      if (walk[next]) {
+        place = next;
+        page.store.adjust({ ...NO_SELECTION, op: timeline.nameOf(walk[place]) });
+        timeline.bringIntoView(walk[place]);
+      }
+    } else return;
+    event.preventDefault();
+  };
+}
+
 /** @param {Page} page */
 export function addTimeline(page) {
   const [{ store }, timeline, critical] = [page, new Timeline(page), control("critical", HTMLInputElement)];
   followPointer(timeline);
-  timeline.canvas.onkeydown = ({ key }) => {
-    if (ZOOMS.has(key)) timeline.zoom(ZOOMS.get(key) ?? 1);
-    if (PANS.has(key)) timeline.pan(PANS.get(key) ?? 0);
-  };
+  followKeys(timeline);
   timeline.frame.onscroll = () => store.adjust({ top: String(Math.round(timeline.frame.scrollTop) || "") });
   new ResizeObserver(() => timeline.redraw()).observe(timeline.frame);
   byId("zoom-in").onclick = () => timeline.zoom(0.5);

@@ -112,15 +112,27 @@ export class Timeline {
     return found.reduce((a, b) => (length(b) > length(a) ? b : a), found[0]);
   }
 
-  /** @param {Selected} selected */
-  scrollToFirstOf(selected) {
-    for (const found of this.#executionsOf(selected).slice(0, 1)) this.#scrollTo(found);
+  /** @param {Found} found */
+  nameOf({ row, event }) {
+    return this.page.ops?.data.names[row.data.op[event]] ?? "";
+  }
+
+  /**
+   * Without a change of zoom.
+   * @param {Found} found
+   */
+  bringIntoView(found) {
+    const [start, width] = [found.row.data.start[found.event], this.to - this.from];
+    if (start > this.to || start + found.row.data.duration[found.event] < this.from)
+      this.#move(start - width / 2, start + width / 2);
+    this.#scrollTo(found);
   }
 
   /** @param {Found} found */
   fit(found) {
     const [start, length] = [found.row.data.start[found.event], Math.max(found.row.data.duration[found.event], 1)];
-    this.#move(start - length, start + 2 * length);
+    const margin = Math.min(length, (this.span - length) / 4);
+    this.#move(start - margin, start + length + margin);
     this.#scrollTo(found);
   }
 
