@@ -34,6 +34,7 @@ _SPACE = declare(
     {
         **schema.MESSAGES,
         "Plane": {**schema.MESSAGES["Plane"], 3: ("lines", ["Line"])},
+        "Line": {**schema.MESSAGES["Line"], 4: ("events", ["Event"])},
         "Event": {**schema.MESSAGES["Event"], 4: ("stats", ["Stat"])},
     },
 )["Space"]

@@ -52,7 +52,7 @@ def run(scratch: str) -> None:
     stats = tf.RunMetadata.FromString((folder / "run_metadata-2.pb").read_bytes()).step_stats
 
     def ours(memory: bool) -> None:
-        trace = step_stats.to_trace(stats, outputs=False, allocations=memory)
+        trace = step_stats.to_trace(stats)
         save(folder / "ours", timeline_writer.chunks([trace], memory=memory))
 
     def peer(memory: bool) -> None:

@@ -13,11 +13,12 @@ def write_space(path, planes, **complaints):
             line = made["Line"](id=number, name=line_name)
             for title, start, duration, stats in events:
                 plane.titles.add(id=len(plane.titles) + 1).value.name = title.encode()
-                event = line.events.add(title=len(plane.titles), offset_ps=start * 10**6, duration_ps=duration * 10**6)
+                event = made["Event"](title=len(plane.titles), offset_ps=start * 10**6, duration_ps=duration * 10**6)
                 for key, value in stats.items():
                     plane.keys.add(id=len(plane.keys) + 1).value.name = key.encode()
                     field = {"number": value} if isinstance(value, int) else {"text": value.encode()}
                     event.stats.append(made["Stat"](key=len(plane.keys), **field).SerializeToString())
+                line.events.append(event.SerializeToString())
             plane.lines.append(line.SerializeToString())
     path.write_bytes(space.SerializeToString())
     return path

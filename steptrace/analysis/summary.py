@@ -23,7 +23,7 @@ from steptrace.analysis.loop.account import LoopAccount
 from steptrace.analysis.roofline import bounds, lines
 from steptrace.analysis.roofline.lines import Line
 from steptrace.analysis.spread import Spread, spread
-from steptrace.analysis.step.critical_path import CriticalPath, critical_path
+from steptrace.analysis.step.critical_path import NO_PATH, CriticalPath, critical_path
 from steptrace.capture.triggers import FlightRecorder
 from steptrace.errors import InputError
 from steptrace.formats.files import storage
@@ -89,10 +89,14 @@ class Summary:
 
 
 class Summarizer:
-    """Takes steps one at a time, so that no more than one trace need be in memory."""
+    """Takes steps one at a time, so that no more than one trace need be in memory.
 
-    def __init__(self, recording: Recording) -> None:
-        self._recording = recording
+    Args:
+        is_brief: leaves out each step's memory and critical path, which are most of the work.
+    """
+
+    def __init__(self, recording: Recording, is_brief: bool = False) -> None:
+        self._recording, self._is_brief = recording, is_brief
         self._steps: List[StepSummary] = []
         self._sources: List[Step] = []
         self._latest_runs: Optional[Executions] = None
@@ -109,8 +113,8 @@ class Summarizer:
         self._cluster.add(recorded, runs)
         if task in self.accountants:
             self.accountants[task].add(step, runs)
-        path = critical_path(runs)
-        summary = summarize_step(runs, tracebacks, self._nearby(step.info), path, _peaks(step, runs))
+        path, held = (NO_PATH, []) if self._is_brief else (critical_path(runs), _peaks(step, runs))
+        summary = summarize_step(runs, tracebacks, self._nearby(step.info), path, held)
         omitted = omissions.of(runs, step.context)
         if omitted:
             summary.lacks_small_ops = True
@@ -236,8 +240,8 @@ def readable(recording: Recording, steps: List[Step]) -> Iterable[Tuple[Step, Tr
     return recording.read(steps) if steps or not has_other_news else ()
 
 
-def summarize(recording: Recording, steps: List[Step], with_layers: bool = False) -> Summary:
-    summarizer = Summarizer(recording)
+def summarize(recording: Recording, steps: List[Step], with_layers: bool = False, is_brief: bool = False) -> Summary:
+    summarizer = Summarizer(recording, is_brief)
     for step, trace in readable(recording, steps):
         summarizer.add(step, trace)
     summary = summarizer.result()

@@ -3,6 +3,7 @@
 import argparse
 import sys
 
+from steptrace import garbage
 from steptrace.analysis.summary import summarize
 from steptrace.cli import common
 from steptrace.cli.opening import open_steps
@@ -23,7 +24,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    summary = summarize(*open_steps(options), with_layers=not options.csv)
+    is_brief = not (options.json or options.all or options.top)
+    with garbage.collection_paused():
+        recording, steps = open_steps(options)
+        summary = summarize(recording, steps, with_layers=not is_brief or bool(recording.loops), is_brief=is_brief)
     if options.csv:
         sys.stdout.writelines(summary_view.csv(summary))
     elif options.all or options.top:

@@ -23,9 +23,10 @@ def split_runs(trace: Trace) -> List[Trace]:
 
 def repair(trace: Trace, limit_us: float = _DAY_US) -> Trace:
     """Moves a GPU whose clock has another origin, and sets aside single events with impossible times."""
-    if not len(trace):
-        return trace
-    starts, durations, row_ids = column(trace.starts), column(trace.durations), column(trace.row_ids)
+    starts, durations, row_ids = map(np.asarray, map(memoryview, (trace.starts, trace.durations, trace.row_ids)))
+    with np.errstate(invalid="ignore", over="ignore"):
+        if not len(trace) or (np.ptp(starts) < limit_us and 0 <= durations.min() <= durations.max() < limit_us):
+            return trace
     kinds = [names.row_kind(row) for row in trace.rows.values]
     with np.errstate(invalid="ignore", over="ignore"):
         possible = np.isfinite(starts) & (durations >= 0) & (durations < limit_us)

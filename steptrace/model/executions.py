@@ -337,18 +337,21 @@ def _gpu_activity(trace: Trace) -> Tuple[List[_GpuEvent], List[_GpuEvent]]:
     kinds, gpus = list(map(names.row_kind, rows)), list(map(_ordinal, rows))
     events = np.flatnonzero(np.isin(row_ids, [index for index, kind in enumerate(kinds) if kind in names.GPU_ROWS]))
     columns = row_ids, column(trace.op_ids), column(trace.starts), column(trace.durations)
+    used = {op_id: trace.ops.values[op_id] for op_id in np.unique(columns[1][events]).tolist()}
+    nodes = {op_id: op.name.partition(":")[0] or "unknown" for op_id, op in used.items()}
     sightings: Dict[_ActivityKey, List[Tuple[int, Op]]] = collections.defaultdict(list)
     for row, op_id, start, duration in zip(*(each[events].tolist() for each in columns)):
-        op = trace.ops.values[op_id]
-        sightings[gpus[row], op.name.partition(":")[0] or "unknown", start, duration].append((row, op))
+        sightings[gpus[row], nodes[op_id], start, duration].append((row, used[op_id]))
     found: Tuple[List[_GpuEvent], List[_GpuEvent]] = ([], [])
     for (_, node, start, duration), seen in sorted(sightings.items(), key=lambda item: item[0][2]):
         (row, op), repeats = seen[0], 1
-        is_copy, seen_on = _says_copy(op) or bool(_EDGE.match(node)), {kinds[each] for each, _ in seen}
+        is_copy, seen_on = _says_copy(op), [kinds[row]]
         for other_row, other in seen[1:]:
+            seen_on.append(kinds[other_row])
             if _says_copy(other) or op.type == "unknown" != other.type:
                 row, op, is_copy = other_row, other, is_copy or _says_copy(other)
             repeats = max(repeats, sum(each == other_row for each, _ in seen))
+        is_copy = is_copy or bool(_EDGE.match(node))
         is_copy = is_copy or (RowKind.MEMCPY in seen_on and RowKind.ALL_STREAMS not in seen_on)
         activity = _GpuEvent(node, start, duration, op, rows[row])
         found[is_copy and not _is_ops_own(activity)].extend([activity] * repeats)

@@ -3,7 +3,7 @@
 import collections
 import itertools
 from array import array
-from typing import Callable, DefaultDict, Dict, Iterable, Iterator, List, Optional, Sequence, Tuple
+from typing import Callable, DefaultDict, Dict, Iterable, Iterator, List, Sequence, Tuple
 
 import numpy as np
 from numpy import ndarray as Column
@@ -51,28 +51,25 @@ class OpTable:
         return table
 
     def extend(self, ops: Sequence[Op]) -> None:
-        if ops:
-            self._whole += ops if len(self._whole) == len(self) else ()
-            names, types, inputs, details = zip(*ops)
-            self.add_columns(names, types, list(map(len, inputs)), itertools.chain.from_iterable(inputs), details)
+        self._whole += ops if len(self._whole) == len(self) else ()
+        self.add_compactly(ops)
 
     def append(self, op: Op) -> None:
         self.extend([op])
 
-    def add_columns(
-        self,
-        names: Iterable[str],
-        types: Iterable[str],
-        input_counts: "Sequence[int] | Column",
-        inputs: Iterable[str],
-        details: Sequence[Optional[str]] = (),
-    ) -> None:
+    def add_compactly(self, ops: Sequence[Op]) -> None:
+        """They are built again if they are asked for."""
+        if not ops:
+            return
+        names, types, inputs, details = zip(*ops)
         if any(details):
             self._details.update((index, text) for index, text in enumerate(details, len(self)) if text)
         self._name_ids += self.names.number_all(names)
         self._type_ids += self.types.number_all(types)
-        self._input_ends.frombytes((np.cumsum(input_counts) + self._input_ends[-1]).astype(np.int32).tobytes())
-        self._input_ids += self.names.number_all(inputs)
+        self._input_ends.frombytes(
+            (np.cumsum(list(map(len, inputs))) + self._input_ends[-1]).astype(np.int32).tobytes()
+        )
+        self._input_ids += self.names.number_all(itertools.chain.from_iterable(inputs))
 
     def __len__(self) -> int:
         return len(self._name_ids)

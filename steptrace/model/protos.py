@@ -1,8 +1,6 @@
 """TensorFlow's messages, and what is asked of them most."""
 
-from typing import Any, Iterator
-
-from google.protobuf.descriptor import Descriptor, FieldDescriptor
+from typing import Any
 
 from steptrace.model import schemas
 from steptrace.model.schemas import MessageClass
@@ -19,6 +17,7 @@ def message_class(name: str) -> MessageClass:
 RunMetadata = message_class("RunMetadata")
 StepStats = message_class("StepStats")
 NodeExecStats = message_class("NodeExecStats")
+AllocatorMemoryUsed = message_class("AllocatorMemoryUsed")
 CostGraphDef = message_class("CostGraphDef")
 GraphDef = message_class("GraphDef")
 MetaGraphDef = message_class("MetaGraphDef")
@@ -55,11 +54,3 @@ def shape_of(shape: Message) -> Shape:
 def convert(message: Message, target: MessageClass) -> Message:
     """The same message as an instance of `target`, the other library's class for it."""
     return target.FromString(message.SerializeToString())
-
-
-def all_fields(descriptor: Descriptor) -> Iterator[FieldDescriptor]:
-    """The fields of a message type and of those inside it. For types that do not contain themselves."""
-    for field in descriptor.fields:
-        yield field
-        if field.message_type:
-            yield from all_fields(field.message_type)

@@ -8,9 +8,23 @@ trace holds Python's call stacks and tf.data's stages.
 """
 
 import itertools
+import struct
 from array import array
 from dataclasses import dataclass, field, replace
-from typing import Dict, Generic, Iterable, Iterator, List, NamedTuple, Optional, Sequence, Tuple, TypeVar
+from typing import (
+    Callable,
+    Dict,
+    Generic,
+    Iterable,
+    Iterator,
+    List,
+    NamedTuple,
+    Optional,
+    Sequence,
+    Tuple,
+    TypeVar,
+    Union,
+)
 
 from steptrace.model.job import Rates
 
@@ -125,6 +139,14 @@ class Numbering(Generic[Item]):
         return numbers
 
 
+def extend(column: "Union[array[int], array[float]]", values: Sequence[float]) -> None:
+    """Three times as fast as the array's own ways."""
+    try:
+        column.frombytes(struct.pack(f"{len(values)}{column.typecode}", *values))
+    except struct.error as error:
+        raise ValueError(error) from None
+
+
 class Allocations:
     """Allocation records: bytes taken (positive) or given back, and the event that owns them (-1 if unknown)."""
 
@@ -170,8 +192,23 @@ class Trace:
         self.usage_ids = array("i")
         self.starts = array("d")
         self.durations = array("d")
-        self.allocations = Allocations()
-        self.buffers: List[Buffer] = []
+        self._allocations = Allocations()
+        self._buffers: List[Buffer] = []
+        self.add_memory: Optional[Callable[["Trace"], None]] = None  # A reader leaves that until it is asked for.
+
+    @property
+    def allocations(self) -> Allocations:
+        return self._with_memory()._allocations
+
+    @property
+    def buffers(self) -> List[Buffer]:
+        return self._with_memory()._buffers
+
+    def _with_memory(self) -> "Trace":
+        add, self.add_memory = self.add_memory, None
+        if add:
+            add(self)
+        return self
 
     def add(
         self, row: str, op: Op, start_us: float, duration_us: float, usage: Usage = NO_USAGE, thread: str = NO_THREAD
@@ -195,9 +232,9 @@ class Trace:
     ) -> None:
         """Appends many events of one row, several times faster than `add`."""
         if starts_us:
-            self.starts.extend(array("d", starts_us))
-            self.durations.extend(array("d", durations_us))
-            self.op_ids.extend(self.ops.numbers(ops))
+            extend(self.starts, starts_us)
+            extend(self.durations, durations_us)
+            extend(self.op_ids, self.ops.numbers(ops))
             self.row_ids.extend(array("i", [self.rows.number(row)]) * len(starts_us))
             self.usage_ids.extend(array("i", [0]) * len(starts_us))
             self.thread_ids.extend(self.threads.numbers(threads) if threads else array("i", [0]) * len(starts_us))
@@ -244,7 +281,7 @@ class Trace:
         """A copy with only these events, the rows named in `shifts_us` moved in time."""
         shifts_us = shifts_us or {}
         copy = Trace(replace(self.info))
-        copy.warnings, copy.buffers = list(self.warnings), self.buffers
+        copy.warnings, copy._buffers = list(self.warnings), self.buffers
         moved: Dict[int, Tuple[int, float]] = {}
         for index in indices:
             row, op, start, duration, usage = self[index]

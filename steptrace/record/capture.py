@@ -1,6 +1,6 @@
 """One traced step as TensorFlow gave it, and how it becomes each file."""
 
-from typing import Dict, Optional, Sequence, Tuple
+from typing import Optional, Sequence, Tuple
 
 from steptrace.formats import xplane
 from steptrace.formats.files.storage import Content
@@ -26,7 +26,7 @@ class Capture:
     def __init__(self, data: bytes, is_xplane: bool, python: PythonRow = ()) -> None:
         self.data, self.is_xplane, self._python = data, is_xplane, python
         self._metadata: Optional[Message] = None
-        self._traces: Dict[Tuple[bool, bool], Trace] = {}
+        self._trace: Optional[Trace] = None
 
     @property
     def metadata(self) -> Message:
@@ -41,15 +41,12 @@ class Capture:
     def serialized(self) -> bytes:
         return bytes(self.metadata.SerializeToString()) if self.is_xplane else self.data
 
-    def trace(self, outputs: bool = True, allocations: bool = True) -> Trace:
-        key = (True, True) if self.is_xplane else (outputs, allocations)
-        if key not in self._traces:
-            made = (
-                xplane.as_one_step(self.data) if self.is_xplane else step_stats.to_trace(self.metadata.step_stats, *key)
-            )
+    def trace(self) -> Trace:
+        if self._trace is None:
+            made = xplane.as_one_step(self.data) if self.is_xplane else step_stats.to_trace(self.metadata.step_stats)
             python_row.add_python(made, self._python)
-            self._traces[key] = made
-        return self._traces[key]
+            self._trace = made
+        return self._trace
 
     def can_become(self, kind: str) -> bool:
         return kind != "native_cost_graph" or bool(self.metadata.cost_graph.node)
@@ -58,9 +55,9 @@ class Capture:
         if kind in (layout.XPLANE, "run_metadata"):
             return self.data if kind == layout.XPLANE else self.serialized
         if kind == "timeline":
-            trace = self.trace(False, memory)
+            trace = self.trace()
             trace.info = info
             return timeline_writer.chunks([trace], dataflow, memory)
         if kind == "cost_graph":
-            return proto_json.dumps(cost_graph.rebuild(self.metadata, self.trace(False, memory)))
+            return proto_json.dumps(cost_graph.rebuild(self.metadata, self.trace()))
         return proto_json.dumps(self.metadata.step_stats if kind == "step_stats" else self.metadata.cost_graph)

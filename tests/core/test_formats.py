@@ -15,7 +15,7 @@ from steptrace.formats.run_metadata import labels
 from steptrace.formats.timeline import writer
 from steptrace.model import names
 from steptrace.model.recording import Recording
-from steptrace.model.trace import Op, Trace
+from steptrace.model.trace import Numbering, Op, Trace
 from tests.support import CPU, EPOCH, FIXTURES, cli, cli_json, refusal, timeline
 
 RUN = FIXTURES / "run_v1"
@@ -158,8 +158,8 @@ def test_a_malformed_event_is_named(tmp_path, event, cause):
 
 @pytest.mark.parametrize("name", ["", "run_metadata-5.pb", "step_stats-5.json", "timeline-5.json"])
 def test_a_fault_of_steptraces_own_is_not_blamed_on_the_file(monkeypatch, name):
-    monkeypatch.setattr(labels, "executor_op", lambda: None)
-    monkeypatch.setattr(Trace, "add", lambda: None)
+    monkeypatch.setattr(labels, "_executor_op", lambda: None)
+    monkeypatch.setattr(Numbering, "number", lambda: None)
     result = cli("summary", RUN / name)
     assert (result.code, result.err.count("\n"), "malformed" in result.err) == (3, 1, False)
     assert "internal error: TypeError at " in result.err

@@ -32,7 +32,7 @@ def test_gradients_and_updates_count_for_their_layer_and_waits_for_none(trace):
     expected = {"net/block/dense": dense, "net/block": dense, "net/head": (30, 0, 0, 30), "net": (133, 600, 50, 783)}
     assert flat(cli_json("summary", trace)["layers"]) == {**expected, "": expected["net"]}
     assert flat(cli_json("profile", trace, "--view=layer")["root"]) == {**expected, "": expected["net"]}
-    assert "  block/dense" in cli("summary", trace).out
+    assert "  block/dense" in cli("summary", trace, "--all").out
 
 
 def test_summary_and_profile_give_a_layer_the_same_sizes():

@@ -118,7 +118,7 @@ def test_a_horovod_timeline_gives_each_tensors_negotiation_and_all_reduce(tmp_pa
         ("grad/conv", 1900, 500, "HorovodAllreduce"),
         ("grad/dense", 300, 1000, "HorovodAllreduce"),
     ]
-    assert "grad/conv" in cli("summary", tmp_path / "t").out
+    assert "grad/conv" in cli("summary", tmp_path / "t", "--all").out
     for command in (["advise"], ["report", "-o", tmp_path / "r.html"], ["profile"], ["diff", tmp_path / "t"]):
         assert cli(command[0], tmp_path / "t", *command[1:]).code == 0
 

@@ -33,7 +33,7 @@ def test_gives_the_expected_values_before_and_after_conversion(name, tmp_path):
     [("gpu_no_kernels", "no kernel times"), ("gpu_warm_up", "warm-up step"), ("gpu_five_runs", "warm-up: step 1")],
 )
 def test_says_what_a_reader_must_know(name, text):
-    assert text in cli("summary", shared(f"traces/{name}.timeline.json")).out
+    assert text in cli("summary", shared(f"traces/{name}.timeline.json"), "--all").out
 
 
 def test_transfers_have_their_sizes_and_gpu_flops_come_from_shapes():

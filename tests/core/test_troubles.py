@@ -445,7 +445,7 @@ def test_a_straggler_is_one_only_until_its_own_loop_ends(tmp_path):
         (job.save(tmp_path / task) / "manifest.json").write_text(
             json.dumps({"format_version": 2, "versions": {"steptrace": "0.2.0"}, "task": task})
         )
-    assert "worker-1 is a straggler from 10 ms to 4 s," in " ".join(cli("summary", tmp_path).out.split())
+    assert "worker-1 is a straggler from 10 ms to 4 s," in " ".join(cli("summary", tmp_path, "--all").out.split())
 
 
 @pytest.mark.parametrize("is_stopped", [True, False], ids=["from outside", "inside its run"])

@@ -99,7 +99,7 @@ def test_names_the_slow_worker_and_a_restart_loses_no_trace(cluster):
 
     found = cli_json("summary", cluster.folder / "trace")["cluster"]
     assert "worker-1" in found["stragglers"]  # Another may really be one too, while it waits for a core.
-    assert "worker-1 is a straggler" in cli("summary", cluster.folder / "trace").out
+    assert "is held up by worker-1" in cli("summary", cluster.folder / "trace").out
     assert [server["task"] for server in found["parameter_servers"]] == ["ps-0", "ps-1"]
     assert found["imbalance"] > 1.3  # Round robin leaves every kernel on one server and every bias on the other.
     assert found["variables"][0] == {"name": "dense1/weights", "bytes": 2 * 98 * 8 * 4}  # One read and one gradient.

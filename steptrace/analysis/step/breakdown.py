@@ -39,13 +39,18 @@ def covered(*groups: Intervals) -> float:
     starts, ends = np.concatenate([group[0] for group in groups]), np.concatenate([group[1] for group in groups])
     if not len(starts):
         return 0.0
-    order = np.argsort(starts, kind="stable")
-    starts, reach = starts[order], np.maximum.accumulate(ends[order])
-    return float((reach - np.maximum(starts, np.concatenate([starts[:1], reach[:-1]]))).clip(min=0).sum())
+    if (starts[1:] < starts[:-1]).any():
+        order = np.argsort(starts, kind="stable")
+        starts, ends = starts[order], ends[order]
+    reach = np.maximum.accumulate(ends)
+    gaps = starts[1:] - reach[:-1]
+    return float(reach[-1] - starts[0] - gaps[gaps > 0].sum())
 
 
 def on_host(runs: Executions, chosen: Column) -> Intervals:
-    starts, ends, window = runs.start[chosen], runs.start[chosen] + runs.host_us[chosen], runs.trace.info.window_us
+    places, window = np.flatnonzero(chosen), runs.trace.info.window_us  # A scattered mask is slow to index by.
+    starts = runs.start[places]
+    ends = starts + runs.host_us[places]
     return (starts.clip(*runs.window()), ends.clip(*runs.window())) if window else (starts, ends)
 
 

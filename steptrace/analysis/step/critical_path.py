@@ -15,12 +15,15 @@ class CriticalPath:
     executions: Column  # In order.
 
 
+NO_PATH = CriticalPath(0, np.zeros(0, dtype=np.int64))
+
+
 def critical_path(runs: Executions) -> CriticalPath:
     """The longest chain by op cost, plus the copies between a GPU and another device along it."""
     waits = (runs.kind == executions.TRANSFER) | (runs.kind == executions.CALL)  # Their time is other ops' time.
     costs = np.where(waits, 0, runs.cost_us)
     if not len(costs) or not len(runs.ops.inputs[1]):  # TensorFlow 2's profiler records no op's inputs.
-        return CriticalPath(0, np.zeros(0, dtype=np.int64))
+        return NO_PATH
     users, producers, _ = runs.edges()
     added = costs[users]
     copies = {transfer.tensor: transfer.duration_us for transfer in runs.transfers if not transfer.remote}

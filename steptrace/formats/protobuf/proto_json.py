@@ -1,13 +1,15 @@
-"""Writes protobuf's JSON form several times faster than `MessageToJson`, for messages with no well-known types."""
+"""protobuf's JSON form, several times faster than `json_format`, for messages with no well-known types."""
 
 import base64
 import json
 import math
 from json.encoder import encode_basestring_ascii as quote  # type: ignore[attr-defined]
-from typing import Callable, Dict
+from typing import Callable, Dict, Optional, Tuple
 
+from google.protobuf.descriptor import Descriptor
 from google.protobuf.descriptor import FieldDescriptor as Field
 
+from steptrace.formats.files.json_text import Json, JsonObject, check_nesting
 from steptrace.model.protos import Message
 
 Encoder = Callable[[Message], str]  # From a field's value.
@@ -20,6 +22,34 @@ _RECURRING = ("TensorShapeProto", "MemoryStats")
 def dumps(message: Message) -> str:
     """JSON that `json_format.Parse` reads back to an equal message."""
     return _Encoders().message(message) + "\n"
+
+
+def fields_reader(kind: Descriptor) -> Callable[[JsonObject], JsonObject]:
+    """From a parsed object to the arguments that make its message. For types without maps, bytes or themselves."""
+    known: Dict[str, Tuple[str, Optional[Callable[[Json], Json]]]] = {}
+    for field in kind.fields:
+        read = fields_reader(field.message_type) if field.message_type else int if field.cpp_type in _WIDE else None
+        known[field.name] = known[field.json_name] = field.name, _for_each(read) if read and _repeats(field) else read
+
+    def arguments(fields: JsonObject) -> JsonObject:
+        found = {}
+        for key, value in fields.items():
+            if key in known:
+                name, read = known[key]
+                found[name] = read(value) if read else value
+            else:
+                check_nesting(value)
+        return found
+
+    return arguments
+
+
+def _for_each(read: Callable[[Json], Json]) -> Callable[[Json], Json]:
+    return lambda values: list(map(read, values))
+
+
+def _repeats(field: Field) -> bool:
+    return bool(field.is_repeated if hasattr(field, "is_repeated") else field.label == Field.LABEL_REPEATED)
 
 
 class _Encoders(Dict[Field, Encoder]):
@@ -38,7 +68,7 @@ class _Encoders(Dict[Field, Encoder]):
             item = self._value(field.message_type.fields_by_name["value"])
             return lambda entries: key + "{%s}" % ",".join([f"{quote(str(k))}:{item(entries[k])}" for k in entries])
         value = self._value(field)
-        if field.is_repeated if hasattr(field, "is_repeated") else field.label == Field.LABEL_REPEATED:
+        if _repeats(field):
             separator = ",\n" if field.name in ("node_stats", "node") else ","
             return lambda values: f"{key}[{separator.join(map(value, values))}]"
         if field.cpp_type in _WIDE:

@@ -14,20 +14,20 @@ _op: Callable[[Tuple[str, str, Tuple[str, ...], str]], Op] = functools.partial(
 )  # Half the time of `Op(...)`.
 
 
-def parse_op(row: str, node_name: str, label: str) -> Op:
-    """The op behind one node stat. Its name is the one that TensorFlow's own timeline would show."""
-    if names.row_kind(row) == RowKind.EXECUTOR:
-        return executor_op(node_name, label)
-    if names.row_kind(row) == RowKind.HOST:
-        return host_op(node_name)
+def parser_for(row: str) -> Callable[[str, str], Op]:
+    """It gives the op behind a node's name and label, named as TensorFlow's own timeline would show it."""
+    on_a_gpu = functools.partial(kernel_op, "/stream:" in row or "/memcpy" in row)
+    return {RowKind.EXECUTOR: _executor_op, RowKind.HOST: _host_op}.get(names.row_kind(row), on_a_gpu)
+
+
+def kernel_op(is_shortened: bool, node_name: str, label: str) -> Op:
     annotated = label.partition("@@")[2]
     match = _KERNEL.match(annotated if "#" in annotated else node_name)
     assert match  # Every part of the pattern is optional.
     node, op_type, kernel = match[1], match[2], match[3]
     if not op_type and kernel.lower().startswith("memcpy"):
         op_type = kernel
-    shortened = "/stream:" in row or "/memcpy" in row
-    return Op(node if shortened else node_name, op_type or "unknown", (), f"{kernel} {label}".strip())
+    return Op(node if is_shortened else node_name, op_type or "unknown", (), f"{kernel} {label}".strip())
 
 
 def stage_threads(titles: Sequence[str], numbers: Sequence[int], names_by_number: Mapping[int, str]) -> List[str]:
@@ -46,13 +46,13 @@ def thread_parts(thread: str, default_number: int) -> Tuple[int, str]:
     return (int(match[2]) % (1 << 32), match[1] or "") if match else (default_number, thread)
 
 
-def host_op(node_name: str) -> Op:
+def _host_op(node_name: str, label: str) -> Op:
     """From "name:Type", or the title of some other activity, like "Iterator::Batch"."""
     op_type = node_name if "::" in node_name else node_name.partition(":")[2].partition("#")[0]
     return _op((node_name, op_type or "unknown", (), ""))
 
 
-def executor_op(node_name: str, label: str) -> Op:
+def _executor_op(node_name: str, label: str) -> Op:
     """From a label like "[cpu 4B] name = Type(a, b:1)". A fused node's label holds its real type."""
     if node_name == "RecvTensor":
         return Op(node_name, node_name, (), label)

@@ -1,12 +1,17 @@
 """`RunMetadata`, and the messages that it or a graph file holds, in any of protobuf's encodings."""
 
+import contextlib
+import functools
+
+from google.protobuf.message import DecodeError
+
 from steptrace.errors import InputError
 from steptrace.formats import splitting
 from steptrace.formats.files.file_content import FileContent
 from steptrace.formats.files.storage import Content
 from steptrace.formats.format import Format, ReadSteps, only_step, require_start_times
 from steptrace.formats.protobuf import messages
-from steptrace.formats.run_metadata import bulk, cost_graph, step_stats
+from steptrace.formats.run_metadata import cost_graph, nodes, step_stats
 from steptrace.model import protos
 from steptrace.model.protos import Message
 from steptrace.model.recording import Context, Recording
@@ -32,9 +37,13 @@ def to_recording(message: Message, path: str, one_run: bool) -> Recording:
 
 
 def _read(content: FileContent, one_run: bool) -> Recording:
-    found = bulk.read(content.take_data) if content.is_large and not content.is_text else None
-    if found:
-        return Recording(content.path, splitting.steps_of([found[0]], one_run, found[1]))
+    if content.is_large and not content.is_text:  # As a whole message it would take several times the memory.
+        with contextlib.suppress(DecodeError, UnicodeDecodeError, TypeError), messages.quietly():
+            run = nodes.classes()["Run"].FromString(content.take_data())
+            devices = nodes.devices_of(run.stats)
+            if any(each.nodes for each in devices) and all(each.name.startswith("/") for each in devices):
+                whole = functools.lru_cache(1)(lambda: protos.convert(run, protos.RunMetadata))
+                return Recording(content.path, splitting.steps_of([nodes.to_trace(devices)], one_run, whole))
     return to_recording(messages.parse(content), content.path, one_run)
 
 

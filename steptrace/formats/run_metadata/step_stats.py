@@ -6,71 +6,27 @@ from steptrace.errors import InputError
 from steptrace.formats import splitting
 from steptrace.formats.files import json_text
 from steptrace.formats.files.file_content import FileContent
+from steptrace.formats.files.json_text import Json, JsonObject
 from steptrace.formats.files.storage import Content
 from steptrace.formats.format import Format, ReadSteps, only_step, require_start_times
-from steptrace.formats.protobuf import messages
-from steptrace.formats.run_metadata import labels
-from steptrace.formats.run_metadata.json_step_stats import StepStatsCollector
+from steptrace.formats.protobuf import messages, proto_json
+from steptrace.formats.run_metadata import labels, nodes
 from steptrace.model import names, protos
 from steptrace.model.names import RowKind
 from steptrace.model.protos import Message
 from steptrace.model.recording import Recording, Step
-from steptrace.model.trace import Op, Output, Shape, Trace, Usage
+from steptrace.model.trace import Trace
 
 
-def to_trace(step_stats: Message, outputs: bool = True, allocations: bool = True) -> Trace:
-    """`outputs` and `allocations` are most of the work, so a caller that needs only times can leave them out."""
-    trace = Trace()
-    shapes: Dict[bytes, Shape] = {}
-    for device in step_stats.dev_stats:
-        row, nodes, first = device.device, list(device.node_stats), len(trace)
-        kind = names.row_kind(row)
-        if kind == RowKind.EXECUTOR:
-            ops = [labels.executor_op(node.node_name, node.timeline_label) for node in nodes]
-        elif kind == RowKind.HOST:
-            ops = [labels.host_op(node.node_name) for node in nodes]
-        else:
-            ops = [labels.parse_op(row, node.node_name, node.timeline_label) for node in nodes]
-        starts, durations = [node.all_start_micros for node in nodes], [node.all_end_rel_micros for node in nodes]
-        trace.extend(row, ops, starts, durations, _threads(device, nodes, ops) if kind == RowKind.HOST else ())
-        for event, node in enumerate(nodes if kind == RowKind.EXECUTOR and (outputs or allocations) else (), first):
-            if outputs:
-                trace.usage_ids[event] = trace.usages.number(usage_of(node, shapes))
-            for memory in node.memory if allocations else ():
-                allocator = memory.allocator_name
-                for record in memory.allocation_records:
-                    trace.allocations.add(allocator, record.alloc_micros, record.alloc_bytes, event)
-    return trace
-
-
-def _threads(device: Message, nodes: List[Message], ops: List[Op]) -> List[str]:
-    titles = [op.name for op in ops]
-    if not any(title.startswith(names.STAGE_PREFIX) for title in titles):
-        return []  # Without reading every node again.
-    return labels.stage_threads(titles, [node.thread_id for node in nodes], dict(device.thread_names))
-
-
-def usage_of(node: Message, shapes: Dict[bytes, Shape]) -> Usage:
-    outputs = []
-    for output in node.output:
-        tensor = output.tensor_description
-        key = tensor.shape.SerializeToString()  # Far cheaper than walking the dimensions again.
-        if key not in shapes:
-            shapes[key] = protos.shape_of(tensor.shape)
-        outputs.append(Output(output.slot, tensor.dtype, shapes[key], tensor.allocation_description.requested_bytes))
-    requested = peak = residual = 0
-    for memory in node.memory:
-        requested += memory.total_bytes
-        peak += memory.peak_bytes
-        residual += memory.live_bytes
-    return Usage(tuple(outputs), requested, peak, residual)
+def to_trace(step_stats: Message) -> Trace:
+    return nodes.to_trace(nodes.devices_of(protos.convert(step_stats, nodes.classes()["Stats"])))
 
 
 def from_trace(trace: Trace) -> Message:
     """Step stats holding what the trace knows: times, labels, outputs and allocations with an owner."""
     step_stats = protos.StepStats()
     devices = [step_stats.dev_stats.add(device=row) for row in trace.rows.values]
-    nodes = []
+    made = []
     for row_id, thread_id, (row, op, start, duration, usage) in zip(trace.row_ids, trace.thread_ids, trace):
         name, label = op.name, op.detail
         if names.row_kind(row) != RowKind.EXECUTOR:
@@ -92,12 +48,12 @@ def from_trace(trace: Trace) -> Message:
             for size in output.shape or ():
                 tensor.shape.dim.add(size=size)
             tensor.allocation_description.requested_bytes = tensor.allocation_description.allocated_bytes = output.bytes
-        nodes.append(node)
+        made.append(node)
     memories: Dict[Tuple[int, str], Message] = {}
     for allocator, time, size, owner in trace.allocations:
         if owner >= 0:
             if (owner, allocator) not in memories:
-                memories[owner, allocator] = nodes[owner].memory.add(allocator_name=allocator)
+                memories[owner, allocator] = made[owner].memory.add(allocator_name=allocator)
             memories[owner, allocator].allocation_records.add(alloc_micros=round(time), alloc_bytes=size)
             memories[owner, allocator].total_bytes += max(size, 0)
     if names.PYTHON_ROW in trace.rows:  # TensorFlow's tools would take it for a device.
@@ -114,15 +70,31 @@ def _is_json(content: FileContent) -> bool:
     return json_text.is_json(content) and ('"nodeStats"' in content.text or '"node_stats"' in content.text)
 
 
+def _devices_in_json(text: str) -> List[nodes.Device]:
+    """Each node becomes its bytes as it is parsed, so that the whole tree is never in memory."""
+    devices, arguments = [], proto_json.fields_reader(protos.NodeExecStats.DESCRIPTOR)
+
+    def take(fields: JsonObject) -> Json:
+        if "nodeName" in fields or "node_name" in fields:
+            return protos.NodeExecStats(**arguments(fields)).SerializeToString()
+        if "nodeStats" in fields or "node_stats" in fields:
+            threads = (fields.get("threadNames") or fields.get("thread_names") or {}).items()
+            own = fields.pop("nodeStats", None) or fields.pop("node_stats", None) or []
+            devices.append(nodes.Device(fields.get("device", ""), own, {int(key): name for key, name in threads}))
+        return fields
+
+    json_text.documents(text, take)
+    return devices
+
+
 def _read_json(content: FileContent, one_run: bool) -> Recording:
-    collector, path = StepStatsCollector(), content.path
+    path = content.path
     try:
-        json_text.documents(content.text, collector)
-        trace = collector.trace
+        trace = nodes.to_trace(_devices_in_json(content.text))
     except InputError:
         raise
     except json_text.SHAPE_ERRORS:
-        # The collector checks nothing. protobuf's slower parser names the bad field, or reads a rarer spelling.
+        # protobuf's slower parser names the bad field, or reads a rarer spelling.
         trace = to_trace(messages.as_run_metadata(messages.parse(content)).step_stats)
     return Recording(path, splitting.steps_of([trace], one_run, lambda: messages.as_run_metadata(messages.read(path))))
 

@@ -28,11 +28,11 @@ def _is_timeline(content: FileContent) -> bool:
 def _documents(content: FileContent) -> Tuple[TimelineCollector, List[Json]]:
     collector = TimelineCollector()
     if content.is_large and sys.version_info >= (3, 9):  # msgspec has no release for 3.7.
-        from steptrace.formats.timeline import bulk
+        from steptrace.formats.timeline import blocks
 
         # After an error the file is read again whole, so that the message counts lines and bytes rightly.
         with contextlib.suppress(InputError), content.stream() as stream:
-            rest = decode(bulk.take_leading_events(stream, collector))
+            rest = decode(blocks.take_leading_events(stream, collector))
             return collector, json_text.event_documents(rest, collector)
         collector = TimelineCollector()
     return collector, json_text.event_documents(content.text, collector)

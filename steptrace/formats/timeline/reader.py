@@ -1,9 +1,11 @@
 """Reads a Chrome trace's events into traces."""
 
 import collections
+import functools
+import itertools
 import re
 from array import array
-from typing import Dict, FrozenSet, List, NamedTuple, Optional, Sequence, Tuple, cast
+from typing import Dict, FrozenSet, Iterable, List, Optional, Sequence, Tuple
 
 import numpy as np
 
@@ -13,29 +15,13 @@ from steptrace.formats.protobuf import messages
 from steptrace.formats.run_metadata import labels
 from steptrace.formats.timeline.tf2_profiler import ProfilerEvents
 from steptrace.formats.timeline.writer import ROW_SUFFIX
-from steptrace.model.executions import Column, column
-from steptrace.model.op_table import OpTable
-from steptrace.model.trace import Numbering, Op, StepInfo, Trace
+from steptrace.model.executions import column
+from steptrace.model.trace import Numbering, Op, StepInfo, Trace, extend
 
 _TASK_PREFIX = re.compile(r"\[[^\]]*\] ")
-_UNGROUPED = -1
+UNGROUPED = -1
 _CONTAINERS: FrozenSet[type] = frozenset((dict, list))
 _Track = Tuple[Json, int, Json]  # The pid, how often it was renamed, and the tid.
-
-
-class OpSlices(NamedTuple):
-    """Many ops' events, as columns."""
-
-    names: List[str]
-    types: List[str]
-    input_counts: Column
-    inputs: List[str]
-    details: Sequence[Optional[str]]
-    starts_us: List[float]
-    durations_us: List[float]
-    pids: List[int]
-    tids: List[int]
-    groups: List[int]
 
 
 class TimelineCollector:
@@ -43,9 +29,10 @@ class TimelineCollector:
 
     def __init__(self) -> None:
         self.events_seen = 0
-        self._trace = Trace()  # It gets its rows at the end: a row's name may follow its events.
+        self.trace = Trace()  # It gets its rows at the end: a row's name may follow its events.
         self._track_ids = array("i")
         self._tracks: Numbering[_Track] = Numbering()
+        self._track_of = functools.lru_cache(None)(self._number_track)
         self._groups = array("q")
         self._process_names: Dict[Tuple[Json, int], str] = {}
         self._thread_names: Dict[Tuple[Json, Json], str] = {}
@@ -67,7 +54,7 @@ class TimelineCollector:
             self._metadata(fields)
         elif phase == "C" and fields.get("cat") == "Memory":
             for allocator, level in fields["args"].items():
-                self._counters.append((fields.get("trace", _UNGROUPED), allocator, float(fields["ts"]), int(level)))
+                self._counters.append((fields.get("trace", UNGROUPED), allocator, float(fields["ts"]), int(level)))
         elif phase == "B":
             self._open[fields.get("pid"), fields.get("tid")].append(fields)
         elif phase == "E" and self._open[fields.get("pid"), fields.get("tid")]:
@@ -77,25 +64,23 @@ class TimelineCollector:
             self._slice(begun, float(fields["ts"]) - float(begun["ts"]))
         return None
 
-    def add_slices(self, slices: OpSlices) -> None:
-        trace, count = self._trace, len(slices.names)
-        table = OpTable.of(trace.ops.values)
-        trace.ops.values = cast(List[Op], table)
-        trace.op_ids.frombytes(np.arange(len(table), len(table) + count, dtype=np.int32).tobytes())
-        table.add_columns(*slices[:5])
-        trace.starts.fromlist(slices.starts_us)
-        trace.durations.fromlist(slices.durations_us)
-        for zeros in (trace.row_ids, trace.thread_ids, trace.usage_ids):
-            zeros.frombytes(bytes(count * zeros.itemsize))
-        pids, tids = np.array(slices.pids), np.array(slices.tids)
-        _, firsts, places = np.unique((pids << 32) + tids, return_index=True, return_inverse=True)
-        tracks = np.zeros(len(firsts), dtype=np.int32)
-        for place in np.argsort(firsts).tolist():
-            pid, tid = slices.pids[firsts[place]], slices.tids[firsts[place]]
-            tracks[place] = self._tracks.number((pid, self._renamings.get(pid, 0), tid))
-        self._track_ids.frombytes(tracks[places].tobytes())
-        self._groups.fromlist(slices.groups)
-        self.events_seen += count
+    def add_ops(
+        self,
+        op_ids: Sequence[int],
+        starts_us: List[float],
+        durations_us: List[float],
+        lanes: Iterable[Tuple[Json, Json]],
+        groups: List[int],
+    ) -> None:
+        """A lane is a pid and a tid."""
+        extend(self.trace.starts, starts_us)
+        extend(self.trace.durations, durations_us)
+        extend(self.trace.op_ids, op_ids)
+        extend(self._track_ids, list(itertools.starmap(self._track_of, lanes)))
+        extend(self._groups, groups)
+
+    def _number_track(self, pid: Json, tid: Json) -> int:
+        return self._tracks.number((pid, self._renamings.get(pid, 0), tid))
 
     def why_no_ops(self) -> str:
         rows = self._process_names.values()
@@ -116,6 +101,7 @@ class TimelineCollector:
             name, renamings = str(event["args"]["name"]), self._renamings.get(pid, 0)
             if self._process_names.get((pid, renamings), name) != name:
                 renamings = self._renamings[pid] = renamings + 1
+                self._track_of.cache_clear()
             self._process_names[pid, renamings] = name
 
     def _slice(self, event: JsonObject, duration: float) -> None:
@@ -123,18 +109,16 @@ class TimelineCollector:
         if not (event.get("cat") == "Op" or ("op" in arguments and "name" in arguments)):
             self._others.add(event, arguments, duration)
             return
-        pid = event.get("pid")
-        self._trace.add("", _timeline_op(event, arguments), float(event["ts"]), duration)
-        self._track_ids.append(self._tracks.number((pid, self._renamings.get(pid, 0), event.get("tid", 0))))
-        self._groups.append(event.get("trace", _UNGROUPED))
+        op_id, lane = self.trace.ops.number(op_of(arguments, event)), (event.get("pid"), event.get("tid", 0))
+        self.add_ops([op_id], [float(event["ts"])], [duration], [lane], [event.get("trace", UNGROUPED)])
 
     def traces(self, document: Json) -> List[Trace]:
         """One for each step that the file marks. A file that marks none gives one, which may hold several runs."""
-        trace = self._trace
+        trace = self.trace
         if not len(trace):
             return self._others.traces(self._names_of)
         rows = [self._row_name(pid, renamings) for pid, renamings, _ in self._tracks.values]
-        trace.rows = Numbering()
+        trace.usage_ids = array("i", [0]) * len(trace)
         numbers = [trace.rows.number(row) for row in rows]
         trace.row_ids = self._by_event(numbers)
         threads = [trace.threads.number(self._thread_names.get((pid, tid), "")) for pid, _, tid in self._tracks.values]
@@ -144,7 +128,7 @@ class TimelineCollector:
         if not own:
             return [trace]  # TensorFlow's own memory counters are not read: they miss most allocations.
         if len(own) == 1:
-            return [self._with_info(trace, own[0], _UNGROUPED)]
+            return [self._with_info(trace, own[0], UNGROUPED)]
         members = self._members()
         return [self._with_info(trace.select(members[n]), info, n) for n, info in enumerate(own) if n in members]
 
@@ -176,12 +160,14 @@ class TimelineCollector:
         return trace
 
 
-def _timeline_op(event: JsonObject, arguments: JsonObject) -> Op:
-    name = str(arguments.get("name", event.get("name", "")))
-    op_type = str(arguments.get("op", event.get("name", ""))).partition("#")[0] or "unknown"
+def op_of(arguments: JsonObject, event: Optional[JsonObject] = None) -> Op:
+    """Without the event, it raises a `KeyError` unless the arguments say all."""
+    whole = {"name": event.get("name", ""), "op": event.get("name", ""), **arguments} if event else arguments
+    name, op_type = str(whole["name"]), str(whole["op"]).partition("#")[0] or "unknown"
     if op_type == "unknown" and ":" in name:
-        return labels.parse_op("/stream#", name, str(arguments.get("detail", "")))
-    inputs: List[str] = []
-    while f"input{len(inputs)}" in arguments:
-        inputs.append(str(arguments[f"input{len(inputs)}"]))
+        return labels.kernel_op(False, name, str(arguments.get("detail", "")))
+    inputs, key = [], "input0"
+    while key in arguments:
+        inputs.append(str(arguments[key]))
+        key = f"input{len(inputs)}"
     return Op(name, name if name == "RecvTensor" else op_type, tuple(inputs), str(arguments.get("detail", "")))

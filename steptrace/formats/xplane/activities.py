@@ -2,6 +2,7 @@
 
 import functools
 import math
+import operator
 import re
 from typing import Dict, List, NamedTuple, Optional, Set, Tuple
 
@@ -96,9 +97,9 @@ class Activities:
 
     def finish(self) -> "Activities":
         self.named_groups.pop(None, None)
-        self.changes.sort(key=lambda change: change.time_us)
+        self.changes.sort(key=operator.itemgetter(0))
         self.uses_gpu |= bool(self.kernels or self.launch_times)
-        allocators = (str(each.decode(each.stats).get("allocator_name")) for each in self.changes[:_CHANGES_SAMPLED])
+        allocators = (str(decode(data).get("allocator_name")) for _, _, data, decode in self.changes[:_CHANGES_SAMPLED])
         self.uses_gpu = self.uses_gpu or any(name.startswith("GPU_") for name in allocators)
         ran, self.ops = [*self.ops, *self._unfinished_collectives()], []
         types = {each[3].type for each in ran}

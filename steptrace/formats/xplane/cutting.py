@@ -5,7 +5,6 @@ from typing import Dict, List
 
 from steptrace.formats.xplane import planes, schema
 from steptrace.formats.xplane.activities import HOST_ROW, MARKER, WALL_CLOCK
-from steptrace.model.protos import Message
 
 
 def by_marker(data: bytes) -> Dict[object, bytes]:
@@ -29,15 +28,11 @@ def by_marker(data: bytes) -> Dict[object, bytes]:
 
 
 def _cut(data: bytes, starts_us: List[float], ends_us: List[float]) -> List[bytes]:
-    line, pieces = schema.classes()["Line"].FromString(data), []
-    inside: List[List[Message]] = [[] for _ in starts_us]
-    for event in line.events:
-        time_us = line.start_ns / 1e3 + event.offset_ps / 1e6
+    line = schema.classes()["Line"].FromString(data)
+    inside: List[List[bytes]] = [[] for _ in starts_us]
+    for time_us, _, _, event in planes.timed_events(line):
         place = bisect.bisect_right(starts_us, time_us) - 1
         if place >= 0 and time_us <= ends_us[place]:
             inside[place].append(event)
-    empty = type(line).FromString(data)
-    empty.ClearField("events")
-    for events in inside:
-        pieces.append(empty.SerializeToString() + type(line)(events=events).SerializeToString())
-    return pieces
+    line.ClearField("events")
+    return [line.SerializeToString() + type(line)(events=events).SerializeToString() for events in inside]

@@ -2,22 +2,16 @@
 
 from typing import Callable, Dict, Iterable, Iterator, List, NamedTuple, Sequence, Tuple, Union
 
+from steptrace.formats.protobuf import columns
 from steptrace.formats.xplane import schema
 from steptrace.model.protos import Message
 
 Stats = Dict[str, Union[int, str]]
 Recorded = Tuple[float, float, str, Stats]  # An event's start, end, title and stats.
+# An event's time, title and bytes, and what gives their stats. That is called only if its memory is asked for.
+Deferred = Tuple[float, str, bytes, Callable[[bytes], Stats]]
 TAKES, GIVES_BACK = "MemoryAllocation", "MemoryDeallocation"
-_MOST_REMEMBERED = 200_000
-
-
-class Deferred(NamedTuple):
-    """An event whose stats are decoded only if its step is read."""
-
-    time_us: float
-    title: str
-    stats: bytes
-    decode: Callable[[bytes], Stats]
+_MOST_REMEMBERED, _BATCH = 200_000, 2000
 
 
 class Line(NamedTuple):
@@ -60,20 +54,31 @@ class Plane(Dict[bytes, Tuple[str, Union[int, str]]]):
 
     def lines(self, wants_line: Callable[[str, str], bool], wants_event: Callable[[str], bool]) -> Iterator[Line]:
         classes, look_up = schema.classes(), self.__getitem__
-        stats_of = self._stats_of_event
+        stats_of, decode = self._stats_of_event, self._decode_event
         wanted = [entry for entry in self._message.titles if wants_event(text(entry.value.name))]
         titles = {entry.id: (text(entry.value.name), dict(map(look_up, entry.value.stats))) for entry in wanted}
         for data in self._message.lines:
             if wants_line(self.name, classes["LineName"].FromString(data).name):
                 line, events, memory = classes["Line"].FromString(data), [], []
-                origin_us = line.start_ns / 1e3
-                for event in line.events:
-                    known = titles.get(event.title)
+                for start_us, duration_ps, title, event in timed_events(line):
+                    known = titles.get(title)
                     if known and known[0] in (TAKES, GIVES_BACK):
-                        time_us = origin_us + event.offset_ps / 1e6
-                        memory.append(Deferred(time_us, known[0], event.SerializeToString(), stats_of))
+                        memory.append((start_us, known[0], event, stats_of))
                     elif known:
-                        stats, start_us = dict(map(look_up, event.stats[:])), origin_us + event.offset_ps / 1e6
+                        stats = dict(map(look_up, decode(event).stats[:]))
                         stats = {**known[1], **stats} if known[1] else stats
-                        events.append((start_us, start_us + event.duration_ps / 1e6, known[0], stats))
+                        events.append((start_us, start_us + duration_ps / 1e6, known[0], stats))
                 yield Line(self.name, line.name, line.id, events, memory)
+
+
+def timed_events(line: Message) -> Iterator[Tuple[float, int, int, bytes]]:
+    """Each one's start in microseconds, its duration in picoseconds, the number of its title, and its bytes."""
+    none = [columns.NO_NUMBER]
+    marker = schema.classes()["Times"](titles=none, offsets_ps=none, durations_ps=none)
+    origin_us = line.start_ns / 1e3
+    for first in range(0, len(line.events), _BATCH):
+        events = line.events[first : first + _BATCH]
+        found = columns.merged(marker, events)
+        starts_us = [origin_us + offset / 1e6 for offset in columns.numbers(found.offsets_ps, len(events))]
+        durations_ps, titles = (columns.numbers(each, len(events)) for each in (found.durations_ps, found.titles))
+        yield from zip(starts_us, durations_ps, titles, events)

@@ -1,6 +1,6 @@
 """The fields of `XSpace` that steptrace reads. Only TensorFlow itself ships the class, so it is declared here.
 
-Lines and events' stats are left as bytes, so that one line is in memory at a time and a repeated stat is decoded once.
+Lines, events and stats are left as bytes, so that one line is in memory at a time and a repeated stat is decoded once.
 """
 
 import functools
@@ -18,9 +18,15 @@ MESSAGES: Declared = {
         5: ("keys", ["KeyEntry"]),
         6: ("stats", ["bytes"]),
     },
-    "Line": {1: ("id", "int64"), 2: ("name", "string"), 3: ("start_ns", "int64"), 4: ("events", ["Event"])},
+    "Line": {1: ("id", "int64"), 2: ("name", "string"), 3: ("start_ns", "int64"), 4: ("events", ["bytes"])},
     "LineName": {2: ("name", "string")},
     "Event": {1: ("title", "int64"), 2: ("offset_ps", "int64"), 3: ("duration_ps", "int64"), 4: ("stats", ["bytes"])},
+    "Times": {
+        1: ("titles", ["int64"]),
+        2: ("offsets_ps", ["int64"]),
+        3: ("durations_ps", ["int64"]),
+        4: ("last_stat", "bytes"),
+    },
     "Stat": {
         1: ("key", "int64"),
         3: ("count", "uint64"),

@@ -50,7 +50,7 @@ def steps_of(activities: Activities) -> List[Step]:
     warnings = [*complaints(activities), *filter(None, [how, COMPILED * is_opaque])]
     placed = (_by_period(activities, periods, each) for each in (activities.ops, activities.kernels))
     pipelines = _by_period(activities, [each._replace(group=None) for each in periods], activities.pipeline)
-    times = [change.time_us for change in activities.changes]
+    times = [change[0] for change in activities.changes]
     steps, latest_us = [], None
     for period, ops, kernels, pipeline in zip(periods, *placed, pipelines):
         info, said, marked = _info(activities), list(warnings), period.marked or period[:2]
@@ -93,9 +93,13 @@ def _trace(
     for row, own in by_row.items():
         starts, ends, _, ops, threads, _, _ = zip(*own)
         trace.extend(row, ops, list(starts), [end - start for start, end in zip(starts, ends)], threads)
+    trace.add_memory = functools.partial(_add_memory, changes, offset_us)
+    return clocks.repair(trace)
+
+
+def _add_memory(changes: List[Deferred], offset_us: float, trace: Trace) -> None:
     with messages.decoding(b"", "the TensorFlow 2 profiler's file"):
         buffers.add_to(trace, changes, offset_us)
-    return clocks.repair(trace)
 
 
 def _by_period(activities: Activities, periods: List[_Period], ran: Iterable[ProfiledOp]) -> List[List[ProfiledOp]]:
