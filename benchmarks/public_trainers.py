@@ -28,8 +28,10 @@ _LEAST_SHARE = 0.5  # Of the seconds that the best effort saves.
 _NOISE = 0.05  # Of the original's time.
 # The scores are compared under seeds that owe nothing to steptrace.
 _SEEDED = """
-import os, random, runpy, sys, numpy, tensorflow
-random.seed(0), numpy.random.seed(0), tensorflow.compat.v1.set_random_seed(0)
+import os, random, runpy, sys, numpy, wrapt
+def seed(tensorflow=None):
+    random.seed(0), numpy.random.seed(0), tensorflow and tensorflow.compat.v1.set_random_seed(0)
+seed(), wrapt.register_post_import_hook(seed, "tensorflow")  # The script's own import may be part of its edit.
 del sys.argv[0]
 sys.path[0] = os.path.dirname(os.path.abspath(sys.argv[0]))
 runpy.run_path(sys.argv[0], run_name="__main__")
@@ -75,7 +77,7 @@ def _gains_enough(folder: Path, budget: float, rounds: int) -> bool:
     result, (python, *program), own = _tune(folder, trainer, budget), trainer["command"], trainer.get("environment", {})
     settings = dict(result.get("settings", {}))
     changes = {"original": {}, "best": trainer.get("best_environment", {}), "tuned": settings.pop("environment", {})}
-    launcher = {"tuned": ["-m", "steptrace", "run", "--gin_file=tuned.gin"] * bool(settings)}
+    launcher = {"tuned": ["-m", "steptrace", "run", "--no_profile", "--gin_file=tuned.gin"] * bool(settings)}
     scores: Dict[str, List[str]] = {name: [] for name in changes if name != "tuned" or result.get("improved")}
     contenders = {
         name: functools.partial(

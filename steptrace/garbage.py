@@ -1,7 +1,8 @@
-"""Pauses the garbage collector."""
+"""Pauses and times the garbage collector."""
 
 import contextlib
 import gc
+import time
 from typing import Iterator
 
 
@@ -15,3 +16,15 @@ def collection_paused() -> Iterator[None]:
     finally:
         if collecting:
             gc.enable()
+
+
+class CollectionClock:
+    """Adds up the collector's time from now on."""
+
+    def __init__(self) -> None:
+        self.secs = self._began = 0.0
+        gc.callbacks.append(self._note)
+
+    def _note(self, phase: str, _: object) -> None:
+        now = time.perf_counter()
+        self.secs, self._began = self.secs + (now - self._began) * (phase == "stop"), now

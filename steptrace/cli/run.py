@@ -7,8 +7,9 @@ import time
 from steptrace import system
 from steptrace.cli import program
 from steptrace.cli.common import positive
+from steptrace.errors import InputError
 from steptrace.formats.files.storage import folder_name
-from steptrace.launch.process import run_command
+from steptrace.launch.process import run_command, run_tuned
 from steptrace.launch.settings import LaunchSettings
 from steptrace.record import layout
 
@@ -33,11 +34,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="configures the hooks, or applies what `tune` found; may be repeated",
     )
     parser.add_argument("--gin_param", action="append", default=[], help="one gin binding; may be repeated")
+    parser.add_argument("--no_profile", action="store_true", help="only apply what `tune` found, and record nothing")
 
 
 def run(options: argparse.Namespace) -> int:
     script, started = options.program[0], time.time() - system.age_secs()
     command = program.command_for(options.program)
+    if options.no_profile:
+        for name in ("steps", "output_dir", "stop_after", "placement", "gin_param"):
+            if getattr(options, name):
+                raise InputError(f"--no_profile records nothing, so it cannot go with --{name}.")
+        return run_tuned(command, options.gin_file)
     settings = LaunchSettings(
         started=started,
         job=layout.new_job_name(started),

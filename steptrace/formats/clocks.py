@@ -23,7 +23,7 @@ def split_runs(trace: Trace) -> List[Trace]:
 
 def repair(trace: Trace, limit_us: float = _DAY_US) -> Trace:
     """Moves a GPU whose clock has another origin, and sets aside single events with impossible times."""
-    starts, durations, row_ids = map(np.asarray, map(memoryview, (trace.starts, trace.durations, trace.row_ids)))
+    starts, durations, row_ids = map(np.asarray, (trace.starts, trace.durations, trace.row_ids))
     with np.errstate(invalid="ignore", over="ignore"):
         if not len(trace) or (np.ptp(starts) < limit_us and 0 <= durations.min() <= durations.max() < limit_us):
             return trace

@@ -19,6 +19,8 @@ from steptrace import internals, system
 from steptrace.capture import keras_backend, marks
 from steptrace.capture.schedule import Schedule
 from steptrace.errors import describe_exception
+from steptrace.garbage import CollectionClock
+from steptrace.interception import Patches
 from steptrace.launch.hook_building import configure, private_gin
 from steptrace.launch.settings import TRIAL_FAULT, LaunchSettings
 from steptrace.model.job import Cause
@@ -54,6 +56,10 @@ def arm(
         worker: None unless this is a child of the command.
     """
     settings = LaunchSettings(**json.loads(text))
+    if settings.only_applies:
+        _override_gin(settings)
+        wrapt.register_post_import_hook(lambda _: _only_apply(settings, own_imports), "tensorflow")
+        return
     probe = _probe_for(settings, descriptor, worker)
     if worker and probe.children_folder:
         settings = settings._replace(output_dir=os.path.join(probe.children_folder, probe.name))
@@ -89,9 +95,8 @@ def arm(
 
     def imported(_: object) -> None:
         if settings.trial_dir:
-            waiting.append(
-                functools.partial(_arm_trial, probe, settings.trial_dir, home, settings, unused_parameters, own_imports)
-            )
+            arguments = probe, settings.trial_dir, home, settings, unused_parameters, own_imports, collector
+            waiting.append(functools.partial(_arm_trial, *arguments))
             # If it is the script's import of the hooks that brought TensorFlow in, they are still half loaded.
             arm_waiting(None) if _HOOKS not in sys.modules else None
         elif os.getpid() == probe.pid:
@@ -107,7 +112,7 @@ def arm(
         from steptrace.launch.watching import python_seeds
         from steptrace.tuning.isolation import renames
 
-        home = os.getcwd()
+        home, collector = os.getcwd(), CollectionClock() if settings.output_dir else None
         wrapt.register_post_import_hook(arm_waiting, _HOOKS)
         renames.move_across_layers()
         python_seeds.seed()
@@ -158,11 +163,20 @@ def _override_gin(settings: LaunchSettings) -> Callable[[], List[str]]:
 
 
 def _tune_tensorflow(probe: Probe, settings: LaunchSettings) -> None:
+    patches = probe.patches()
+    probe.hold(_applied(settings, patches), patches.undo)
+
+
+def _only_apply(settings: LaunchSettings, own_imports: "OwnImports") -> None:
+    with own_imports:
+        _applied(settings, Patches())
+
+
+def _applied(settings: LaunchSettings, patches: Patches) -> object:
     from steptrace.tuning.applying import TunedTensorFlow
     from steptrace.tuning.settings import Settings
 
-    patches = probe.patches()
-    probe.hold(TunedTensorFlow(Settings(**settings.tuned or {}), patches), patches.undo)
+    return TunedTensorFlow(Settings(**settings.tuned or {}), patches)
 
 
 def _arm_trial(
@@ -172,7 +186,10 @@ def _arm_trial(
     settings: LaunchSettings,
     unused_parameters: Callable[[], List[str]],
     own_imports: "OwnImports",
+    collector: Optional[CollectionClock],
 ) -> None:
+    """`collector` is None unless it is profiled."""
+
     def start(follower: "Follower") -> None:
         with _or_exit(folder), own_imports, private_gin():
             follower.start(settings.output_dir)
@@ -183,10 +200,10 @@ def _arm_trial(
 
         # First, so that it sees the pipelines as tuning leaves them.
         follower = Follower(folder, Plan(**settings.plan or {}), probe.patches(), unused_parameters)
-        if settings.output_dir:
+        if collector:
             from steptrace.launch.inspecting.inspector import Inspector
 
-            follower.inspector = Inspector(home, follower.steps, probe.patches())
+            follower.inspector = Inspector(home, follower.steps, probe.patches(), collector)
         if settings.tuned:
             _tune_tensorflow(probe, settings)
         _before_first_work(probe, lambda: start(follower))

@@ -2,6 +2,8 @@
 
 import json
 import os
+import signal
+import subprocess
 import sys
 import time
 from typing import Dict, List
@@ -23,7 +25,23 @@ def armed_environment(environment: Dict[str, str], settings: LaunchSettings) -> 
     theirs = environment["PYTHONPATH"].split(os.pathsep) if environment.get("PYTHONPATH") else []
     path = os.pathsep.join([ours, *(each for each in theirs if each != ours)])
     armed = {**environment, VARIABLE: json.dumps(settings._asdict()), "PYTHONPATH": path, PREFIX_VARIABLE: sys.prefix}
-    return {name: value for name, value in armed.items() if not (settings.trial_dir and name == PREFIX_VARIABLE)}
+    is_alone = settings.trial_dir or settings.only_applies
+    return {name: value for name, value in armed.items() if not (is_alone and name == PREFIX_VARIABLE)}
+
+
+def run_tuned(command: List[str], gin_files: List[str]) -> int:
+    """With no profile, which would take back a second or two of what the settings gain."""
+    tuned = settings_in(gin_files)
+    if not tuned:
+        raise InputError("--no_profile only applies settings, so it needs a --gin_file that `steptrace tune` wrote.")
+    settings, program = LaunchSettings(tuned=tuned.changes(), only_applies=True), tuned.program(command)
+    environment = armed_environment(tuned.variables(dict(os.environ)), settings)
+    print(f"steptrace: running with {tuned}.", file=sys.stderr, flush=True)
+    if os.name == "nt":
+        return subprocess.call(program, env=environment)
+    for ignored in (signal.SIGPIPE, signal.SIGXFSZ):  # By Python. A shell would inherit that.
+        signal.signal(ignored, signal.SIG_DFL)
+    os.execve(program[0], program, environment)
 
 
 def run_command(command: List[str], settings: LaunchSettings) -> int:
@@ -32,7 +50,8 @@ def run_command(command: List[str], settings: LaunchSettings) -> int:
     tuned = only_tuned or Settings()
     steps = None if settings.steps is None else Schedule(settings.steps)
     folders = [settings.output_dir or settings.default_dir]
-    if (settings.gin_files or settings.gin_params) and not only_tuned:
+    # Only TensorFlow knows the names of its passes.
+    if (settings.gin_files or settings.gin_params) and (not only_tuned or tuned.rewrites):
         os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
         try:
             from steptrace.hooks.runtime.hook_state import state_of

@@ -25,6 +25,7 @@ class LaunchSettings(NamedTuple):
     script_folder: str = ""
     stop_after: Optional[int] = None
     tuned: Optional["JsonObject"] = None  # The changes of a `Settings`.
+    only_applies: bool = False  # Nothing is recorded, and children are left alone.
     placement: Optional[str] = None  # A placed graph to follow.
     trial_dir: Optional[str] = None  # For a trial, where its report goes. It traces only with an `output_dir`.
     plan: Optional["JsonObject"] = None  # A trial's.

@@ -83,7 +83,7 @@ def diff_without_literals(name: str, old: str, new: str) -> List[str]:
         for lines in versions
     )
     found = []
-    for group in difflib.SequenceMatcher(None, *versions).get_grouped_opcodes(2):
+    for group in difflib.SequenceMatcher(None, versions[0], versions[1]).get_grouped_opcodes(2):
         found.append(f"@@ {name}:{group[0][1] + 1}")
         for tag, old_start, old_end, new_start, new_end in group:
             found += [(" " if tag == "equal" else "-") + line for line in before[old_start:old_end]]

@@ -107,6 +107,8 @@ class Pipeline:
 @dataclass
 class Inspection:
     files: List[str] = field(default_factory=list)  # The user's, that were loaded.
+    script: str = ""  # The one of those that was run.
+    collecting_secs: float = 0  # That Python's garbage collector took.
     calls: List[Calls] = field(default_factory=list)
     pipelines: List[Pipeline] = field(default_factory=list)
     step: List[Function] = field(default_factory=list)  # What ran during a few steps.

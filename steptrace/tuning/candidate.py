@@ -27,6 +27,11 @@ class Candidate(NamedTuple):
         return self.patch.fits and not any(clashes)
 
     @property
+    def opening(self) -> Tuple[Edit, ...]:
+        """What it does differently before TensorFlow has loaded."""
+        return tuple(edit for edit in self.edits if edit.precedes_tensorflow)
+
+    @property
     def applied(self) -> Settings:
         """The settings that go with the patched source."""
         patch, moved = self.patch, {}

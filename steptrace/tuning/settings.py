@@ -109,12 +109,12 @@ class Settings:
 def settings_in(gin_files: Sequence[str]) -> Optional[Settings]:
     """Those of one file as `tune` writes it. For any other, gin must load TensorFlow, which takes seconds."""
     with contextlib.suppress(OSError, SyntaxError, ValueError, TypeError, AttributeError):
-        (text,) = (pathlib.Path(path).read_text(encoding="ascii") for path in gin_files)
-        bindings = [line.partition(" = ") for line in text.splitlines() if not line.startswith("#")]
+        (text,) = (pathlib.Path(path).read_text(encoding="utf-8-sig") for path in gin_files)
+        bindings = [line.partition(" = ") for line in text.splitlines() if line.strip()[:1] not in ("", "#")]
         if all(name.startswith(f"{GIN_NAME}.") for name, _, _ in bindings):
             found = Settings(**{name.partition(".")[2]: ast.literal_eval(value) for name, _, value in bindings})
             found.check()
-            return None if found.rewrites else found  # Only TensorFlow knows the names of its passes.
+            return found
     return None
 
 

@@ -225,7 +225,7 @@ def page(result: Tuning, program: Sequence[str], output: str, log: str, earlier:
     if result.patch:
         blocks.append(Line(f"To apply it: git apply {shlex.quote(result.patch)}"))
     if settings.changes():
-        command = " ".join(map(shlex.quote, [f"--gin_file={output}", *_script(program)]))
+        command = " ".join(map(shlex.quote, ["--no_profile", f"--gin_file={output}", *_script(program)]))
         more = " ARGS" * (_script(program) != list(program))
         blocks += [Line(f"{'Then run it' if result.patch else 'To use it, run it'} as: steptrace run {command}{more}")]
         blocks += [

@@ -59,7 +59,7 @@ WRITTEN = {
     "tracing": "run/earlier-*/cost_graph-99.json run/timeline-99.json launched/steptrace-children/*/*/timeline-6.json",
     "trainers": "mnist/trace/timeline-99.json mnist/model.ckpt-100.index",
     "verifying": "old/train.py",
-    "tuning": "tuned.trials.json steptrace-run/timeline-30.json",
+    "tuning": "tuned.trials.json",
 }
 
 

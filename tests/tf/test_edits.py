@@ -90,6 +90,12 @@ def test_a_sessions_loop_builds_once_and_runs_once_what_it_safely_can(edits_of):
     assert reports["if step % 2 == 0:"] == "outputs"
     assert "random numbers" in reports["if step % 3 == 0:"] and "steer" in reports["if step % 5 == 0:"]
     assert_prints_the_same("session_loop.py", edits)
+    (fewer,) = (edit for edit in edits if "a tenth" in edit.what and not edit.doubt)
+    pathlib.Path("fewer.py").write_bytes(Patch(fewer.splices).contents()["session_loop.py"])
+    every = python("patched.py").out.splitlines()
+    assert [line.split()[0] for line in python("fewer.py").out.splitlines()] == [
+        line.split()[0] for line in every[::10]
+    ]
 
 
 @needs_eager
@@ -138,6 +144,46 @@ def test_steps_stay_apart_under_a_callback_for_each_batch_even_one_that_the_tria
     assert "acts on each batch" in said(edits_of("keras_fit.py", "rates"), "steps in each call")["model.compile("]
     cut_short = edits_of("keras_fit.py", plan=Plan(last_step=60))
     assert "on_train_batch_end" in said(cut_short, "steps in each call")["model.compile("]
+
+
+SHORT_JOB = """\"\"\"A docstring.\"\"\"
+from __future__ import division
+import os
+os.environ["A"] = "b"
+import tensorflow as tf  # A comment.
+rows = tf.data.Dataset.range(12).map(lambda number: tf.cast(number, tf.float32) / 9)
+model = tf.keras.Sequential([tf.keras.Input([1]), tf.keras.layers.Dense(1, kernel_initializer="ones")])
+model.compile("sgd", "mse")
+@tf.function
+def doubled(value):
+    return 2 * value
+batches = rows.map(lambda row: ([row], [doubled(row)])).batch(4)
+model.fit(batches, epochs=4, validation_data=batches, verbose=0)
+print(model.get_weights()[0])
+import gc
+print(gc.collect() >= 0)
+"""
+
+
+@needs_eager
+@oldest_and_newest_only
+def test_a_short_job_starts_sooner_and_compiled_or_validated_once_it_learns_the_same(edits_of, tmp_path):
+    (tmp_path / "job.py").write_text(SHORT_JOB)
+    edits = edits_of("job.py")
+    wanted = [
+        edit for what in ("collector", "AutoGraph", "XLA", "validate only") for edit in edits if what in edit.what
+    ]
+    assert [edit.doubt or edit.changes for edit in wanted] == ["nothing"] * 3 + ["outputs"]
+    assert min(edit.secs for edit in wanted[:2]) > 0
+    assert_prints_the_same("job.py", [edit._replace(changes="nothing") for edit in wanted])
+    lines = (tmp_path / "patched.py").read_text().splitlines()
+    assert [line.partition("  #")[0] for line in lines[1:11]] == [
+        *("from __future__ import division", "import gc", "", "gc.disable()", "import os", 'os.environ["A"] = "b"'),
+        *("import tensorflow as tf", "", "gc.freeze()", "gc.enable()"),
+    ]
+    patched = "\n".join(lines)
+    assert patched.count("do_not_convert(lambda") == 2 and "@tf.function(autograph=False)" in patched
+    assert "jit_compile=True" in patched and "validation_freq=4" in patched
 
 
 FOLDS = """

@@ -18,7 +18,7 @@ from steptrace.tuning.course import Plan
 from steptrace.tuning.searching import moves, survey
 from steptrace.tuning.settings import Settings
 from steptrace.views.tuning_view import pasted_lines
-from tests.support import SCRIPTS, cli, cli_json, finish, heed_signals, manifest, python, start
+from tests.support import SCRIPTS, cli, cli_json, finish, heed_signals, manifest, python, refusal, start
 from tests.tf.graphs import needs_estimator, oldest_and_newest_only, reference_only
 from tests.victim import Victim, contents, needs_namespaces, processes_naming
 
@@ -236,3 +236,16 @@ def test_the_lines_to_paste_do_what_the_file_does():
     names = {"tf": tf, "os": type("os", (), {"environ": {}}), "dataset": tf.data.Dataset.range(3)}
     exec("\n".join(pasted_lines(settings)), names)
     assert (names["config"], names["os"].environ) == (configured(tf.ConfigProto(), settings), {"A": "it's"})
+
+
+@reference_only
+def test_settings_are_applied_without_a_profile_and_other_files_are_refused(tmp_path):
+    (tmp_path / "t.gin").write_text("tuned.inter_op_threads = 3\n\ntuned.environment = {'A': 'b'}\n")
+    (tmp_path / "t.py").write_text(
+        "import os, tensorflow as tf\n"
+        "print(tf.Session()._config.inter_op_parallelism_threads, os.environ['A'])\nexit(4)"
+    )
+    ran = python(*STEPTRACE, "run", "--no_profile", "--gin_file=t.gin", "t.py", cwd=str(tmp_path), code=4)
+    assert (ran.out, sorted(path.name for path in tmp_path.iterdir())) == ("3 b\n", ["t.gin", "t.py"])
+    assert "that `steptrace tune` wrote" in refusal("run", "--no_profile", "--gin_file=trace", tmp_path / "t.py")
+    assert "cannot go with --steps" in refusal("run", "--no_profile", "--steps=5", tmp_path / "t.py")

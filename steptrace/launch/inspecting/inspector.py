@@ -12,6 +12,7 @@ import tensorflow.compat.v1 as tf
 
 from steptrace import internals, system
 from steptrace.formats import source_files
+from steptrace.garbage import CollectionClock
 from steptrace.interception import Patches
 from steptrace.launch.inspecting.call_log import CallLog
 from steptrace.launch.inspecting.datasets import Datasets
@@ -31,9 +32,13 @@ _WATCHED_STEPS = range(2, 6)  # The first builds the layers. A generator and its
 class Inspector:
     """Made as soon as TensorFlow has loaded."""
 
-    def __init__(self, home: str, steps: Callable[[], int], patches: Patches) -> None:
+    def __init__(self, home: str, steps: Callable[[], int], patches: Patches, collector: CollectionClock) -> None:
+        self._collector = collector
         self.runtime, self._seen = Runtime(), Inspection(version=list(internals.version()))
         self._log, self._python_calls = CallLog(home, steps), 0
+        self._script = self._log.path_of(
+            getattr(sys.modules["__main__"], "__file__", None) or ""
+        )  # It is gone by exit.
         self._datasets = Datasets(self._log, patches)
         self._models = ModelCalls(self._log, self._datasets, patches)
         self._functions = Functions(self._log)
@@ -63,6 +68,7 @@ class Inspector:
         loaded = [getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values())]
         paths = [self._log.path_of(file) for file in loaded if isinstance(file, str) and file.endswith(".py")]
         seen.files = sorted({*filter(None, paths), *(place.path for calls in seen.calls for place in calls.stack)})
+        seen.script, seen.collecting_secs = self._script or "", self._collector.secs
         gaps = [pipeline.steps[2] - pipeline.steps[1] for pipeline in seen.pipelines if len(pipeline.steps) > 2]
         seen.epoch_steps = max(gaps, default=0)
         return seen

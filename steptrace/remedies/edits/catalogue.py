@@ -11,9 +11,11 @@ from steptrace.remedies.edits import (
     jit_compile,
     larger_batches,
     loader_workers,
+    no_autograph,
     one_iterator,
     one_run,
     parallel_input,
+    paused_collector,
     select_first,
     steps_per_execution,
     traced_step,
@@ -23,7 +25,16 @@ from steptrace.remedies.edits.edit import Edit, Program
 # Among edits that claim the same seconds, those that do less work come before those that only overlap it.
 _REMEDIES = (
     *(traced_step, direct_call, hoisting, one_run, select_first, cache, batch_first, steps_per_execution),
-    *(larger_batches, parallel_input, loader_workers, one_iterator, fewer_reports, jit_compile),
+    *(
+        larger_batches,
+        parallel_input,
+        loader_workers,
+        one_iterator,
+        fewer_reports,
+        paused_collector,
+        no_autograph,
+        jit_compile,
+    ),
 )
 _OUTSIDE = "that file is outside the folder in which tune ran, where a patch cannot reach"
 

@@ -25,6 +25,7 @@ class Edit(NamedTuple):
     changes: Change = Change.NOTHING
     period: Optional[int] = 0  # The steps between the costs that it saves. None: only a whole job shows them.
     is_after_training: bool = False
+    precedes_tensorflow: bool = False  # So it can change how long that takes to load.
     excludes: str = ""  # Any other edit whose `what` has this.
     doubt: str = ""  # Why it cannot be shown safe, and so stays advice.
 

@@ -8,7 +8,7 @@ from steptrace.model.loop import LoopStyle
 from steptrace.remedies.edits.edit import Edit, Program
 from steptrace.remedies.inspection import TRACED_TAPE, Trait
 from steptrace.remedies.source import splices
-from steptrace.remedies.source.files import is_open, keyword, last_name, place_of, scope_of
+from steptrace.remedies.source.files import is_open, keyword, last_name, place_of, scope_of, text_of
 
 _WHAT = "compile the step with XLA"
 _VARYING = "its shapes may vary, and XLA would compile it again for each new one"
@@ -33,7 +33,7 @@ def edits(program: Program) -> Iterator[Edit]:
         statement = calls.method == TRACED_TAPE and program.project.statement(calls.place)
         for decorator in getattr(statement and scope_of(statement), "decorator_list", ()):
             if last_name(decorator) == "function":
-                made = [splices.append(decorator, "(jit_compile=True)")]
+                made = [splices.replace(decorator, f"{text_of(decorator)}(jit_compile=True)")]
                 # A function's shapes are known only as they come.
                 doubt = _VARYING * (not program.is_whole and calls.count > 3)
                 yield Edit(_WHAT, place_of(decorator), 0, made, doubt=doubt)

@@ -75,6 +75,11 @@ def _code(program: Program, own: Sequence[Node], others: Sequence[Function] = ()
     return Code(program.project, own, [*ran, *others], step)
 
 
+def _decorator(program: Program, node: Node, code: Code) -> str:
+    """AutoGraph can take a second to rewrite a model, which a short job notices."""
+    return f"@{node.file.tensorflow}.function" + "(autograph=False)" * (program.is_whole and not code.needs_autograph)
+
+
 def _decorated(program: Program, later: Later, function: Node, edit: Edit) -> Optional[Edit]:
     if function.decorator_list or not function.file.tensorflow:
         return None
@@ -88,7 +93,7 @@ def _decorated(program: Program, later: Later, function: Node, edit: Edit) -> Op
             others = [value for name, value in given if kinds.get(name or "", set()) - _TENSORS]
             varying += [name for name in walk(*others) if last_name(name) and not later.is_one_for_the_job(name)]
     start = splices.line_start(function.file, files.span(function)[0])
-    text = f"{splices.indent_of(function)}@{function.file.tensorflow}.function{function.file.newline}"
+    text = splices.indent_of(function) + _decorator(program, function, code) + function.file.newline
     edit = edit._replace(place=place_of(function), splices=[splices.Splice(function.file, start, start, text, 1)])
     return _judged(program, edit, code.why_not_traceable(later, program.seen.attributes), varying)
 
@@ -119,7 +124,7 @@ def _extracted(program: Program, later: Later, tape: Node, edit: Edit) -> Option
     body = [*splices.lines_of(own[0], own[-1]), *[f"return {results}"] * bool(results)]
     header = f"def {name}({', '.join(['self'] * is_a_method + arguments)}):"
     gap = [""] * (1 if splices.indent_of(home) else 2)
-    definition = [f"@{tape.file.tensorflow}.function", header, *(line and indent + line for line in body), *gap]
+    definition = [_decorator(program, tape, code), header, *(line and indent + line for line in body), *gap]
     tf = tape.file.tensorflow
     cast = {name.id for name in passed if Kind.CAST_ARRAY in code.kinds(name) and _meets_a_tensor(name)}
     given = [f"{tf}.cast({argument}, {tf}.float32)" if argument in cast else argument for argument in arguments]

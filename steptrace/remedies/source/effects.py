@@ -9,6 +9,8 @@ from steptrace.remedies.source.changes import Later, owner_of, stores
 from steptrace.remedies.source.files import FUNCTIONS, Node, Project, around, dotted, last_name, place_of, walk
 
 _STATEMENTS = (ast.Global, ast.Nonlocal, ast.Yield, ast.YieldFrom, ast.Await)
+_CONTROL = (ast.If, ast.IfExp, ast.While, ast.For, ast.comprehension, ast.BoolOp, ast.Not, ast.Assert)
+_CONVERTED = set("abs all any bool enumerate filter float int len map max min next range sorted".split())
 _CONTAINERS = {Kind.CONTAINER, Kind.TENSORS, Kind.ARRAY, Kind.CAST_ARRAY}
 _READ_A_CONTAINER = {"items", "keys", "values", "get", "index", "copy", "astype", "reshape"}
 _ONLY_EAGER = set(
@@ -35,6 +37,12 @@ class Code:
         own = [seen for seen in self._named if seen.place.path == node.file.path and seen.place.line in scopes]
         innermost = max((seen for seen in own if dotted(node) in seen.kinds), key=lambda s: s.place.line, default=None)
         return set(innermost.kinds[dotted(node)]) if innermost else set()
+
+    @property
+    def needs_autograph(self) -> bool:
+        """It has something that Python cannot do to a graph's tensor. That may never be given one."""
+        called = {dotted(node.func) for node in self._nodes if isinstance(node, ast.Call)}
+        return any(isinstance(node, _CONTROL) for node in self._nodes) or not called.isdisjoint(_CONVERTED)
 
     def why_not_traceable(self, later: Later, attributes: Sequence[str], given: Sequence[str] = ()) -> str:
         """A tf.function runs its Python once, and keeps the values that it read.

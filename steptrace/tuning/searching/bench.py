@@ -96,11 +96,13 @@ class Bench:
         return self._run(candidate, Plan(last_step=reach, secs=rival and 1.25 * secs), secs, confirms)
 
     def cost(self, candidate: Candidate, reach: Reach) -> float:
-        """What the search compares. It leaves out how long TensorFlow took to load, which is only noise."""
+        """What the search compares. How long TensorFlow takes to load varies much, so it counts as it usually does."""
         trials = self.timed(candidate, reach)
         if not trials or not all(trial.step_us for trial in trials):
             return float("inf")
-        noise = [trial.course.loaded_secs - self.horizon.seen.loaded_secs for trial in trials if trial.course]
+        alike = (run.trial.course for run in self._runs if run.candidate.opening == candidate.opening)
+        usual_secs = statistics.median(course.loaded_secs for course in alike if course)
+        noise = [trial.course.loaded_secs - usual_secs for trial in trials if trial.course]
         is_by_example = self._batches.is_varied
         costs = (
             self.measure(trial, reach, is_by_example) - late * (not is_by_example) for trial, late in zip(trials, noise)

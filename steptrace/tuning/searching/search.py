@@ -119,11 +119,7 @@ class Tuner:
         start = best = result.best
         reach, is_whole = bench.horizon.reach(move.period), True
         try:
-            for option in filter(lambda option: start.plus(option).fits, move.options):
-                candidate = start.plus(option)
-                if (option.settings.parallel_calls or option.settings.prefetch) and Change.NUMBERS not in self._allowed:
-                    # The real job may build pipelines that no trial gets as far as.
-                    candidate = candidate.plus(Candidate(Settings(only_stateless=True)))
+            for candidate in self._candidates(move):
                 spare_secs = bench.left_secs - (self._reserve(reach) + self._watching_secs(move)) * is_provable
                 if self._beats(candidate, best, reach, spare_secs, is_extreme=move.is_ladder and best != start):
                     best = candidate
@@ -137,6 +133,18 @@ class Tuner:
             return False
         self._done += [(move.name, move.source)] * (is_whole or best != start)
         return is_whole
+
+    def _candidates(self, move: TuningMove) -> List[Candidate]:
+        found = []
+        for option in move.options:
+            # The real job may build pipelines that no trial gets as far as.
+            is_wary = (
+                option.settings.parallel_calls or option.settings.prefetch
+            ) and Change.NUMBERS not in self._allowed
+            found.append(
+                self.result.best.plus(option).plus(Candidate(Settings(only_stateless=True if is_wary else None)))
+            )
+        return [candidate for candidate in found if candidate.fits]
 
     def _beats(self, candidate: Candidate, best: Candidate, reach: Reach, spare_secs: float, is_extreme: bool) -> bool:
         bench = self._bench
@@ -156,9 +164,9 @@ class Tuner:
         return bench.cost(best, reach) / bench.cost(candidate, reach) > least
 
     def _pass_over(self, move: TuningMove, reach: Reach) -> None:
-        trials = [trial for option in move.options for trial in self._bench.timed(self.result.best.plus(option), reach)]
-        has_failed = trials and not any(trial.step_us for trial in trials)
-        if any(self.result.best.plus(option).fits for option in move.options):
+        trials = [trial for candidate in self._candidates(move) for trial in self._bench.timed(candidate, reach)]
+        has_failed = not any(trial.step_us for trial in trials)
+        if trials:
             (self.result.failed if has_failed else self.result.no_faster).append(move.name)
 
     def _settle(self, move: TuningMove, found: Candidate, reach: Reach) -> None:
