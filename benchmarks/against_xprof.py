@@ -1,6 +1,6 @@
-"""Do steptrace and xprof read GPU profiles alike, and which is quicker on a large one?
+"""Do steptrace and xprof read GPU profiles alike?
 
-    pip install xprof . && python -m benchmarks.against_xprof FOLDER... [--large=FILE]
+    pip install xprof . && python -m benchmarks.against_xprof FOLDER...
 
 Each folder holds `.xplane.pb` files.
 xprof no longer knows the stat `level 0`, which names a kernel's op in old files, so it gets them with that renamed.
@@ -27,8 +27,7 @@ from steptrace.record.reader import open_path
 _AGREEMENT = 0.02
 _MOST_KERNELS = 1000  # xprof's table stops there.
 _LARGE_BYTES = 200_000_000
-_OVERVIEW = "import sys, xprof.convert.raw_to_tool_data as r; r.xspace_to_tool_data(sys.argv[1:], 'overview_page', %r)"
-_AFRESH = {"use_saved_result": False}
+AFRESH = {"use_saved_result": False}
 _SPACE = declare(
     "whole_xplane",
     {
@@ -50,7 +49,7 @@ def _for_xprof(path: Path) -> Any:
 
 
 def _tool(path: Path, name: str) -> Any:
-    return json.loads(xspace_to_tool_data([str(path)], name, _AFRESH)[0])
+    return json.loads(xspace_to_tool_data([str(path)], name, AFRESH)[0])
 
 
 def _rows(table: Any) -> List[Dict[str, Any]]:
@@ -99,7 +98,7 @@ def _compare(path: Path, copy: Path) -> None:
     _judge(f"{name}, peak", max(step.peak_bytes or 0 for step in steps), max(peaks, default=None))
 
 
-def _repeated(path: Path) -> bytes:
+def repeated(path: Path) -> bytes:
     """Each copy of the step is later, and has its own group and its own numbers for launches."""
     space = _for_xprof(path)
     lines = [(line, list(line.events), plane) for plane in space.planes for line in plane.lines]
@@ -120,29 +119,13 @@ def _repeated(path: Path) -> bytes:
     return bytes(space.SerializeToString())
 
 
-def _race(path: Path) -> None:
-    commands = {"ours": ("-m", "steptrace", "summary", path), "peer": ("-c", _OVERVIEW % _AFRESH, path)}
-    samples = {name: [] for name in commands}
-    for name in 3 * list(commands):
-        samples[name].append(measure.process(*commands[name]))
-    (our_secs, our_bytes), (their_secs, their_bytes) = (zip(*each) for each in samples.values())
-    measure.ratio(f"summary of {path.stat().st_size / 1e6:.0f} MB", our_secs, their_secs, 1, 1, "s")
-    measure.ratio("its memory", our_bytes, their_bytes, 1, 1e-6, "MB")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folders", type=Path, nargs="+")
-    parser.add_argument("--large", type=Path, metavar="FILE", help="a profile whose step is repeated to 200 MB")
     flags = parser.parse_args()
     for path in (path for folder in flags.folders for path in sorted(folder.glob("*.xplane.pb"))):
         with tempfile.TemporaryDirectory() as scratch:
             _compare(path, Path(scratch, "host.xplane.pb"))
-    if flags.large:
-        with tempfile.TemporaryDirectory() as scratch:
-            large = Path(scratch, "host.xplane.pb")
-            large.write_bytes(_repeated(flags.large))
-            _race(large)
     sys.exit(bool(measure.missed))
 
 

@@ -1,8 +1,11 @@
-"""Ten million real steps: the trainer's memory stays flat, the record small, `summary` quick, and the page light."""
+"""Ten million real steps: the trainer's memory stays flat, the record small, and the page light.
+
+Run as a module with a folder, it only records them there, for `large_profiles`.
+"""
 
 import pathlib
-import statistics
 import subprocess
+import sys
 
 import steptrace
 from benchmarks import measure
@@ -10,8 +13,8 @@ from steptrace import system
 from steptrace.hooks import TraceHook, tracing
 from steptrace.hooks.runtime.compat import tf
 
-STEPS, SHORT_STEPS = 10_000_000, 100
-MOST_GROWTH_MB, MOST_RECORD_MB, MOST_SECS = 10, 20, 1
+STEPS = 10_000_000
+MOST_GROWTH_MB, MOST_RECORD_MB = 10, 20
 DEV = pathlib.Path(__file__).parent.parent / "dev"
 
 
@@ -31,20 +34,17 @@ def _train(folder: str, steps: int) -> list:
 
 
 def run(scratch: str) -> None:
-    short, long = f"{scratch}/short", f"{scratch}/long"
-    _train(short, SHORT_STEPS)
+    long = f"{scratch}/long"
     levels = _train(long, STEPS)
     assert steptrace.load(long).summary().loop.steps_run == STEPS
     figures = f"{', '.join(f'{level:.0f}' for level in levels)} MB after each quarter"
     measure.judge("memory over ten million steps", figures, levels[-1] - levels[0] < MOST_GROWTH_MB)
     record_mb = sum(path.stat().st_size for path in pathlib.Path(long).rglob("*") if path.is_file()) / 1e6
     measure.judge("their folder", f"{record_mb:.1f} MB, target {MOST_RECORD_MB}", record_mb < MOST_RECORD_MB)
-    commands = {
-        each: lambda each=each: measure.process("-m", "steptrace", "summary", each)[0] for each in (short, long)
-    }
-    times = measure.interleaved(commands, 5)
-    figures = f"{measure.spread(times[long], 1, 's')} against {measure.spread(times[short], 1, 's')} for a short job"
-    measure.judge("their summary", f"{figures}, target {MOST_SECS} s", statistics.median(times[long]) <= MOST_SECS)
     steptrace.load(long).report(f"{scratch}/long.html")
     missed = subprocess.call([DEV, "python", "core", "-m", "benchmarks.page_opening", f"{scratch}/long.html"])
     measure.judge("their page", "as above", not missed)
+
+
+if __name__ == "__main__":
+    _train(sys.argv[1], STEPS)

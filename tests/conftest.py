@@ -9,10 +9,11 @@ import tarfile
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support import FIXTURES
+from tests.support import FIXTURES, STARTUP
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its threads spin in each new process.
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(STARTUP)]))  # For trials.
 os.environ.pop("TF_CONFIG", None)
 settings.register_profile(
     "quick", derandomize=True, max_examples=60, deadline=None, database=None, suppress_health_check=list(HealthCheck)

@@ -20,6 +20,7 @@ from steptrace.cli.main import main
 ROOT = pathlib.Path(__file__).absolute().parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
 SCRIPTS = ROOT / "tests" / "scripts"
+STARTUP = ROOT / "tests" / "startup"
 SHARED = pathlib.Path(os.environ.get("STEPTRACE_SHARED") or ROOT.parent / "shared")
 
 
@@ -69,7 +70,7 @@ def addresses(count):
 
 
 def start(*arguments, env=None, python=sys.executable, **options):
-    path = os.pathsep.join([str(ROOT), str(SCRIPTS)])
+    path = os.pathsep.join([str(ROOT), str(SCRIPTS), str(STARTUP)])
     variables = {**os.environ, "PYTHONPATH": path, "PYTHONFAULTHANDLER": "1", **(env or {})}
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
     return subprocess.Popen([python, *map(str, arguments)], env=variables, universal_newlines=True, **options)
