@@ -3,7 +3,7 @@
 import contextlib
 import gc
 import time
-from typing import Iterator
+from typing import Iterator, List
 
 
 @contextlib.contextmanager
@@ -16,6 +16,13 @@ def collection_paused() -> Iterator[None]:
     finally:
         if collecting:
             gc.enable()
+
+
+def abandon(*things: object) -> None:
+    """For a process that is about to end. Neither a collection nor the exit then goes through them."""
+    holder: List[object] = list(things)
+    holder.append(holder)
+    gc.freeze()
 
 
 class CollectionClock:

@@ -10,6 +10,7 @@ from steptrace.analysis.findings.finding import MINOR, Evidence, Finding
 from steptrace.analysis.findings.traced_step import TracedStep
 from steptrace.analysis.job.account import JobAccount
 from steptrace.analysis.limits import Cost, Unchecked
+from steptrace.analysis.loop.account import LoopAccount
 from steptrace.analysis.loop.parts import Detail
 from steptrace.analysis.summary import Summary, summarize
 from steptrace.model.executions import Executions
@@ -77,7 +78,7 @@ def _evidence(summary: Summary, trace: Optional[TracedStep]) -> Iterator[Evidenc
         if is_main or at_line[account.kind, account.source] >= MINOR * accountant.job.wall_us:
             evidence = Evidence(job, machine=machine, is_main=is_main) if seen else first
             evidence.loop = account if account.steps else None
-            evidence.iterations = sum(like.steps for like in alike) / account.steps_per_iteration
+            evidence.iterations = _iterations(account, sum(like.steps for like in alike))
             if evidence.trace:
                 evidence.trace.loop = evidence.loop
                 evidence.trace.least_us = accountant.least_op_us(longest, evidence.trace.step.step or 0)
@@ -85,6 +86,15 @@ def _evidence(summary: Summary, trace: Optional[TracedStep]) -> Iterator[Evidenc
             yield evidence
     if not seen:
         yield first
+
+
+def _iterations(account: LoopAccount, steps: int) -> float:
+    """How many of its mean steps come to all of them. Those that it left out as warm-up were like its first phase's."""
+    if len(account.phases) < 2:
+        return steps / account.steps_per_iteration
+    measured = sum(phase.iterations for phase in account.phases)
+    left_out = max(account.steps_run / account.steps_per_iteration - measured, 0)
+    return (measured + left_out * account.phases[0].step_us / account.step_us) * steps / account.steps_run
 
 
 def _of_the_family(own: List[Finding], job: JobAccount, family: Family) -> List[Finding]:

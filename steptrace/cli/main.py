@@ -61,6 +61,7 @@ def _dispatch(arguments: List[str], owns_process: bool = False) -> int:
             gc.freeze()  # Modules live until exit, so no collection need look at them.
     parser = _Parser(prog=f"steptrace {arguments[0]}", description=command.__doc__, allow_abbrev=False)
     command.add_arguments(parser)
+    parser.set_defaults(owns_process=owns_process)
     parse = getattr(command, "parse", argparse.ArgumentParser.parse_args)
     return int(command.run(parse(parser, arguments[1:])) or 0)
 

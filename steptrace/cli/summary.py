@@ -28,9 +28,11 @@ def run(options: argparse.Namespace) -> None:
     with garbage.collection_paused():
         recording, steps = open_steps(options)
         summary = summarize(recording, steps, with_layers=not is_brief or bool(recording.loops), is_brief=is_brief)
-    if options.csv:
-        sys.stdout.writelines(summary_view.csv(summary))
-    elif options.all or options.top:
-        common.emit(options, summary, lambda: summary_view.page(summary, options.top or _ROWS))
-    else:
-        common.emit(options, summary, lambda: summary_view.brief(summary))
+        if options.csv:
+            sys.stdout.writelines(summary_view.csv(summary))
+        elif is_brief:
+            common.emit(options, summary, lambda: summary_view.brief(summary))
+        else:
+            common.emit(options, summary, lambda: summary_view.page(summary, options.top or _ROWS))
+        if options.owns_process:
+            garbage.abandon(recording, summary)

@@ -7,7 +7,7 @@ import pytest
 from steptrace.capture import changes
 from steptrace.model.activity import Activity
 from steptrace.model.job import BlockedRun, Blocker, Cause, Hang, JobState, Sample
-from steptrace.model.loop import Feed, LoopStyle, Purpose
+from steptrace.model.loop import Feed, LoopStyle, Purpose, Tally
 from tests.records import MAIN, MadeJob, library, user
 from tests.support import FIXTURES, cli, cli_json, refusal
 
@@ -460,3 +460,18 @@ def test_one_long_pause_is_the_jobs_and_is_not_spread_over_its_steps(job, tmp_pa
     assert (round(loop["step_us"]), len(loop["phases"])) == (1000, 1)
     assert (largest["kind"], round(largest["us"], -3)) == ("stuck" if is_stopped else "unexplained", 8e6)
     assert any(each.startswith("Step 302 took 8 s") for each in loop["warnings"])
+
+
+def test_a_saving_is_no_more_than_the_loop_took_where_its_warm_up_was_in_a_quick_phase(job, tmp_path):
+    for step in range(1, 64):
+        job.sampled(0.5 * (step > 40), MAIN, user("augment", 7))
+        job.step(0.04)
+    job.save(tmp_path)
+    assert 23 * 500_000 <= findings(tmp_path)[0]["job_saving_us"] < 24 * 500_000
+
+
+def test_a_run_that_was_held_up_as_it_looked_for_new_ops_has_not_grown_the_graph(tmp_path):
+    job = MadeJob()
+    job.loop(graph_ops_at_start=50, graph_ops_at_end=50)
+    job.steps(500, 0.001, probed=Tally(10, 60_000), extending_us=50_000)
+    assert "graph_change" not in {each["kind"] for each in cli_json("summary", job.save(tmp_path))["loop"]["parts"]}

@@ -66,7 +66,9 @@ class Ledger:
         feed = feed or next((each for each in kind.feeds if each.bytes >= LARGE_BYTES), None)
         feeding = max(before - bare_us, 0) if feed else 0
         fetching = max(after - bare_us, 0) if kind.fetched_bytes else 0
-        extending = extending if extending > bare_us else 0
+        # Every run looks for new ops, and one that lost its core just then would seem to have found some.
+        has_grown = self.loop.graph_ops_at_end != self.loop.graph_ops_at_start
+        extending = extending if has_grown and extending > bare_us else 0
         if feed and feeding:
             detail = Detail.CONVERSION if feed.is_converted else Detail.NONE
             self.parts.add(Label(Activity.FEED, feed.name, place, detail, feed.name), feeding * shrink * rate)

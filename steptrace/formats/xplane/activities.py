@@ -136,10 +136,13 @@ class Activities:
         thread = f"{line.name.partition('/')[0]} #{line.number % (1 << 32)}"
         enclosing = [_Around(math.inf, False, False, None, "")]
         eager_end_us = -math.inf  # Of the latest op, if that is an eager one.
-        for start_us, end_us, title, stats in sorted(line.events, key=lambda each: (each[0], -each[1])):
-            if "correlation_id" in stats:
-                self.launch_times[stats["correlation_id"]] = start_us
-                continue
+        others = []
+        for event in line.events:
+            if "correlation_id" in event[3]:
+                self.launch_times[event[3]["correlation_id"]] = event[0]
+            else:
+                others.append(event)
+        for start_us, end_us, title, stats in sorted(others, key=lambda each: (each[0], -each[1])):
             while len(enclosing) > 1 and enclosing[-1].end_us <= start_us:
                 enclosing.pop()
             around, op = enclosing[-1], self._op_of_title(title)

@@ -1,6 +1,7 @@
 """Cuts a profile that steptrace kept on for several steps into one for each."""
 
 import bisect
+import itertools
 from typing import Dict, List
 
 from steptrace.formats.xplane import planes, schema
@@ -30,7 +31,7 @@ def by_marker(data: bytes) -> Dict[object, bytes]:
 def _cut(data: bytes, starts_us: List[float], ends_us: List[float]) -> List[bytes]:
     line = schema.classes()["Line"].FromString(data)
     inside: List[List[bytes]] = [[] for _ in starts_us]
-    for time_us, _, _, event in planes.timed_events(line):
+    for time_us, _, _, event in itertools.chain.from_iterable(planes.batches_of(line)):
         place = bisect.bisect_right(starts_us, time_us) - 1
         if place >= 0 and time_us <= ends_us[place]:
             inside[place].append(event)
