@@ -72,7 +72,7 @@ class Course:
 
     def until(self, step: Optional[int]) -> "Course":
         """Its times, as if it had been ended at that step."""
-        ticks = self.ticks[: bisect.bisect_left(self.ticks, (step, 0)) + 1] if step else []
+        ticks = self.ticks[: max(bisect.bisect_left(self.ticks, (step, 0)), 1) + 1] if step else []
         return Course(ticks[-1][1], False, ticks, loaded_secs=self.loaded_secs) if ticks else self
 
     def step_at(self, secs: float) -> int:

@@ -106,6 +106,21 @@ def test_an_edit_that_is_timed_on_its_first_steps_must_also_let_the_job_end(monk
     assert (result.extent, result.improved, result.failed) == ("projected", not crashes, ["an edit"] * crashes)
 
 
+def test_an_edit_of_the_start_is_judged_by_the_start_alone_however_the_pace_varies(monkeypatch):
+    class Sooner(Imagined):
+        def run(self, candidate, plan, limit_secs):
+            trial = super().run(candidate, plan, limit_secs)
+            if trial.course and candidate.edits:
+                trial.course.secs -= 0.5
+                trial.course.ticks = [(step, secs - 0.5) for step, secs in trial.course.ticks]
+            return trial
+
+    edit = Edit("an edit", Place("t.py", 1), 0.5, precedes_tensorflow=True)
+    monkeypatch.setattr(survey, "edits_for", lambda _: [edit])
+    results = [Sooner(lambda _: 1000, 0.2, seed).tune() for seed in range(20)]
+    assert [result.favoured[0].what for result in results] == ["an edit"] * 20
+
+
 def test_a_trial_that_has_the_network_never_reaches_the_code_after_training():
     trainer = Imagined(lambda each: 500 if each.intra_op_threads == 4 else 1000)
     trainer.is_sealed = False

@@ -79,7 +79,8 @@ class Follower(TrialHook):
         self._last_steps[calling_subscriber()] = self._last_step = step
         count, plan = self._course.steps + (step - before if step > before else step), self._plan
         self._seeds.next_step()
-        is_last = count >= (plan.last_step or math.inf) or self._is_late()
+        # A pace needs two calls, however many steps each takes.
+        is_last = bool(self._course.ticks and count >= (plan.last_step or math.inf)) or self._is_late()
         try:
             self._watch(count, is_last) if plan.watches else None
         except Exception as error:  # A hook's errors are otherwise passed over, and this would pass for no weights.

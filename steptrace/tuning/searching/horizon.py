@@ -8,6 +8,7 @@ from steptrace.tuning.course import Course
 Reach = Optional[int]  # The step at which a trial ends. None: it runs the whole job.
 _STEADY_SECS, _STEADY_STEPS = 1.5, 16  # Of training after the first step, to show its pace.
 _NEARLY_WHOLE = 1.4
+START = 2  # The reach that shows only a job's start. The pace of later steps would add nothing but its noise.
 
 
 class Horizon:
@@ -55,6 +56,8 @@ class Horizon:
         """As far as the job was seen. The steps that it did not reach go at its later pace, and the rest as ever."""
         if course.is_whole:
             return course.secs
+        if len(course.ticks) <= START < len(self.seen.ticks):
+            return course.secs + self.seen.secs - self.seen.until(START).secs
         after_secs = self.seen.secs - self.seen.ticks[-1][1] if self.is_whole else 0
         return course.secs + max(self.seen.steps - course.steps, 0) * (course.step_secs() or 0) + after_secs
 

@@ -117,7 +117,8 @@ class Tuner:
         if not bench.horizon.can_show(move.period):
             return False
         start = best = result.best
-        reach, is_whole = bench.horizon.reach(move.period), True
+        is_whole, is_of_the_start = True, move.edit and move.edit.precedes_tensorflow
+        reach = horizon.START if is_of_the_start else bench.horizon.reach(move.period)
         try:
             for candidate in self._candidates(move):
                 spare_secs = bench.left_secs - (self._reserve(reach) + self._watching_secs(move)) * is_provable
