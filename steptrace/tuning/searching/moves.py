@@ -169,11 +169,12 @@ def _thread_moves(job: ProfiledJob) -> Iterator[TuningMove]:
     if job.share(Activity.INPUT) > 0.5 and now[0] >= cores:  # Fewer would starve the input.
         yield _move("threads", [Settings(None, intra) for intra in dict.fromkeys((cores, 1)) if intra != now[1]])
         return
-    pairs = [(cores, cores), (1, cores), (cores, 1), (min(2, cores), cores), (min(2, cores), max(cores // 2, 1))]
-    if job.share(Activity.OVERHEAD, Activity.OTHER_RUN) > 2 * _WORTH_TRYING:  # Tiny ops lose more in changing threads.
-        # With Python in the graph, or a queue, one thread could wait for itself.
-        is_alone = job.loop and job.loop.style == LoopStyle.SESSION and not (job.runtime.calls_python or job.loop.input)
-        pairs = [*[(OWN_THREAD, 1), (OWN_THREAD, cores)] * bool(is_alone), pairs[0], (1, 1), *pairs[1:]]
+    # With Python in the graph, or a queue, the caller's thread could wait for itself.
+    is_alone = job.loop and job.loop.style == LoopStyle.SESSION and not (job.runtime.calls_python or job.loop.input)
+    one, two = OWN_THREAD if is_alone else 1, min(2, cores)
+    pairs = [(cores, cores), (one, cores), (cores, 1), (two, cores), (two, max(cores // 2, 1))]
+    if is_alone or job.share(Activity.OVERHEAD, Activity.OTHER_RUN) > 2 * _WORTH_TRYING:
+        pairs.insert(1, (one, 1))  # Small ops lose more in changing threads than they gain.
     yield _move("threads", [Settings(*pair) for pair in dict.fromkeys(pairs) if pair != now])
 
 
