@@ -186,6 +186,40 @@ def test_a_short_job_starts_sooner_and_compiled_or_validated_once_it_learns_the_
     assert "jit_compile=True" in patched and "validation_freq=4" in patched
 
 
+REPORTING = """
+import numpy as np, tensorflow as tf
+weights, optimizer, rows = tf.Variable([1.0, 2.0]), tf.keras.optimizers.SGD(0.1), np.ones(2, "float32")
+through = tf.keras.layers.ReLU()
+writer = tf.summary.create_file_writer("logs")
+for step in range(12):
+    with tf.GradientTape() as tape:
+        loss = tf.reduce_sum(weights**2 * through(rows))
+        # Now and then.
+        if step % 5 == 0:
+            print("{:.4f}".format(loss.numpy()))
+    with writer.as_default():
+        tf.summary.scalar("loss", loss, step=step)
+    slope = tape.gradient(loss, weights)
+    optimizer.apply_gradients([(slope, weights)])
+"""
+
+
+@needs_eager
+@oldest_and_newest_only
+def test_a_report_in_the_middle_of_a_step_moves_behind_it_unless_the_step_changes_what_it_shows(edits_of, tmp_path):
+    unsafe = [
+        REPORTING.replace("loss.numpy()", "weights.numpy()[0]"),
+        REPORTING.replace("    optimizer.apply", "    loss = loss * 2\n    optimizer.apply"),
+        REPORTING.replace("step=step", "step=optimizer.iterations"),
+        "def halved(given):\n    given /= 2\n    return given\n" + REPORTING.replace("through(rows)", "halved(rows)"),
+    ]
+    (tmp_path / "job.py").write_text("".join([*unsafe, REPORTING]))
+    edits = [edit for edit in edits_of("job.py") if "tf.function" in edit.what]
+    assert [not edit.doubt for edit in sorted(edits, key=lambda edit: edit.place.line)] == [False] * 4 + [True]
+    assert_prints_the_same("job.py", edits)
+    assert ")\n    # Now and then.\n    if step" in (tmp_path / "patched.py").read_text()
+
+
 FOLDS = """
 import tensorflow as tf
 def step(weights, optimizer):

@@ -15,6 +15,8 @@ _WHAT = "run the step as a tf.function"
 _TENSORS = {Kind.TENSOR, Kind.TENSORS, Kind.ARRAY, Kind.CAST_ARRAY}
 _UPDATES = ("apply_gradients", "apply", "minimize", "assign", "assign_add", "assign_sub")
 _JUMPS = (ast.Return, ast.Break, ast.Continue)
+_SHOW = ("print", "float", "int", "str", "round")
+_IN_A_REPORT = (ast.Expr, ast.If, ast.With)
 
 
 def edits(program: Program) -> Iterator[Edit]:
@@ -109,19 +111,23 @@ def _extracted(program: Program, later: Later, tape: Node, edit: Edit) -> Option
     if any(isinstance(node, _JUMPS) for node in walk(*own)) or any('"""' in files.text_of(node) for node in own):
         return None
     code = _code(program, own)
+    reports = [node for node in [*tape.body[1:], *own[1:-1]] if _can_wait(node, own, code)]
+    code.leave_out(reports)
+    reported = loads(*reports)
     read = [name for name in loads(*own) if owner_of(name.id, name) is scope and not is_set_before(name, own)]
+    read = [name for name in read if name not in reported]
     passed = [name for name in read if later.rebinds(name) or not loops]
     parameters = list(dict.fromkeys(name.id for name in passed))
     outside = [name for name in loads(scope) if owner_of(name.id, name) is scope and name not in loads(*own)]
     outside = [name for name in outside if not is_set_before(name, _beside(name, own))]
-    needed = {name.id for name in outside} | set(parameters)
+    needed = {name.id for name in [*outside, *reported]} | set(parameters)
     results = ", ".join(dict.fromkeys(name.id for name in stores(*own) if name.id in needed))
     is_a_method = not loops and isinstance(scope.parent, ast.ClassDef)
     if is_a_method and (scope.decorator_list or "self" not in changes.locals_of(scope)):
         return None
     arguments = [name for name in parameters if not (is_a_method and name == "self")]
     name, indent = tape.file.new_name("train_step", tape), splices.one_indent(tape.body[0])
-    body = [*splices.lines_of(own[0], own[-1]), *[f"return {results}"] * bool(results)]
+    body = [*splices.lines_of(own[0], own[-1], reports), *[f"return {results}"] * bool(results)]
     header = f"def {name}({', '.join(['self'] * is_a_method + arguments)}):"
     gap = [""] * (1 if splices.indent_of(home) else 2)
     definition = [_decorator(program, tape, code), header, *(line and indent + line for line in body), *gap]
@@ -129,10 +135,34 @@ def _extracted(program: Program, later: Later, tape: Node, edit: Edit) -> Option
     cast = {name.id for name in passed if Kind.CAST_ARRAY in code.kinds(name) and _meets_a_tensor(name)}
     given = [f"{tf}.cast({argument}, {tf}.float32)" if argument in cast else argument for argument in arguments]
     call = f"{results and results + ' = '}{'self.' * is_a_method}{name}({', '.join(given)})"
-    made = [splices.put_before(home, definition), splices.replace_lines(own[0], own[-1], [call])]
+    calling = [call, *(line for report in reports for line in splices.with_comments(report))]
+    made = [splices.put_before(home, definition), splices.replace_lines(own[0], own[-1], calling)]
     varying = [name for name in passed if name.id in arguments and code.kinds(name) - _TENSORS]
     doubt = code.why_not_traceable(later, program.seen.attributes, parameters)
     return _judged(program, edit._replace(splices=made), doubt, varying)
+
+
+def _can_wait(statement: Node, step: List[Node], code: Code) -> bool:
+    """It only prints or logs values that are the same after the step, so it can stay outside the function."""
+    calls = [node for node in walk(statement) if isinstance(node, ast.Call)]
+    if stores(statement) or not (splices.has_own_lines(statement) and all(map(_only_shows, calls))):
+        return False
+    set_at = {name.id: name.lineno for name in stores(*step)}
+
+    def stays(name: Node) -> bool:
+        if name.id in set_at:  # A function would return any other value as a tensor.
+            return set_at[name.id] < statement.lineno and code.kinds(name) == {Kind.TENSOR}
+        is_a_means = name.id in (*_SHOW, name.file.tensorflow) or last_name(name.parent) == "as_default"
+        return is_a_means or bool(code.kinds(name) and code.kinds(name) <= {Kind.TENSOR, Kind.IMMUTABLE})
+
+    are_plain = all(isinstance(node, _IN_A_REPORT) for node in walk(statement) if isinstance(node, ast.stmt))
+    return bool(calls) and are_plain and all(map(stays, loads(statement)))
+
+
+def _only_shows(call: Node) -> bool:
+    if files.dotted(call.func).startswith(f"{call.file.tensorflow}.summary."):
+        return len(call.args) > 2 or bool(keyword(call, "step"))  # The default one may be the optimizer's count.
+    return files.dotted(call.func) in _SHOW or files.method_of(call) in ("numpy", "format", "as_default")
 
 
 def _meets_a_tensor(name: Node) -> bool:

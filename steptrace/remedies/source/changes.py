@@ -1,7 +1,8 @@
 """Which values could still change once a loop has begun? It goes by names, and so errs toward too many."""
 
 import ast
-from typing import Dict, Iterator, List, Set, Tuple
+import collections
+from typing import Dict, Iterable, Iterator, List, Set, Tuple
 
 from steptrace.remedies.inspection import Place
 from steptrace.remedies.source import files
@@ -42,7 +43,7 @@ class Later:
         self._early: Dict[Node, bool] = {}
         self._rebound: Set[Tuple[Node, str]] = set()
         self.attributes: Set[str] = set()  # That are assigned to.
-        self._touched: Set[str] = set()
+        self._touchers: Dict[str, Set[Node]] = collections.defaultdict(set)
         located = [node for node in project.nodes if hasattr(node, "lineno")]
         for node in located:
             name = _bound_by(node)
@@ -54,10 +55,13 @@ class Later:
         self.foreign_attributes = {
             node.attr for node in later if _is_a_late_store(node) and not _is_a_plain_objects(node)
         }
-        self._touched.update(name for node in later for name in _touched_by(node))
-        views = [pair for node in located for pair in _views(node)]
-        while any(view in self._touched and base not in self._touched for view, base in views):
-            self._touched.update(base for view, base in views if view in self._touched)
+        for node in later:
+            for name in _touched_by(node):
+                self._touchers[name].add(node)
+        views = {pair for node in located for pair in _views(node)}
+        while any(self._touchers[view] - self._touchers[base] for view, base in views):
+            for view, base in views:
+                self._touchers[base] |= self._touchers[view]
 
     def rebinds(self, node: Node) -> bool:
         """Whether a name or an attribute may come to stand for something else."""
@@ -71,9 +75,9 @@ class Later:
         owner = owner_of(node.id, node) if isinstance(node, ast.Name) else None
         return not self.rebinds(node) and (not isinstance(owner, FUNCTIONS) or owner in self._once)
 
-    def alters(self, name: str) -> bool:
+    def alters(self, name: str, apart_from: Iterable[Node] = ()) -> bool:
         """Whether an array or a container of that name may be changed in place."""
-        return name in self._touched
+        return bool(self._touchers[name].difference(apart_from))
 
     def _is_early_in_its_scope(self, node: Node, name: str) -> bool:
         """A function's variables are new in each call."""

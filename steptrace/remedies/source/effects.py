@@ -32,6 +32,10 @@ class Code:
         bodies = (root.body if isinstance(root, ast.FunctionDef) else [root] for root in self._roots)
         self._nodes = list(walk(*(statement for body in bodies for statement in body)))
 
+    def leave_out(self, statements: Sequence[Node]) -> None:
+        gone = set(walk(*statements))
+        self._nodes = [node for node in self._nodes if node not in gone]
+
     def kinds(self, node: Node) -> Set[Kind]:
         scopes = {_first_line(outer) for outer in around(node) if isinstance(outer, (*FUNCTIONS, ast.Module))}
         own = [seen for seen in self._named if seen.place.path == node.file.path and seen.place.line in scopes]
@@ -56,12 +60,14 @@ class Code:
             return f"the program sets .{name} later on, which a tf.function would not see"
         if later.reflects:
             return "the program sets variables by their names, so a tf.function might keep an old value"
+        # TensorFlow changes no array that it is given, and the user's functions in the step are judged below.
+        own_calls = {call for call, kinds in self._calls() if kinds <= {Kind.TENSORFLOW, Kind.USERS}}
         for node in self._nodes:
             is_free = isinstance(node, ast.Name) and node.id not in given and not self._is_own(node)
             if (is_free or isinstance(node, ast.Attribute)) and isinstance(node.ctx, ast.Load):
                 name, kinds = last_name(node), self.kinds(node)
                 is_rebound = later.rebinds(node) and not (name in _KEPT_IN_A_VARIABLE and kinds == {Kind.TENSORFLOW})
-                if is_rebound or (kinds & _CONTAINERS and later.alters(name)):
+                if is_rebound or (kinds & _CONTAINERS and later.alters(name, own_calls)):
                     return (
                         f"{place_of(node)} reads {name}, which may change, and a tf.function would keep its first value"
                     )
@@ -81,10 +87,20 @@ class Code:
 
     def _why_not_apart(self) -> str:
         for node in self._nodes:
-            is_a_store = isinstance(node, (ast.Attribute, ast.Subscript)) and not isinstance(node.ctx, ast.Load)
-            if isinstance(node, _STATEMENTS) or (is_a_store and not self._is_new(_root(node))):
+            written = self._written_by(node)
+            if isinstance(node, _STATEMENTS) or (written and not self._is_new(_root(written))):
                 return f"{place_of(node)} changes Python's state"
         return "" if self._is_whole else "it runs code whose source cannot be read"
+
+    def _written_by(self, node: Node) -> Node:
+        """What it changes in place, or None."""
+        if isinstance(node, ast.Call):
+            return files.keyword(node, "out")
+        if isinstance(node, ast.AugAssign) and self.kinds(node.target) & _CONTAINERS:
+            is_a_parameter = last_name(node.target) in _parameters(files.scope_of(node))
+            return node.target if is_a_parameter else None
+        is_a_store = isinstance(node, (ast.Attribute, ast.Subscript)) and not isinstance(node.ctx, ast.Load)
+        return node if is_a_store else None
 
     def _calls(self) -> Iterator[Tuple[Node, Set[Kind]]]:
         """Less those on a container that only read it, or that it made itself."""
@@ -107,16 +123,13 @@ class Code:
         if not (isinstance(name, ast.Name) and self._is_own(name)):
             return False
         owner = owner_of(name.id, name)
-        parameters = (
-            [node.arg for node in walk(owner.args) if isinstance(node, ast.arg)] if hasattr(owner, "args") else []
-        )
         given = [files.statement_of(bound) for bound in stores(owner) if bound.id == name.id and bound in self._nodes]
         values: List[Node] = [
             getattr(statement, "value", None) or getattr(statement, "iter", None) for statement in given
         ]
         lasting = (ast.Name, ast.Attribute, ast.Subscript)
         parts = [part for value in values for part in (value.elts if isinstance(value, ast.Tuple) else [value])]
-        return name.id not in parameters and not any(isinstance(part, lasting) for part in parts)
+        return name.id not in _parameters(owner) and not any(isinstance(part, lasting) for part in parts)
 
 
 def is_set_before(name: Node, statements: List[Node]) -> bool:
@@ -131,6 +144,10 @@ def is_set_before(name: Node, statements: List[Node]) -> bool:
             if not isinstance(setter, ast.AugAssign) and all(outer in around(name) for outer in guards):
                 return True
     return False
+
+
+def _parameters(scope: Node) -> List[str]:
+    return [node.arg for node in walk(scope.args) if isinstance(node, ast.arg)] if hasattr(scope, "args") else []
 
 
 def _root(node: Node) -> Node:

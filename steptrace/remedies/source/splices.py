@@ -1,7 +1,7 @@
 """Small changes to a file's text, laid out as the text around them is."""
 
 import re
-from typing import List, NamedTuple
+from typing import List, NamedTuple, Sequence
 
 from steptrace.remedies.source.files import Node, SourceFile, keyword, span
 
@@ -41,10 +41,12 @@ def has_own_lines(statement: Node) -> bool:
     return not indent_of(statement).strip() and after[:1] in ("", "#")
 
 
-def lines_of(first: Node, last: Node) -> List[str]:
-    """Of those statements and all between them, without their common indent."""
+def lines_of(first: Node, last: Node, without: Sequence[Node] = ()) -> List[str]:
+    """Of those statements and all between them, less their common indent."""
     file, indent = first.file, indent_of(first)
-    text = file.text[line_start(file, span(first)[0]) : line_end(file, span(last)[1])]
+    cuts = [offset for cut in map(remove, without) for offset in (cut.start, cut.end)]
+    ends = [line_start(file, span(first)[0]), *cuts, line_end(file, span(last)[1])]
+    text = "".join(file.text[start:end] for start, end in zip(ends[::2], ends[1::2]))
     return [line[len(indent) :] if line.startswith(indent) else line for line in text.split(file.newline)]
 
 
