@@ -17,7 +17,7 @@ from steptrace.remedies.source.patch import Patch
 from steptrace.tuning.candidate import Candidate
 from steptrace.tuning.course import Plan
 from steptrace.tuning.searching import moves, survey
-from tests.support import SCRIPTS, cli, python
+from tests.support import ROOT, SCRIPTS, cli, python
 from tests.tf.graphs import oldest_and_newest_only, reference_only
 from tests.victim import needs_namespaces
 
@@ -167,7 +167,8 @@ print(gc.collect() >= 0)
 
 @needs_eager
 @oldest_and_newest_only
-def test_a_short_job_starts_sooner_and_compiled_or_validated_once_it_learns_the_same(edits_of, tmp_path):
+def test_a_short_job_starts_sooner_and_learns_the_same(edits_of, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))  # The tests' own start-up file sets the collector.
     (tmp_path / "job.py").write_text(SHORT_JOB)
     edits = edits_of("job.py")
     wanted = [
@@ -189,11 +190,11 @@ def test_a_short_job_starts_sooner_and_compiled_or_validated_once_it_learns_the_
 REPORTING = """
 import numpy as np, tensorflow as tf
 weights, optimizer, rows = tf.Variable([1.0, 2.0]), tf.keras.optimizers.SGD(0.1), np.ones(2, "float32")
-through = tf.keras.layers.ReLU()
+through, blocks = tf.keras.layers.ReLU(), [tf.keras.layers.ReLU()]
 writer = tf.summary.create_file_writer("logs")
 for step in range(12):
     with tf.GradientTape() as tape:
-        loss = tf.reduce_sum(weights**2 * through(rows))
+        loss = tf.reduce_sum(blocks[0](weights**2) * through(rows))
         # Now and then.
         if step % 5 == 0:
             print("{:.4f}".format(loss.numpy()))

@@ -366,8 +366,9 @@ def test_steptrace_run_needs_no_choices_and_ends_with_the_verdict(tmp_path):
         text in result.err for text in ("A step takes", "Python: load", "clocked.py:", f"The files are in {folder}.")
     )
     assert "CUDA error" not in result.err
-    totals = [re.search(r"The job took [^:]+", text)[0] for text in (result.err, cli("summary", folder).out)]
-    assert totals[0] == totals[1]
+    summary = cli("summary", folder)
+    total = summary.out.partition(":")[0]
+    assert total.startswith("The job took ") and f"{total}:" in result.err, (summary, result.err)
     assert not IS_TF1 or "/host:CPU" in (folder / "timeline-6.json").read_text()
     startup = cli_json("summary", folder)["loop"]["startup_us"]
     assert {"imports", "building the graph", "session and restore", "first run"} <= set(startup)

@@ -199,7 +199,7 @@ def test_ctrl_c_keeps_the_finished_trials(tmp_path):
     while time.monotonic() < deadline and not (log.exists() and len(json.loads(log.read_text())["trials"]) > 2):
         time.sleep(0.05)
     tuning.send_signal(signal.SIGINT)
-    assert finish(tuning, code=130).out.startswith("Interrupted after")
+    assert finish(tuning, code=130).out.startswith("The search was interrupted")
     kept = json.loads(log.read_text())
     assert (kept["conclusion"], [trial["examples"] for trial in kept["trials"][:3]]) == ("interrupted", [8, 8, 4])
     assert [path.name for path in tmp_path.iterdir()] == [log.name]

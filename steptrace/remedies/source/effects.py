@@ -62,6 +62,8 @@ class Code:
             return "the program sets variables by their names, so a tf.function might keep an old value"
         # TensorFlow changes no array that it is given, and the user's functions in the step are judged below.
         own_calls = {call for call, kinds in self._calls() if kinds <= {Kind.TENSORFLOW, Kind.USERS}}
+        # To call an item, as in `self.blocks[2](x)`, leaves its container as it was.
+        own_calls |= {node for node in self._nodes if isinstance(getattr(node, "func", None), ast.Subscript)}
         for node in self._nodes:
             is_free = isinstance(node, ast.Name) and node.id not in given and not self._is_own(node)
             if (is_free or isinstance(node, ast.Attribute)) and isinstance(node.ctx, ast.Load):
