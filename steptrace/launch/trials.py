@@ -24,7 +24,8 @@ from steptrace.tuning.settings import Settings
 from steptrace.tuning.trial import NEEDS_NETWORK, NEEDS_REAL_FILES, Outcome, Runtime, Trainer, Trial, TrialProfile
 
 _OUT_OF_MEMORY = re.compile(r"ResourceExhaustedError|MemoryError|std::bad_alloc")
-_ERROR_LINE = re.compile(r"^(?:[\w.]+\.)?(\w*(?:Error|Exception))\b:?(.*)", re.MULTILINE)
+# AutoGraph says "in user code:", and then indents the real message.
+_ERROR_LINE = re.compile(r"^(?: {4}(?=\w+: ))?(?:[\w.]+\.)?(\w*(?:Error|Exception))\b:?(.*)", re.MULTILINE)
 # What the kernel says of the few things that an overlay cannot do.
 _OVERLAYS_LIMITS = re.compile(r"Invalid cross-device link|Value too large for defined data type|Read-only file system")
 _COPYS_LIMITS = re.compile("Permission denied")

@@ -221,6 +221,16 @@ def test_a_report_in_the_middle_of_a_step_moves_behind_it_unless_the_step_change
     assert ")\n    # Now and then.\n    if step" in (tmp_path / "patched.py").read_text()
 
 
+@needs_eager
+@oldest_and_newest_only
+def test_a_crash_inside_a_function_is_told_by_its_own_message(tmp_path):
+    job = tmp_path / "job.py"
+    job.write_text("import tensorflow as tf\n@tf.function\ndef step():\n    return tf.ones(2) + tf.ones(3)\nstep()\n")
+    with ScriptTrainer([str(job)]) as trainer:
+        trial, _ = trainer.profile(Candidate(), Plan(), 300)
+    assert "Dimensions must be equal" in trial.said, trial
+
+
 FOLDS = """
 import tensorflow as tf
 def step(weights, optimizer):
