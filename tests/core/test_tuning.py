@@ -121,6 +121,19 @@ def test_an_edit_of_the_start_is_judged_by_the_start_alone_however_the_pace_vari
     assert [result.favoured[0].what for result in results] == ["an edit"] * 20
 
 
+def test_a_change_whose_gain_is_gone_once_it_has_been_watched_is_not_kept(monkeypatch):
+    class Loading(Imagined):
+        def run(self, candidate, plan, limit_secs):
+            trial, late = super().run(candidate, plan, limit_secs), self.random.uniform(0, 2)
+            trial.course.secs, trial.course.loaded_secs = trial.course.secs + late, late
+            trial.course.ticks = [(step, secs + late) for step, secs in trial.course.ticks]
+            return trial
+
+    monkeypatch.setattr(survey, "edits_for", lambda _: [Edit("idle", Place("t.py", 1), 0.5, precedes_tensorflow=True)])
+    gains = [gain.speedup for seed in range(60) for gain in Loading(lambda _: 1000, 0, seed).tune().favoured]
+    assert gains and min(gains) > 1.04
+
+
 def test_a_trial_that_has_the_network_never_reaches_the_code_after_training():
     trainer = Imagined(lambda each: 500 if each.intra_op_threads == 4 else 1000)
     trainer.is_sealed = False

@@ -171,7 +171,7 @@ class Tuner:
             (self.result.failed if has_failed else self.result.no_faster).append(move.name)
 
     def _settle(self, move: TuningMove, found: Candidate, reach: Reach) -> None:
-        """Keeps it, unless it changes what it may not."""
+        """Keeps it, unless it changes what it may not, or its gain does not last."""
         result, bench, watched = self.result, self._bench, self._watched_reach(move)
         if move.runs_state_sooner:
             untuned = Candidate(Settings(flags=found.settings.flags, gin_params=found.settings.gin_params))
@@ -182,16 +182,21 @@ class Tuner:
                 result.refused.append(move.name)
                 return
             result.first_batches = seen
-        if move.risk in (Change.NUMBERS, Change.ORDER) or found.own_parameters != self._reference.own_parameters:
-            self._reference, result.learning = found, None
-        else:
-            learning = bench.learning(self._reference, found, watched)
-            if learning.same == Same.DIFFERENT:
-                result.refused.append(move.name)
-                return
-            result.learning = learning if self._reference == AS_IT_IS else None
+        may_differ = (
+            move.risk in (Change.NUMBERS, Change.ORDER) or found.own_parameters != self._reference.own_parameters
+        )
+        learning = None if may_differ else bench.learning(self._reference, found, watched)
+        if learning and learning.same == Same.DIFFERENT:
+            result.refused.append(move.name)
+            return
+        gain = bench.cost(result.best, reach) / bench.cost(found, reach)
+        if gain <= _PROMISING:  # The trials that watched it have also shown how long each side takes to load.
+            result.no_faster.append(move.name)
+            return
+        self._reference = found if may_differ else self._reference
+        result.learning = learning if self._reference == AS_IT_IS else None
         what = move.name if move.edit or move.secs else _words(found.settings, result.best.settings)
-        result.favoured.append(Gain(move.source, what, bench.cost(result.best, reach) / bench.cost(found, reach)))
+        result.favoured.append(Gain(move.source, what, gain))
         result.best, result.candidate = found, found.applied.changes()
         result.can_change += [move.risk] if move.risk and move.risk not in result.can_change else []
         self._reach = horizon.furthest(reach, self._reach)
