@@ -27,7 +27,8 @@ def run(options: argparse.Namespace) -> None:
     is_brief = not (options.json or options.all or options.top)
     with garbage.collection_paused():
         recording, steps = open_steps(options)
-        summary = summarize(recording, steps, with_layers=not is_brief or bool(recording.loops), is_brief=is_brief)
+        shows_lines = not options.csv and (not is_brief or bool(recording.loops))
+        summary = summarize(recording, steps, with_layers=shows_lines, is_brief=is_brief)
         if options.csv:
             sys.stdout.writelines(summary_view.csv(summary))
         elif is_brief:

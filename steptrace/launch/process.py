@@ -2,7 +2,6 @@
 
 import json
 import os
-import signal
 import subprocess
 import sys
 import time
@@ -39,9 +38,7 @@ def run_tuned(command: List[str], gin_files: List[str]) -> int:
     print(f"steptrace: running with {tuned}.", file=sys.stderr, flush=True)
     if os.name == "nt":
         return subprocess.call(program, env=environment)
-    for ignored in (signal.SIGPIPE, signal.SIGXFSZ):  # By Python. A shell would inherit that.
-        signal.signal(ignored, signal.SIG_DFL)
-    os.execve(program[0], program, environment)
+    supervisor.become(program, environment)
 
 
 def run_command(command: List[str], settings: LaunchSettings) -> int:

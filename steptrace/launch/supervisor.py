@@ -12,11 +12,17 @@ import socket
 import subprocess
 import sys
 import time
-from typing import Any, Callable, Dict, List, Optional
+from typing import Any, Callable, Dict, List, NoReturn, Optional
 
 _SPREAD_SECS = 0.02  # A scheduler signals a job's processes one after another.
 _LOOK_SECS = 0.1
 _PATIENCE_SECS = 15  # For the scribe, after somebody has wanted the job gone.
+
+
+def become(command: List[str], environment: Dict[str, str]) -> NoReturn:
+    for ignored in (signal.SIGPIPE, signal.SIGXFSZ):  # By Python. A shell would inherit that.
+        signal.signal(ignored, signal.SIG_DFL)
+    os.execve(command[0], command, environment)
 
 
 def main(arguments: List[str], environment: Dict[str, str]) -> int:
@@ -86,10 +92,8 @@ def _supervise(
     if not script:
         signal.signal(signal.SIGCHLD, children)
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-        for ignored in (signal.SIGPIPE, signal.SIGXFSZ):  # By Python. A shell would inherit that.
-            signal.signal(ignored, signal.SIG_DFL)
         try:
-            os.execve(command[0], command, environment_of(os.getpid()))
+            become(command, environment_of(os.getpid()))
         except OSError as error:
             os.write(2, f"steptrace: {command[0]}: cannot be run ({error.strerror}).\n".encode(errors="replace"))
             os._exit(2)
