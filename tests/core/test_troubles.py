@@ -425,15 +425,38 @@ def test_python_that_waits_for_the_disk_is_the_disks_finding(job, tmp_path):
     assert (found["checker"], found["evidence"].endswith("Most of it is at train.py:7.")) == ("slow_disk", True)
 
 
+def save_task(job, folder, task):
+    (job.save(folder / task) / "manifest.json").write_text(
+        json.dumps({"format_version": 2, "versions": {"steptrace": "0.2.0"}, "task": task})
+    )
+
+
+def test_each_task_that_the_summary_names_has_a_finding(tmp_path):
+    for task, seconds in (
+        ("worker-0", 0.02),
+        ("worker-1", 0.02),
+        ("worker-2", 0.02),
+        ("worker-3", 0.2),
+        ("worker-4", 0.1),
+    ):
+        job = MadeJob()
+        job.loop(task=task)
+        job.steps(100, 0.02)
+        for step in range(round(6 / seconds)):
+            job.step(seconds + (step in (7, 41, 58, 170, 233)) * 0.8)  # Both stragglers may explain these.
+        save_task(job, tmp_path, task)
+    named = cli_json("summary", tmp_path)["cluster"]["stragglers"]
+    titles = sorted(each["title"] for each in findings(tmp_path) if "straggler" in each["title"])
+    assert (named, titles) == (["worker-3", "worker-4"], ["worker-3 is a straggler", "worker-4 is a straggler"])
+
+
 def test_a_worker_that_falls_behind_soon_after_the_start_is_a_straggler(tmp_path):
     for task, later_secs in (("worker-0", 0.02), ("worker-1", 0.2)):
         job = MadeJob()
         job.loop(task=task)
         job.steps(60, 0.02)
         job.steps(round(6 / later_secs), later_secs)
-        (job.save(tmp_path / task) / "manifest.json").write_text(
-            json.dumps({"format_version": 2, "versions": {"steptrace": "0.2.0"}, "task": task})
-        )
+        save_task(job, tmp_path, task)
     assert cli_json("summary", tmp_path)["cluster"]["stragglers"] == ["worker-1"]
 
 
@@ -442,9 +465,7 @@ def test_a_straggler_is_one_only_until_its_own_loop_ends(tmp_path):
         job = MadeJob()
         job.loop(task=task)
         job.steps(steps, seconds)
-        (job.save(tmp_path / task) / "manifest.json").write_text(
-            json.dumps({"format_version": 2, "versions": {"steptrace": "0.2.0"}, "task": task})
-        )
+        save_task(job, tmp_path, task)
     assert "worker-1 is a straggler from 10 ms to 4 s," in " ".join(cli("summary", tmp_path, "--all").out.split())
 
 

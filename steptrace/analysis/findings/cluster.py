@@ -33,10 +33,13 @@ def find(evidence: Evidence) -> Iterator[Finding]:
         for hold_up in stretch.hold_ups:
             by_task.setdefault(hold_up.task, []).append((stretch, hold_up))
     waiting = {**evidence.of_trace(Activity.TRANSFER, float("inf")), **evidence.of_pace()}
+    lost_us = {task: sum(hold_up.lost_us for _, hold_up in own) for task, own in by_task.items()}
     for task, own in by_task.items():
         stretch, worst = max(own, key=lambda pair: pair[1].lost_us)
         facts = HeldUp(stretch, worst, len(own) == len(cluster.stretches))
-        finding = _of_a_task(evidence, "job", facts, task, sum(hold_up.lost_us for _, hold_up in own), waiting)
+        share = lost_us[task] / (sum(lost_us.values()) or 1)
+        its_part = {piece: micros * share for piece, micros in waiting.items()}
+        finding = _of_a_task(evidence, "job", facts, task, lost_us[task], its_part)
         finding.source, finding.during_us = worst.part.source if worst.part else None, [stretch.during_us(worst)]
         yield finding
     for gone in cluster.absences:
