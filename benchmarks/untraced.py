@@ -9,7 +9,7 @@ from steptrace.hooks import CostModelHook, ProfilerHook, TraceHook
 from steptrace.hooks.runtime.compat import tf
 
 FAR = 10**9
-BATCH = 200
+BATCH, ROUNDS = 20, 1500
 
 
 def run(scratch: str) -> None:
@@ -34,8 +34,15 @@ def run(scratch: str) -> None:
             stack.enter_context(tf.Graph().as_default())
             step = tf.assign_add(tf.train.get_or_create_global_step(), 1).op
             session = stack.enter_context(tf.train.MonitoredSession(hooks=make()))
+            if name in (
+                "empty",
+                "three empty",
+                "peer",
+            ):  # They come first, and so escape what steptrace does to the class.
+                inner = session._tf_sess()
+                inner._call_tf_sessionrun = inner._call_tf_sessionrun
             contenders[name] = functools.partial(per_step, session, step)
-        samples = measure.interleaved(contenders, 150)
+        samples = measure.interleaved(contenders, ROUNDS)
     peer = measure.beyond(samples["peer"], samples["empty"])
     measure.ratio("untraced step, one hook", measure.beyond(samples["one"], samples["empty"]), peer, 1 / 5, 1e6, "us")
     measure.ratio(

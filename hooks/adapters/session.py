@@ -183,14 +183,10 @@ class TracedSession:
         known = self._kinds.known.get((signature,) if is_hooks_own else signature)
         if feed_dict and known is not None and known.role.is_step and not log.fast_steps_left % _STEPS_TO_A_LOOK:
             self._look_at_feeds(known, feed_dict)
-        if known is not None and known.role == log.fast_role and log.fast_steps_left > 0 and started < log.fast_until:
-            log.fast_steps_left -= 1  # As `admits` would, without the cost of a call.
-            is_fast = True
-        else:
-            is_fast = known is not None and log.admits(known, started)
-        if is_fast and known is not None:
+        if known is not None and log.admits(known, started):
             try:
-                results = execute(fetches, feed_dict, options, run_metadata)
+                # A monitored session always passes options. Without empty ones, the hardware tracer has none to read.
+                results = execute(fetches, feed_dict, options if options and options.ByteSize() else None, run_metadata)
             except BaseException as error:
                 self.tracer.failed(None, known.role.is_step, interruption_of(error, feed_dict, self.loop.session()))
                 raise
