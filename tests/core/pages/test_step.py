@@ -121,8 +121,10 @@ def test_an_op_is_selected_from_anywhere_and_its_neighbours_can_be_followed(show
     assert page.inner_text("#chosen-name") == name
     page.locator("#flame [aria-label^='bert/encoder/layer_3:']").click()
     assert page.inner_text("#chosen-name") == page.get_attribute("#layers .chosen", "data-target") == name[:20]
-    page.locator(f"#flame [aria-label^='{name}:']").click()
-    assert page.inner_text("#chosen-name") == name
+    widest = page.locator("#flame [data-subject=op]").first  # Which op that is goes by the machine.
+    key = widest.get_attribute("data-key")
+    widest.click()
+    assert f"op:{page.inner_text('#chosen-name')}" == key
     page.select_option("#memory-by", "op")
     holder, size = (
         page.get_attribute("#memory .legend .link", "data-target"),
@@ -174,7 +176,17 @@ def test_a_line_has_one_time_in_the_table_the_search_and_the_flame_graph(show, s
     page.select_option("#flame-kind", label="Source lines")
     block = page.locator(f"#flame [data-key='line:{line['source']}']")
     assert block.get_attribute("aria-label") == f"{line['source']}: {duration(line['us'])}"
-    assert page.get_attribute("#flame .block", "aria-label").endswith(duration(sum(each["us"] for each in lines)))
+    whole_us = inside(page, "return page.ops.data.shared_us.reduce((sum, each) => sum + each);")
+    assert page.get_attribute("#flame .block", "aria-label").endswith(duration(whole_us))
+    assert whole_us >= sum(each["us"] for each in lines) - 1  # TensorFlow's own ops have no line.
+
+
+def test_a_narrow_block_of_the_flame_graph_can_be_clicked(show, tmp_path):
+    ops = [("wide", 0, 9930), ("narrow", 9930, 25), ("narrower", 9955, 24), ("narrowest", 9979, 21)]
+    page = show(write_timeline(tmp_path / "t", [(CPU, f"layer/{name}", "Add", *times) for name, *times in ops]))
+    page.click("#flame [aria-label^='layer/narrow:']", timeout=20_000)
+    assert page.inner_text("#chosen-name") == "layer/narrow"
+    assert page.locator("#flame [aria-label^='layer/narrow:']").bounding_box()["width"] < 3.5
 
 
 def test_flops_that_are_partly_known_are_lower_bounds_and_are_off_the_roofline(show, subject):
