@@ -16,9 +16,10 @@ from steptrace.remedies.source.files import Project
 from steptrace.remedies.source.patch import Patch
 from steptrace.tuning.candidate import Candidate
 from steptrace.tuning.course import Plan
-from steptrace.tuning.searching import moves, survey
+from steptrace.tuning.searching import survey
 from tests.support import ROOT, SCRIPTS, cli, python
 from tests.tf.graphs import oldest_and_newest_only, reference_only
+from tests.tf.searches import only
 from tests.victim import needs_namespaces
 
 pytestmark = needs_namespaces
@@ -302,15 +303,14 @@ def test_no_op_is_added_to_a_graph_whose_seeds_count_its_ops(edits_of, tmp_path)
 @reference_only
 def test_tune_writes_a_patch_that_git_applies_and_that_learns_the_same(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    found = moves.worth_trying
-    monkeypatch.setattr(moves, "worth_trying", lambda *given: [m for m in found(*given) if "once" in m.name])
+    only(monkeypatch, lambda move: "once" in move.name)
     source = (
         (SCRIPTS / "editable" / "session_loop.py")
         .read_text()
         .replace("np.std(rows, 0)", "np.std(np.sin(rows) ** 0.5, 0)")
     )
     source = source.replace("np.exp(rows[order])", "rows").replace("np.exp(rows)", "np.ones([99, 1])")
-    (tmp_path / "job.py").write_text(source.replace("3000", "9000"))
+    (tmp_path / "job.py").write_text(source.replace("range(60)", "range(40)").replace("3000", "9000"))
     before = python("job.py").out
     result = json.loads(cli("tune", "--json", "--budget=900", "job.py").out)
     assert (result["improved"], result["patch"], result["settings"]) == (True, "tuned.patch", {})

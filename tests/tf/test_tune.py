@@ -1,6 +1,8 @@
 """Real trials of real scripts. benchmarks/tuning.py scores how much they find."""
 
 import json
+import math
+import os
 import signal
 import socket
 import time
@@ -15,11 +17,12 @@ from steptrace.remedies.source.patch import Patch
 from steptrace.tuning.applying import configured
 from steptrace.tuning.candidate import Candidate
 from steptrace.tuning.course import Plan
-from steptrace.tuning.searching import moves, survey
+from steptrace.tuning.searching import moves, search, survey
 from steptrace.tuning.settings import Settings
 from steptrace.views.tuning_view import pasted_lines
 from tests.support import SCRIPTS, cli, cli_json, finish, heed_signals, manifest, python, refusal, start
 from tests.tf.graphs import needs_estimator, oldest_and_newest_only, reference_only
+from tests.tf.searches import only
 from tests.victim import Victim, contents, needs_namespaces, processes_naming
 
 pytestmark = [needs_namespaces, oldest_and_newest_only]
@@ -42,24 +45,23 @@ def moves_for(*program):
         return moves.worth_trying(found.job, [edit for edit in found.edits if not edit.doubt])
 
 
-def only(monkeypatch, is_wanted):
-    """Each move that is left out saves several trials."""
-    found = moves.worth_trying
-    monkeypatch.setattr(moves, "worth_trying", lambda *given: list(filter(is_wanted, found(*given))))
-
-
 def sets_parallel_calls(move):
     return move.options[0].settings.parallel_calls
 
 
-def test_tune_leaves_files_servers_and_processes_alone_and_keeps_no_argument(tmp_path):
+def test_tune_leaves_files_servers_and_processes_alone_and_keeps_no_argument(tmp_path, monkeypatch, capfd):
     vandal = (SCRIPTS / "vandal.py").read_text().replace('shutil.move("logs"', 'os.rename("logs"')
     (tmp_path / "job.py").write_text(f"{vandal}\ndel sys.argv[1:]\nimport sleepy")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", str(SCRIPTS), prepend=os.pathsep)
+    only(monkeypatch, lambda move: "threads" in move.name)
+    monkeypatch.setattr(search, "_PROMISING", math.inf)  # So that nothing needs confirming.
     with Victim(tmp_path) as victim:
-        done = python(*STEPTRACE, "tune", "--budget=60", "job.py", *victim.arguments, "--key=SECRET", cwd=str(tmp_path))
+        done = cli("tune", "--budget=600", "job.py", *victim.arguments, "--key=SECRET")
         assert (victim.harm(), processes_naming(str(victim.folder))) == ({}, [])
-    kept = [path.read_text() for path in tmp_path.glob("tuned.*")]
-    assert json.loads((tmp_path / "tuned.trials.json").read_text())["trials"][0]["outcome"] == "timed"
+    kept = [*(path.read_text() for path in tmp_path.glob("tuned.*")), *capfd.readouterr()]
+    trials = json.loads((tmp_path / "tuned.trials.json").read_text())["trials"]
+    assert [trial["outcome"] for trial in trials[:3]] == ["timed"] * 3
     assert ("SECRET" in "".join([*kept, done.out, done.err]), "tried to reach the network" in done.out) == (False, True)
 
 
