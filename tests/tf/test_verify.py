@@ -28,8 +28,8 @@ HARMLESS = {
 
 @pytest.fixture
 def watch(tmp_path, monkeypatch):
-    def run(style, edit=("", ""), **plan):
-        (tmp_path / "edited").write_text(SOURCE.replace(*edit))
+    def run(style, edit=("", ""), source=SOURCE, **plan):
+        (tmp_path / "edited").write_text(source.replace(*edit))
         files = {str(tmp_path / "job.py"): str(tmp_path / "edited")}
         return ScriptTrainer(["job.py", style]).follow("it", files, Plan(watches=True, **plan), 100)
 
@@ -45,6 +45,35 @@ def test_a_harmless_edit_passes_and_one_that_shows_only_in_the_last_epoch_does_n
     assert (found.same in ("identical", "close"), found.steps, "weights" in found.matched) == (True, old.steps, True)
     assert old.steps >= 32 and not sameness.are_identical(old, nudged)
     assert sameness.judge(old, watch(style, FROZEN_RATE), nudged).first_difference.step == old.steps - 7
+
+
+SHORT_LAST_BATCH = """
+import numpy as np, tensorflow as tf
+layers, rows = tf.keras.layers, np.random.rand(38, 8).astype("f")
+model, optimizer = tf.keras.Sequential([layers.Dense(8), layers.Dropout(0.3)]), tf.keras.optimizers.Adam(0.01)
+def step(batch):
+    with tf.GradientTape() as tape:
+        loss = tf.reduce_mean(model(batch + tf.random.normal(tf.shape(batch)), training=True) ** 2)
+    optimizer.apply_gradients(zip(tape.gradient(loss, model.trainable_variables), model.trainable_variables))
+tf.random.set_seed(3)
+for epoch in range(2):
+    for batch in tf.data.Dataset.from_tensor_slices(rows).batch(16):
+        step(batch)
+# What follows must still work in a trial.
+served = tf.Module()
+served.sample = tf.function(lambda: tf.random.categorical([[0.0, 1.0]], 1) + tf.random.uniform([1], 0, 5, tf.int64))
+served.sample()
+tf.saved_model.save(served, "saved")
+tf.function(lambda: tf.random.truncated_normal([2]), jit_compile=True)()
+"""
+
+
+@pytest.mark.skipif(not HAS_EAGER_ADAPTERS, reason="needs TensorFlow 2")
+def test_a_function_that_is_traced_again_draws_as_the_eager_step_did_but_a_seed_that_is_set_again_does_not(watch):
+    edits = [("", ""), ("def step", "@tf.function\ndef step"), ("range(2):", "range(2):\n    tf.random.set_seed(3)")]
+    old, traced, seeded_again = (watch("", edit, SHORT_LAST_BATCH) for edit in edits)
+    assert (old.steps, sameness.judge(old, traced).same in ("identical", "close")) == (6, True)
+    assert sameness.judge(old, seeded_again).first_difference.step == 4
 
 
 def test_a_cache_after_a_random_flip_differs_even_within_the_first_epoch(watch):

@@ -21,6 +21,7 @@ from steptrace.hooks.trace import TraceHook
 from steptrace.interception import Patches
 from steptrace.launch.in_trial import TrialHook
 from steptrace.launch.settings import TRIAL_REPORT
+from steptrace.launch.watching.counted_draws import CountedDraws
 from steptrace.launch.watching.op_seeds import OpSeeds
 from steptrace.launch.watching.step_values import StepValues
 from steptrace.launch.watching.weights import Weights
@@ -58,6 +59,8 @@ class Follower(TrialHook):
         if plan.watches:
             self._weights, self._values = Weights(patches), StepValues(patches)
             self._course.batches = Fingerprints(patches, _MOST_BATCHES).by_pipeline
+            if HAS_EAGER_ADAPTERS:
+                CountedDraws(patches, self._seeds)
         atexit.register(self._report, is_whole=True)
 
     def start(self, trace_dir: Optional[str]) -> None:

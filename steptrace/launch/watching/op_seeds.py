@@ -9,7 +9,7 @@ import re
 import sys
 import weakref
 import zlib
-from typing import Any, Counter, Optional
+from typing import Any, Counter, Optional, Set
 
 import tensorflow.compat.v1 as tf
 
@@ -18,7 +18,8 @@ from steptrace.interception import Patches
 from steptrace.tuning import pipelines
 
 _OF_A_DATASET = re.compile("Dataset_|tf_data_")
-_THROWN_AWAY = "tmp"  # AutoGraph tries a loop's body out in a graph of this name.
+# AutoGraph tries a loop's body out in the first, and Keras works out a layer's shapes in the second.
+_THROWN_AWAY = re.compile("^tmp$|scratch_graph")
 
 
 class OpSeeds:
@@ -28,6 +29,7 @@ class OpSeeds:
         self._keeps_own = keeps_own
         self.is_seeded = False  # By the script.
         self.frozen_draws = 0
+        self.of_steps: Set[int] = set()  # The seeds that it gave to eager ops and to tf.functions' own.
         self._of_the_job: Counter[str] = collections.Counter()
         self._of_the_step: Counter[str] = collections.Counter()
         self._of_graphs: "weakref.WeakKeyDictionary[Any, Counter[str]]" = weakref.WeakKeyDictionary()
@@ -48,7 +50,11 @@ class OpSeeds:
         kind = frame.f_code.co_name  # Such as `random_uniform`. It is `get_seed` for a dataset.
         counts = self._counts(is_a_dataset=kind == "get_seed")
         counts[kind] += 1
-        return get_seed(zlib.crc32(f"{kind} {counts[kind]} {counts is self._of_the_job}".encode()))
+        seeds = get_seed(zlib.crc32(f"{kind} {counts[kind]} {counts is self._of_the_job}".encode()))
+        with tf.init_scope():
+            if tf.executing_eagerly() and counts is not self._of_the_job:
+                self.of_steps.add(seeds[1])
+        return seeds
 
     def _counts(self, is_a_dataset: bool) -> Counter[str]:
         if tf.executing_eagerly():
@@ -58,7 +64,7 @@ class OpSeeds:
             graphs.append(graphs[-1].outer_graph)
         with tf.init_scope():
             functions = [graph for graph in graphs if graph.building_function] if tf.executing_eagerly() else []
-        if any(graph.name == _THROWN_AWAY for graph in functions):
+        if any(_THROWN_AWAY.search(graph.name) for graph in functions):
             return collections.Counter()
         if any(_OF_A_DATASET.match(graph.name) for graph in functions):
             return self._of_the_job
