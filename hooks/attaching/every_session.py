@@ -184,7 +184,7 @@ class SessionWatcher:
 
         def call(*feeds: Any, run_metadata: Any = None) -> Any:
             def execute(_: Any, __: Any, options: Any, metadata: Any) -> Any:
-                return prepare(options)(*feeds, run_metadata=metadata)
+                return prepare(options or plain_options)(*feeds, run_metadata=metadata)
 
             adapter = self._adapter(session, fetches)
             if adapter is None:
