@@ -116,3 +116,18 @@ def test_stalls_on_a_crowded_machine_are_the_machines_unless_they_keep_a_period(
         job.step(0.5 if step in (70, 130, 400, 420, 900) else 0.01)
     job.load(12.45, cpu_us=0.5, others_us=1.5, queued_us=1.5)
     assert findings(job.save(tmp_path, traces=TRACE)) == []
+
+
+@pytest.mark.parametrize(
+    ("large", "is_found"),
+    [
+        ([[("Tanh", 40_000), ("Exp", 30)], [("Tanh", 30), ("Exp", 40_000)]], True),  # Each lost its core once.
+        ([[("Tanh", 40_000), ("Exp", 30)]] * 2, False),
+        ([[("Tanh", 50)] * 800] * 2, False),  # One op in a loop.
+        ([[(f"Op{n}", 80 + (n + turn) % 2) for n in range(600)] for turn in (0, 1)], False),  # Too many to keep.
+    ],
+)
+def test_tiny_ops_are_found_beside_ops_that_were_held_up_but_not_beside_slow_ones(job, tmp_path, large, is_found):
+    job.steps(40, 0.05)
+    job.save(tmp_path, traces={step: [("Sin", 10)] * 1000 + ops for step, ops in zip((20, 30), large)})
+    assert ("tiny_ops" in [each["checker"] for each in findings(tmp_path)]) == is_found

@@ -2,7 +2,7 @@
 
 import collections
 import functools
-from typing import Callable, Dict, List, Optional
+from typing import Callable, Dict, List, Optional, Tuple
 
 import numpy as np
 
@@ -68,13 +68,14 @@ class TracedStep:
         costs = self._costs()
         if costs[chosen].sum() < least_share * costs.sum() or not chosen.any():
             return False
-        shared = bounds.shared_times(self.runs) * self.computes
-        totals = np.bincount(self.runs.op, shared)
-        least = totals.copy()
-        for op in op_totals.largest(totals, _OPS_PLACED).tolist():
-            least[op] = min(totals[op], self.least_us.get(self.runs.ops[op].name, totals[op]))
+        totals, least = self._here_and_quickest()
         calm = costs * (np.maximum(least, 1e-9) / np.maximum(totals, 1e-9))[self.runs.op]
         return bool(calm[chosen].sum() >= least_share * calm.sum())
+
+    def held_up_us(self) -> float:
+        """How much longer the ops took here than each did in its quickest trace."""
+        totals, least = self._here_and_quickest()
+        return float((totals - least).sum())
 
     def among(self, members: List[Bounded]) -> Column:
         chosen = np.zeros(len(self.runs), dtype=bool)
@@ -102,6 +103,13 @@ class TracedStep:
 
     def place(self, op: str) -> Optional[str]:
         return self.source.context.place(op)
+
+    def _here_and_quickest(self) -> Tuple[Column, Column]:
+        totals = np.bincount(self.runs.op, bounds.shared_times(self.runs) * self.computes)
+        least = totals.copy()
+        for op in op_totals.largest(totals, _OPS_PLACED).tolist():
+            least[op] = min(totals[op], self.least_us.get(self.runs.ops[op].name, totals[op]))
+        return totals, least
 
     def _name(self, index: int) -> str:
         return self.runs.ops[self.runs.op[index]].name

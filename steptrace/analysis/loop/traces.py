@@ -4,6 +4,8 @@ import copy
 import dataclasses
 from typing import Dict, List, NamedTuple, Optional
 
+import numpy as np
+
 from steptrace.analysis import warm_up
 from steptrace.analysis.input import stage_events
 from steptrace.analysis.loop import run_split
@@ -56,7 +58,12 @@ class LoopTraces:
     def least_op_us(self, first_step: int, last_step: int) -> Dict[str, float]:
         """Each costly op's time in its own quickest trace among those steps. Other processes can only add to it."""
         found = [ops for step, ops in self._ops.items() if first_step <= step <= last_step]
-        return {name: min(ops[name].us if name in ops else 0 for ops in found) for name in set().union(*found)}
+        # An op that a full list leaves out may have taken as long as the last that it kept.
+        unlisted = [min(op.us for op in ops.values()) if len(ops) == _OPS_KEPT else 0 for ops in found]
+        return {
+            name: min(ops[name].us if name in ops else most for ops, most in zip(found, unlisted))
+            for name in set().union(*found)
+        }
 
     def within(self, first_step: int, last_step: int) -> "LoopTraces":
         """With only the runs of those steps. A trace of another phase says nothing of them."""
@@ -71,11 +78,14 @@ class LoopTraces:
 
 
 def _costliest(runs: Executions) -> Dict[str, TracedOp]:
+    """Each with all of its executions."""
+    names = runs.ops.name_ids[runs.op]
+    totals = np.bincount(names, shared_times(runs) * (runs.kind == executions.COMPUTE))
+    last = np.zeros(len(totals), dtype=int)
+    last[names] = np.arange(len(names))
     found: Dict[str, TracedOp] = {}
-    micros = shared_times(runs)
-    for index in largest(micros * (runs.kind == executions.COMPUTE), _OPS_KEPT).tolist():
-        op, outputs = runs.ops[runs.op[index]], runs.usage(index).outputs
-        earlier = found.get(op.name) or TracedOp(op.type, 0, outputs[0].shape if outputs else None)
-        if runs.kind[index] == executions.COMPUTE:
-            found[op.name] = earlier._replace(us=earlier.us + float(micros[index]))
+    for name in largest(totals, _OPS_KEPT).tolist():
+        if totals[name]:
+            op, outputs = runs.ops[runs.op[last[name]]], runs.usage(int(last[name])).outputs
+            found[op.name] = TracedOp(op.type, float(totals[name]), outputs[0].shape if outputs else None)
     return found

@@ -7,6 +7,7 @@ import numpy as np
 from steptrace.analysis.digest.step_summary import OpType
 from steptrace.analysis.findings.finding import Evidence, Finding
 from steptrace.analysis.findings.ops.costly_ops import Ops
+from steptrace.analysis.findings.traced_step import TracedStep
 from steptrace.analysis.loop.parts import Detail
 from steptrace.analysis.step import breakdown, loop_gaps
 from steptrace.model import names
@@ -24,7 +25,7 @@ class TinyOps(NamedTuple):
 
 def find(evidence: Evidence) -> Iterator[Finding]:
     trace = evidence.trace
-    if trace is None or trace.time.tiny_us + trace.time.idle_us < _MUCH * trace.wall_us:
+    if trace is None or not _is_much(trace):
         return
     runs = trace.runs
     tiny = trace.computes & (runs.cost_us < breakdown.TINY_US)
@@ -61,3 +62,11 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     finding.kind, finding.op = Activity.OVERHEAD, op
     if dispatch_us:  # An eager step has a finding of its own.
         yield finding
+
+
+def _is_much(trace: TracedStep) -> bool:
+    """An op that lost its core can outlast all the tiny ones. Gaps grow then too, so they are judged only as traced."""
+    time = trace.time
+    if time.tiny_us + time.idle_us >= _MUCH * trace.wall_us:
+        return True
+    return time.tiny_ops >= _MANY and time.tiny_us >= _MUCH * (trace.wall_us - time.idle_us - trace.held_up_us())
