@@ -9,7 +9,7 @@ from steptrace.model.activity import Activity
 from steptrace.model.job import BlockedRun, Blocker, Cause, Hang, JobState, Sample
 from steptrace.model.loop import Feed, LoopStyle, Purpose, Tally
 from tests.records import MAIN, MadeJob, library, user
-from tests.support import FIXTURES, cli, cli_json, refusal
+from tests.support import FIXTURES, cli, cli_json, refusal, write_timeline
 
 BUILDING = (user("model", 20), library("tensorflow/python/framework/ops.py", "create_op"))
 TRACE = {20: [("MatMul", 2500), ("Relu", 2500), ("Add", 2500), ("Mul", 2500)]}
@@ -448,6 +448,18 @@ def test_each_task_that_the_summary_names_has_a_finding(tmp_path):
     named = cli_json("summary", tmp_path)["cluster"]["stragglers"]
     titles = sorted(each["title"] for each in findings(tmp_path) if "straggler" in each["title"])
     assert (named, titles) == (["worker-3", "worker-4"], ["worker-3 is a straggler", "worker-4 is a straggler"])
+
+
+def test_a_worker_that_waits_longer_for_a_server_than_its_peer_does_is_no_straggler(tmp_path):
+    for number, micros in enumerate((200_000, 100_000)):
+        job, task = MadeJob(), f"worker-{number}"
+        job.loop(task=task)
+        job.steps(40, micros / 1e6)
+        save_task(job, tmp_path, task)
+        own, server = (f"/job:{name}/device:CPU:0" for name in (f"worker/task:{number}", "ps/task:0"))
+        events = [(own, "product", "MatMul", 0, 100), (server, "update", "AssignSub", micros - 100, 100)]
+        write_timeline(tmp_path / task / "timeline-20.json", events)
+    assert [each["title"] for each in findings(tmp_path)] == ["The workers wait for ps-0"]
 
 
 def test_a_worker_that_falls_behind_soon_after_the_start_is_a_straggler(tmp_path):

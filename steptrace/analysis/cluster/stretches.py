@@ -8,14 +8,13 @@ from steptrace.analysis.cluster import workers as all_workers
 from steptrace.analysis.cluster.workers import STRAGGLER_FACTOR, Track, Worker, median
 from steptrace.analysis.contention import Contention
 from steptrace.analysis.job.account import Accountant
-from steptrace.analysis.loop.parts import Part
+from steptrace.analysis.loop.parts import Detail, Part
 from steptrace.model.activity import Activity
 from steptrace.text_enum import TextEnum
 
 _SAME_CHANGE_US = 2e6  # Workers in lock step each see one change, at about the same time.
 _HELD = 0.4  # Of a step.
 _BUSY_CORES = 0.5
-_NOT_ITS_OWN = (Activity.TRANSFER, Activity.UNEXPLAINED)
 
 
 class Slowness(TextEnum):
@@ -124,7 +123,7 @@ class StretchFinder:
     def _longer_part(self, own: Track, peer: Track, span: _Span) -> Optional[Tuple[Part, float]]:
         """With what it takes on the peer."""
         mine, theirs = self._parts(own, span), {part.label(): part.us for part in self._parts(peer, span)}
-        pairs = [(part, theirs.get(part.label(), 0)) for part in mine if part.kind not in _NOT_ITS_OWN]
+        pairs = [(part, theirs.get(part.label(), 0)) for part in mine if _is_its_own(part)]
         return max(pairs, key=lambda pair: pair[0].us - pair[1]) if pairs else None
 
     def _parts(self, track: Track, span: _Span) -> List[Part]:
@@ -159,6 +158,11 @@ class StretchFinder:
                 lost_us = share * _in_runs(tracks, span) * length_us
                 found.append(HoldUp(name, lost_us, why or busy or Slowness.UNKNOWN, waiting, length_us))
         return found
+
+
+def _is_its_own(part: Part) -> bool:
+    """A trace also has gaps between its ops while another task has yet to begin or answer."""
+    return part.kind not in (Activity.TRANSFER, Activity.UNEXPLAINED) and part.detail != Detail.DISPATCH
 
 
 def _in_runs(tracks: List[Track], span: _Span) -> float:
