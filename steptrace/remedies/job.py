@@ -55,12 +55,12 @@ def _calls(calls: Calls, finding: Finding) -> Optional[Remedy]:
         ).tunable(calls.is_keras)
     if part.awaited:
         return loop.for_a_worker(part.awaited)
-    if part.mostly_waits:
-        return Remedy("Keep a local copy of what it waits for, or ask for many things at once.")
     if calls.count >= _MANY_CALLS and calls.examples <= _SMALL_BATCH:
         return Remedy(
             "Give it much larger batches, by its batch_size or by the dataset's, so that it makes fewer calls."
         ).tunable()
+    if part.mostly_waits:
+        return Remedy("Keep a local copy of what it waits for, or ask for many things at once.")
     once = "it is the same in every run, do it once and load the saved result from then on."
     return Remedy(f"If {once}" if part.callee else f"Use whole-array operations there. Or if {once}")
 

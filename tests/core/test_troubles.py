@@ -6,7 +6,7 @@ import pytest
 
 from steptrace.capture import changes
 from steptrace.model.activity import Activity
-from steptrace.model.job import BlockedRun, Blocker, Cause, Hang, JobState, Sample
+from steptrace.model.job import BlockedRun, Blocker, Cause, Hang, JobState, Runs, Sample
 from steptrace.model.loop import Feed, LoopStyle, Purpose, Tally
 from tests.records import MAIN, MadeJob, library, user
 from tests.support import FIXTURES, cli, cli_json, refusal, write_timeline
@@ -80,6 +80,18 @@ def test_python_that_waits_is_not_told_to_use_arrays(job, tmp_path, load, waits)
     job.load(5, **load)
     found = {each["checker"]: each for each in findings(job.save(tmp_path, traces=TRACE))}["python"]
     assert ("It mostly waits" in found["evidence"], "whole-array" in found["fix"]) == (waits, not waits)
+
+
+@pytest.mark.parametrize("calls", [0, 600])
+def test_a_line_that_seems_to_wait_is_no_pause_of_the_users_if_it_keeps_calling_tensorflow(job, tmp_path, calls):
+    line = user("prepare", 7)
+    job.sampled(20, MAIN, line)
+    job.load(20, cpu_us=0.1)
+    row = Runs("step", job.stack(MAIN, line), Purpose.COUNTED, False, False, False, False, 0, 20e6, calls, 0, 0, 4)
+    job.book.entries.runs.extend([row] if calls else [])
+    job.steps(40, 0.01)
+    fixes = [each["fix"][:27] for each in findings(job.save(tmp_path, traces=TRACE)) if each["source"] == "train.py:7"]
+    assert fixes == (["Give it much larger batches"] if calls else [])
 
 
 def test_a_slow_first_epoch_is_said_to_fade(job, tmp_path):

@@ -99,15 +99,15 @@ def others(evidence: Evidence) -> Iterator[Finding]:
     for part in (part for part in job.parts if part.source):
         if part.source in takes_batches and part.idle_us and not (part.callee or part.awaited):
             continue
-        checker = None
-        if part.kind == Activity.PYTHON and (is_script or part.awaited or not part.mostly_waits):
+        checker, calls = None, _counted(job, part)
+        if part.kind == Activity.PYTHON and (is_script or part.awaited or calls.count or not part.mostly_waits):
             checker = "job_python"
         elif part.detail == Detail.EAGER_MODEL:
             checker = "eager_calls"
         elif part.kind == Activity.CHECKPOINT and part.count >= _LEAST_SAVES:
             checker = "checkpoints"
         if checker:
-            yield evidence.once(checker, _counted(job, part), part.source, part.us, evidence.of_job([part]))
+            yield evidence.once(checker, calls, part.source, part.us, evidence.of_job([part]))
 
 
 def _counted(job: JobAccount, part: JobPart) -> Calls:
