@@ -320,10 +320,10 @@ class Probe:
             loop.fast_until = -math.inf  # The next step says it.
 
     def show_threads(self, waiting: int) -> None:
-        frames, names, run = peek.current_frames(), programs_threads(), None
-        stacks = {each: self.stacks.number(sampled(peek.frames_from(frames[each]))) for each in frames}
+        seen, names, run = peek.stacks_of(peek.other_threads()), programs_threads(), None
+        stacks = {each: self.stacks.number(sampled(stack)) for each, stack in seen.items()}
         with contextlib.suppress(Exception):  # The stack alone still says where it waits.
-            run = self.explain_run(frames.get(waiting))
+            run = self.explain_run(peek.frame_of(waiting))
         self.tell("see_threads", {each: (names.get(each), stack) for each, stack in stacks.items()}, run)
         self.hurry()
 

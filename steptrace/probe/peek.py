@@ -5,17 +5,17 @@ from __future__ import annotations
 import _functools
 import _operator
 import gc
-import itertools
 import os
 import sys
 import time
+from itertools import accumulate, chain, repeat, starmap, takewhile, tee
 
 from steptrace.probe import threads
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import CodeType, FrameType
-    from typing import Any, Callable, Dict, List, Optional, Tuple, TypeVar
+    from typing import Any, Callable, Dict, Iterator, List, Optional, Tuple, TypeVar
 
     Result = TypeVar("Result")
     RawStack = Tuple[Tuple[CodeType, int], ...]
@@ -43,11 +43,39 @@ def without_collecting(work: Callable[[], Result]) -> Result:
     return work()
 
 
-def current_frames() -> Dict[int, FrameType]:
-    """By thread, of the others. This one's would make a cycle, and keep all their variables until a collection."""
-    frames = without_collecting(sys._current_frames)
-    del frames[threads.get_ident()]
-    return frames
+def _frames_when_asked() -> Iterator[Dict[int, FrameType]]:
+    """Once, each thread's innermost frame. They are to be used up within one call of C, in which no other thread runs.
+
+    A frame that is held while its function returns keeps that function's variables. A file that it left to be closed
+    would then still be unwritten, and an array that it viewed could not be resized.
+    """
+    return starmap(sys._current_frames, [()])
+
+
+def other_threads() -> List[int]:
+    every = without_collecting(_functools.partial(list, chain.from_iterable(_frames_when_asked())))
+    return [thread for thread in every if thread != threads.get_ident()]
+
+
+def stacks_of(chosen: List[int], depth: int = MOST_FRAMES) -> Dict[int, RawStack]:
+    """Of those of the threads that still run, the innermost frame first."""
+    tops: Any = chain.from_iterable(map(map, map(_operator.attrgetter("get"), _frames_when_asked()), [chosen]))
+    ways_out: Any = map(chain, map(repeat, tops, repeat(1)), repeat(["f_back"] * (depth - 1)))
+    frames: Any = map(takewhile, repeat(bool), map(accumulate, ways_out, repeat(getattr)))  # type: ignore[arg-type]
+    facts: Any = map(map, repeat(_operator.attrgetter("f_code", "f_lineno", "f_globals")), frames)
+    walks: Any = without_collecting(_functools.partial(list, map(tuple, facts)))
+    return {
+        thread: tuple(
+            (code if code.co_filename != SENT else sent_code(code, names), line or 0) for code, line, names in walk
+        )
+        for thread, walk in zip(chosen, walks)
+        if walk
+    }
+
+
+def frame_of(thread: int) -> Optional[FrameType]:
+    """Only for a thread that stands still, as its variables last as long as the frame is held."""
+    return without_collecting(_functools.partial(next, map(dict.get, _frames_when_asked(), [thread])))
 
 
 def caller_in_another_thread(frame: FrameType) -> Optional[FrameType]:
@@ -61,7 +89,7 @@ def cpu_clocks() -> Dict[int, Tuple[int, float]]:
     if sys.platform != "linux":
         return {}
     # To ask for the clock of a thread that has ended can crash. None can end here, as no bytecode runs.
-    idents, again = itertools.tee(itertools.chain.from_iterable(itertools.starmap(sys._current_frames, [()])))
+    idents, again = tee(chain.from_iterable(_frames_when_asked()))
     clocks: Dict[int, int] = {}
     try:
         without_collecting(_functools.partial(clocks.update, zip(idents, map(time.pthread_getcpuclockid, again))))
@@ -92,11 +120,10 @@ class ThreadWatch:
         asked = self._busy[self._looks % len(self._busy)] if self._busy else 0
         folder = f"/proc/self/task/{self._clocks[asked][0]}" if asked else ""
         handle = _open(f"{folder}/stat") if asked else None  # First, as it gives up the interpreter too.
-        frames, before, self._clocks = current_frames(), self._clocks, cpu_clocks()
-        chosen = [thread for thread in frames if thread != but]
-        chosen = sorted(chosen, key=lambda thread: is_idle(frames[thread].f_code))[:_MOST_THREADS]
-        self._busy = [thread for thread in chosen if thread in self._clocks and not is_idle(frames[thread].f_code)]
-        stacks = {thread: frames_from(frames[thread]) for thread in chosen}
+        tops = stacks_of([thread for thread in other_threads() if thread != but], depth=1)
+        stacks = stacks_of(sorted(tops, key=lambda thread: is_idle(tops[thread][0][0]))[:_MOST_THREADS])
+        before, self._clocks = self._clocks, cpu_clocks()
+        self._busy = [thread for thread, stack in stacks.items() if thread in self._clocks and not is_idle(stack[0][0])]
         state = _read(handle).rpartition(")")[2][1:2]
         kernel = (state == "S" and read(f"{folder}/wchan").strip("0")) or state
         return {
@@ -105,20 +132,10 @@ class ThreadWatch:
         }
 
 
-def frames_from(frame: Optional[FrameType]) -> RawStack:
-    """Of any thread, the innermost first."""
-    found: List[Tuple[CodeType, int]] = []
-    while frame is not None and len(found) < MOST_FRAMES:
-        found.append((frame.f_code if frame.f_code.co_filename != SENT else sent_code(frame), frame.f_lineno or 0))
-        frame = caller_in_another_thread(frame)
-    return tuple(found)
-
-
-def sent_code(frame: FrameType) -> CodeType:
+def sent_code(code: Any, names: Dict[str, Any]) -> CodeType:
     """cloudpickle, which joblib uses, sends a function without its file's name. Its globals still have that."""
-    code: Any = frame.f_code
     if id(code) not in _sent and len(_sent) < _MOST_SENT and hasattr(code, "replace"):
-        _sent[id(code)] = code, code.replace(co_filename=str(frame.f_globals.get("__file__", SENT)))
+        _sent[id(code)] = code, code.replace(co_filename=str(names.get("__file__", SENT)))
     return _sent.get(id(code), (code, code))[1]
 
 

@@ -8,11 +8,10 @@ withhold. A thread that reads `sys._current_frames` has neither problem.
 import sys
 import threading
 from time import perf_counter
-from types import FrameType
 from typing import TYPE_CHECKING, Dict, List, Optional, Tuple
 
 from steptrace.probe import peek, threads
-from steptrace.probe.stacks import sampled
+from steptrace.probe.stacks import RawStack, sampled
 from steptrace.record.channel import Density
 
 if TYPE_CHECKING:
@@ -27,7 +26,7 @@ _OTHER_THREADS_EVERY = 5
 _WAKING_SECS = 0.0001  # About what a thread takes to wake.
 _GOLDEN = 0.6180339887  # Its multiples spread evenly over 0 to 1, however few they are.
 _INSIDE_TENSORFLOW = "_call_tf_sessionrun"
-Frames = Dict[int, FrameType]  # By thread.
+Stacks = Dict[int, RawStack]  # By thread.
 
 
 class Sampler:
@@ -70,12 +69,14 @@ class Sampler:
             return
         if not is_dense and now - began - pause >= sys.getswitchinterval():
             self.locked_secs += now - self._latest
-        frames = peek.current_frames()  # They keep the program's variables alive, so they go at once.
-        for loop in self._probe.loops:
+        loops = self._probe.loops[:]
+        watched = {thread for loop in loops for thread in (loop.thread or 0, *loop.inside_python_ops)}
+        stacks = peek.stacks_of(list({self._probe.main_thread, *watched}))
+        for loop in loops:
             density = Density.DENSE if is_dense else Density.SPARSE
-            self._sample_loop(loop, frames, now, Density.AIMED if aim and aim[0] is loop else density)
+            self._sample_loop(loop, stacks, now, Density.AIMED if aim and aim[0] is loop else density)
         if now - self._sampled >= self._sparse_secs(now) or not is_dense:
-            self._sample_job(frames, now)
+            self._sample_job(stacks, now)
         self._latest = now
 
     def _sparse_secs(self, now: float) -> float:
@@ -90,28 +91,28 @@ class Sampler:
             left = moment - perf_counter()
             self.bell.sleep(max(left - interval, _WAKING_SECS / 2) if left > interval - 3 * _WAKING_SECS else left)
 
-    def _number(self, frames: Frames, thread: int) -> int:
-        return self._probe.stacks.number(sampled(peek.frames_from(frames.get(thread))), is_sample=True)
+    def _number(self, stack: RawStack) -> int:
+        return self._probe.stacks.number(sampled(stack), is_sample=True)
 
-    def _sample_loop(self, loop: "LoopLog", frames: Frames, now: float, density: Density) -> None:
-        frame, secs = frames.get(loop.thread or 0), now - self._latest
-        if loop.thread and frame is not None and frame.f_code.co_name != _INSIDE_TENSORFLOW:
-            stack, growth = self._number(frames, loop.thread), loop.growth
+    def _sample_loop(self, loop: "LoopLog", stacks: Stacks, now: float, density: Density) -> None:
+        seen, secs = stacks.get(loop.thread or 0), now - self._latest
+        if seen and seen[0][0].co_name != _INSIDE_TENSORFLOW:
+            stack, growth = self._number(seen), loop.growth
             loop.tell("add_sample", now, perf_counter() - now if density == Density.AIMED else secs, stack, density)
             if growth:
                 growth.sample(stack)
         for thread, token in list(loop.inside_python_ops.items()):
-            samples, key = loop.python_op(token).samples_us, str(self._number(frames, thread))
-            samples[key] = samples.get(key, 0) + round(secs * 1e6)
+            if thread in stacks:
+                samples, key = loop.python_op(token).samples_us, str(self._number(stacks[thread]))
+                samples[key] = samples.get(key, 0) + round(secs * 1e6)
 
-    def _sample_job(self, frames: Frames, now: float) -> None:
+    def _sample_job(self, stacks: Stacks, now: float) -> None:
         main, tell = self._probe.main_thread, self._probe.tell
-        tell("add_sample", main, self._sampled, now, self._number(frames, main))
+        tell("add_sample", main, self._sampled, now, self._number(stacks.get(main, ())))
         self._sampled, self._ticks = now, self._ticks + 1
         if self._ticks % _OTHER_THREADS_EVERY == 0:
-            for thread, (stack, *facts) in self._others.look(but=main).items() if len(frames) > 1 else ():
-                number = self._probe.stacks.number(sampled(stack), is_sample=True)
-                tell("add_sample", thread, self._others_sampled, now, number, *facts)
+            for thread, (stack, *facts) in self._others.look(but=main).items() if len(peek.other_threads()) > 1 else ():
+                tell("add_sample", thread, self._others_sampled, now, self._number(stack), *facts)
             self._others_sampled = now
 
 

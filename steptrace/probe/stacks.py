@@ -24,7 +24,7 @@ def stack_at(frame: Optional[FrameType]) -> RawStack:
 
 def _sent_code(frame: FrameType) -> CodeType:
     """The functions that came with it may have made ops, whose tracebacks have only names."""
-    code, others = peek.sent_code(frame), list(frame.f_globals.values())
+    code, others = peek.sent_code(frame.f_code, frame.f_globals), list(frame.f_globals.values())
     for each in (frame.f_code, *(other.__code__ for other in others if type(other) is FunctionType)):
         if each.co_filename == peek.SENT:
             sent_from[peek.SENT, each.co_name] = code.co_filename

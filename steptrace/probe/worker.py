@@ -103,7 +103,10 @@ class Worker:
 
 def after_fork() -> Worker:
     """For a handler that `os.fork` calls directly. The frame that forked goes on in the child, so it is the child's."""
-    return Worker(max(len(peek.frames_from(sys._getframe(1))) - 2, 0))
+    frame, depth = sys._getframe(1).f_back, 0
+    while frame:
+        frame, depth = frame.f_back, depth + 1
+    return Worker(max(depth - 1, 0))
 
 
 def _ancestors() -> List[int]:

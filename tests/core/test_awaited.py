@@ -1,6 +1,7 @@
 """Waits, and children that train, on made-up records."""
 
 import sys
+import threading
 
 import pytest
 
@@ -142,7 +143,8 @@ def test_a_function_that_was_pickled_without_its_files_name_has_its_line(tmp_pat
     (tmp_path / "search.py").write_text(text)
     names = {"__file__": str(tmp_path / "search.py"), "sys": sys}
     exec(compile(text, "<dynamic-code>", "exec"), names)
-    for take in (peek.frames_from, stack_at):
-        code, line = names["work"](take)[0]
+    own = threading.get_ident()
+    for take in (lambda _: peek.stacks_of([own])[own], stack_at):
+        ((code, line),) = [each for each in names["work"](take) if each[0].co_name == "work"]
         assert frame_at(code.co_filename, line, code.co_name).place == "search.py:3"
     assert frame_at("<dynamic-code>", 1, "made_an_op").place == "search.py:1"

@@ -172,15 +172,15 @@ def test_a_folder_that_breaks_between_two_sessions_of_a_job_does_not_end_it(tmp_
 def test_sampling_amid_garbage_collection_cannot_deadlock():
     program = (
         "import gc, threading\n"
-        "from steptrace.probe.peek import current_frames\n"
+        "from steptrace.probe.peek import other_threads\n"
         "for turn in range(3000):\n"
         "    gc.set_threshold(1 + turn % 7)\n"
         "    garbage = [threading.local()]\n"  # Freeing one takes the lock that listing the threads holds.
         "    garbage.append(garbage)\n"
         "    del garbage\n"
-        "    assert threading.get_ident() not in current_frames() and gc.isenabled()\n"
+        "    assert threading.get_ident() not in other_threads() and gc.isenabled()\n"
         "gc.disable()\n"
-        "current_frames()\n"
+        "other_threads()\n"
         "print(gc.isenabled())\n"
     )
     assert python("-c", program).out == "False\n"
@@ -190,6 +190,10 @@ def test_sampling_amid_garbage_collection_reads_no_frame_that_has_gone():
     result = python(SCRIPTS / "sampled_with_garbage.py")
     assert int(result.out) > 0
     assert "Exception in thread" not in result.err
+
+
+def test_sampling_keeps_no_variable_of_a_function_that_has_returned():
+    assert int(python(SCRIPTS / "sampled_with_views.py").out) > 400  # The stacks that were seen.
 
 
 def test_no_finalizer_runs_in_a_step_since_one_would_swallow_ctrl_c(tmp_path):
