@@ -68,7 +68,7 @@ def test_a_graph_that_grows(tmp_path):
     train_op, _, weights = regression(global_step())
     with tf.Session() as session, tracing(session, TraceHook(tmp_path, [2, 6])):
         session.run(tf.global_variables_initializer())
-        for _ in range(6):
+        for _ in range(20):
             session.run([train_op, tf.reduce_sum(weights)])
     (finding,) = [finding for finding in findings(tmp_path) if finding["checker"] == "graph_growth"]
     assert finding["source"].startswith("test_diagnosis.py:")
