@@ -13,8 +13,9 @@ if sys.argv[1] == "mirrored":
         model.compile("sgd", "mse")
     model.fit(tf.ones([256, 64]), tf.ones([256]), verbose=0)
 else:
-    batch = int(sys.argv[2])
+    tf.config.threading.set_inter_op_parallelism_threads(1)  # Or the peak goes by which ops happen to overlap.
+    batch, data = int(sys.argv[2]), tf.ones([256, 64, 128])  # A data set does not grow with its batches.
     model = tf.keras.Sequential([tf.keras.Input([64, 128]), *(layers.Dense(128, "tanh") for _ in range(6))])
     model.compile("sgd", "mse", jit_compile=False)
-    model.fit(tf.data.Dataset.from_tensors((tf.ones([batch, 64, 128]),) * 2).repeat(8), verbose=0)
+    model.fit(tf.data.Dataset.from_tensors((data[:batch],) * 2).repeat(8), verbose=0)
     print(tf.config.experimental.get_memory_info("CPU:0")["peak"])
