@@ -15,6 +15,7 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its threads spin in each new process.
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(STARTUP)]))  # For trials.
 os.environ.pop("TF_CONFIG", None)
+os.environ["STEPTRACE_HANG_SECS"] = "3600"  # A busy machine can take 30 s to reach a step. Tests of hangs set it.
 settings.register_profile(
     "quick", derandomize=True, max_examples=60, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
