@@ -137,7 +137,10 @@ def _other_run(part: Part, loop: LoopAccount) -> Remedy:
 def _python(part: Part, loop: LoopAccount) -> Remedy:
     if loop.mostly_waits_in(part):
         return Remedy("Wait less often, ask for many things at once, or let another thread do the waiting.")
-    return Remedy("Use whole-array operations there, and do whatever is the same in every step once, before the loop.")
+    computing = "whole-array operations there, and do whatever is the same in every step once, before the loop."
+    if loop.contention is None:  # The loop was too short to tell.
+        return Remedy(f"If it waits, wait less often. If it computes, use {computing}")
+    return Remedy(f"Use {computing}")
 
 
 def _report(part: Part, loop: LoopAccount) -> Remedy:

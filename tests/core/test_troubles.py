@@ -82,6 +82,14 @@ def test_python_that_waits_is_not_told_to_use_arrays(job, tmp_path, load, waits)
     assert ("It mostly waits" in found["evidence"], "whole-array" in found["fix"]) == (waits, not waits)
 
 
+def test_python_is_not_taken_to_compute_where_no_load_was_read(job, tmp_path):
+    for _ in range(30):
+        job.sampled(0.01, MAIN, user("poll", 7))
+        job.step(0.002)
+    found = {each["checker"]: each for each in findings(job.save(tmp_path, traces=TRACE))}["python"]
+    assert found["fix"].startswith("If it waits, wait less often. If it computes,")
+
+
 @pytest.mark.parametrize("calls", [0, 600])
 def test_a_line_that_seems_to_wait_is_no_pause_of_the_users_if_it_keeps_calling_tensorflow(job, tmp_path, calls):
     line = user("prepare", 7)
