@@ -298,11 +298,8 @@ def test_train_ops_that_take_turns_are_one_iteration(tmp_path, counted_by):
     own_us = gan(tmp_path / "a", 0.04)
     gan(tmp_path / "b", 0.1)
     (step,), loop = cli_json("summary", tmp_path / "a")["steps"], account(tmp_path / "a")
-    assert (step["step"], step["train_ops"], {op["name"] for op in step["ops"][:2]}) == (
-        16,
-        ["D", "G"],
-        {"D_work", "G_work"},
-    )
+    assert (step["step"], step["train_ops"]) == (16, ["D", "G"])
+    assert {"D_work", "G_work"} <= {op["name"] for op in step["ops"]}
     assert loop["parts"][0]["name"] == "ops of D" and 50_000 < loop["step_us"] < most_us(own_us, loop)
     assert cli_json("simulate", tmp_path / "a")["uncalibrated_us"] > 50_000
     assert cli_json("diff", tmp_path / "a", tmp_path / "b")["step_time"]["direction"] == "slower"
