@@ -357,10 +357,11 @@ class Tracer(Generic[AnyRecorder]):
         if self._has_new_pace:
             self._has_new_pace = False
             self._scheduler.pick(changes.STEPS_AFTER_A_CHANGE)
-        if resident and self._leak.is_growing(log.loop.steps, resident) and not log.growth:
+        if resident and not log.growth and self._leak.is_growing(log.loop.steps, resident):
             log.growth = GrowthMeter()
+        if log.growth and self._leak.wants_more_steps(log.loop.steps):
             self._window.hold_open(perf_counter())
-        elif log.growth:
+        if log.growth and self._leak.is_best_look(log.loop.steps):
             log.loop.grown_bytes = log.growth.by_stack()
 
     def _watch(self, is_close: bool) -> None:

@@ -12,7 +12,8 @@ MOST_CHANGES = 3
 _LEAST_CHANGE_US = 500  # About what any run costs, so no trace could explain less.
 _GROWING_READINGS = 6  # They are an eighth apart, so these span a doubling of the steps.
 _FIRST_GROWING_STEP = 50  # Until then heaps are settling, and traces are being written.
-_MOST_LOOKS = 2
+_MOST_LOOKS = 2  # The first may have seen a cache fill.
+_STEPS_IN_A_LOOK = 100  # A sample meets a short line in few of the steps, however long those take.
 
 Reading = Tuple[float, float]  # The steps or loops so far, and the resident size.
 
@@ -71,7 +72,14 @@ class LeakWatch:
 
     def __init__(self) -> None:
         self._readings: Deque[Reading] = collections.deque(maxlen=_GROWING_READINGS)
-        self._looks = 0
+        self._looks = self._look_ends = 0
+
+    def wants_more_steps(self, steps: int) -> bool:
+        return steps < self._look_ends
+
+    def is_best_look(self, steps: int) -> bool:
+        """A later look replaces the first only once it is whole, as the loop may end before that."""
+        return self._looks == 1 or not self.wants_more_steps(steps)
 
     def is_growing(self, steps: int, resident_bytes: int) -> bool:
         if steps < _FIRST_GROWING_STEP or self._looks >= _MOST_LOOKS:
@@ -80,5 +88,5 @@ class LeakWatch:
         if not growth(list(self._readings))[1]:
             return False
         self._readings.clear()
-        self._looks += 1
+        self._looks, self._look_ends = self._looks + 1, steps + _STEPS_IN_A_LOOK
         return True

@@ -162,6 +162,33 @@ def test_a_leak_has_its_line_its_rate_and_its_end_and_one_jump_is_none(job, tmp_
 
 
 @pytest.mark.parametrize(
+    ("in_runs", "at_keep", "unsampled", "source"),
+    [(1, 0, 30, None), (1, 1, 30, "train.py:12"), (30, 1, 1, "the run's")],
+)
+def test_a_leaks_line_has_most_of_the_growth_counting_what_no_sample_saw(
+    job, tmp_path, in_runs, at_keep, unsampled, source
+):
+    for steps in range(20, 401, 20):
+        job.steps(20, 0.01)
+        job.holds(10**9 + steps * 10**6, steps)
+    loop = job.record.loop
+    (run,) = (kind.stack for kind in loop.kinds.values() if kind.trains)
+    grown = {run: in_runs, job.stack(MAIN, user("keep", 12)): at_keep, job.stack(): unsampled}
+    loop.grown_bytes = {str(stack): megabytes * 10**6 for stack, megabytes in grown.items()}
+    leak = cli_json("summary", job.save(tmp_path, traces=TRACE))["loop"]["leak"]
+    assert ("the run's" if leak["is_in_runs"] else leak["source"]) == source
+
+
+def test_a_look_at_a_leak_lasts_a_hundred_steps_and_one_cut_short_does_not_replace_it():
+    watch = changes.LeakWatch()
+    first = next(steps for steps in range(50, 1000, 10) if watch.is_growing(steps, steps << 20))
+    assert [watch.wants_more_steps(first + more) for more in (99, 100)] == [True, False]
+    assert watch.is_best_look(first + 1)
+    second = next(steps for steps in range(200, 1000, 10) if watch.is_growing(steps, steps << 20))
+    assert [watch.is_best_look(second + more) for more in (99, 100)] == [False, True]
+
+
+@pytest.mark.parametrize(
     ("activity", "model", "title"),
     [
         (Activity.TRAINING, None, "10 models are built and traced, one after another"),

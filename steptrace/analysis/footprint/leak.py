@@ -32,11 +32,11 @@ def find(job: Job, loop: Loop) -> Optional[Leak]:
     for stack, count in loop.grown_bytes.items():
         grown[stacks.place_of(loop.stacks[int(stack)])] += count
     runs = {stacks.place_of(loop.stacks[kind.stack]) for kind in loop.kinds.values() if kind.trains}
-    unsampled = grown.pop(None, 0)
+    half, unsampled = max(sum(grown.values()) / 2, 0), grown.pop(None, 0)
     between = collections.Counter({place: count for place, count in grown.items() if place not in runs and count > 0})
     for place, _ in between.most_common(1):  # Growth that no sample saw came between the runs too.
         grown[place] += unsampled
-    source = next((place for place, count in grown.most_common(1) if count > max(sum(grown.values()) / 2, 0)), None)
+    source = next((place for place, count in grown.most_common(1) if count > half), None)
     rate, limit = size.growth_bytes_per_step, job.machine.limit_bytes
     steps_left = limit and max(limit - size.last_bytes, 0) / rate * loop.steps_per_execution
     full_at = None if steps_left is None else loop.last_step + round(steps_left)
