@@ -5,18 +5,23 @@ import random
 
 import pytest
 
+from steptrace.analysis.loop.account import LoopAccount
+from steptrace.analysis.loop.input_report import InputReport, StageTime
+from steptrace.analysis.loop.parts import Part
 from steptrace.cli import tune
 from steptrace.errors import InputError
+from steptrace.model.activity import Activity
 from steptrace.model.recording import Recording, Step
 from steptrace.model.trace import Op, StepInfo, Trace
 from steptrace.remedies.edits.edit import Edit
+from steptrace.remedies.edits.parallel_input import PARALLEL, PREFETCH
 from steptrace.remedies.inspection import Place
 from steptrace.remedies.remedy import Change
 from steptrace.remedies.source.files import SourceFile
 from steptrace.remedies.source.splices import Splice
 from steptrace.tuning import confirmation, same_examples
 from steptrace.tuning.course import Course, Weight
-from steptrace.tuning.searching import survey
+from steptrace.tuning.searching import moves, survey
 from steptrace.tuning.searching.own_parameters import Varied
 from steptrace.tuning.searching.search import Tuner
 from steptrace.tuning.settings import Settings
@@ -270,3 +275,11 @@ def test_a_budget_in_which_nothing_was_tried_gives_no_all_clear_and_names_one_th
     result = tuned(8)
     assert tuning_view.headline(result).startswith("Nothing was tried")
     assert (tuned(result.budget_needed).improved, tuned(result.budget_needed).out_of_time) == (True, [])
+
+
+@pytest.mark.parametrize("kind", [Activity.INPUT, Activity.UNEXPLAINED, Activity.OVERHEAD, Activity.COMPUTE])
+def test_a_pipeline_is_tried_unless_the_ops_own_work_explains_the_step(kind):
+    report = InputReport("next", "t.py:2", False, 2, [StageTime("map", "Map", "t.py:1", 1, 8)])
+    loop = LoopAccount(1000, kind, [Part(kind, "most", 950, None), Part(Activity.INPUT, "", 50, None)], input=report)
+    tried = {move.name for move in moves.worth_trying(moves.ProfiledJob(loop, StepInfo(cores=2), Runtime()))}
+    assert tried & {PARALLEL, PREFETCH} == (set() if kind == Activity.COMPUTE else {PARALLEL, PREFETCH})

@@ -21,6 +21,8 @@ from steptrace.tuning.trial import Runtime
 _WORTH_TRYING = 0.1  # Of the step.
 _WAITING = 0.6  # Python that is on a CPU for less of its time than this gains from more threads than cores.
 _IN_THE_SESSION = (Activity.COMPUTE, Activity.OVERHEAD, Activity.TRANSFER, Activity.INPUT, Activity.UNEXPLAINED)
+# A trace can miss the wait for input. It then shows as unexplained, or as overhead if the traced step lost its core.
+_MAY_BE_A_WAIT = (Activity.INPUT, Activity.UNEXPLAINED, Activity.OVERHEAD)
 
 
 @dataclass
@@ -94,8 +96,7 @@ def worth_trying(job: ProfiledJob, edits: Sequence[Edit] = ()) -> List[TuningMov
 def _of_the_step(job: ProfiledJob) -> List[TuningMove]:
     if session_share(job) < _WORTH_TRYING:
         return []
-    # A trace can miss the wait, which then shows as unexplained.
-    report = job.loop.input if job.loop and job.share(Activity.INPUT, Activity.UNEXPLAINED) >= _WORTH_TRYING else None
+    report = job.loop.input if job.loop and job.share(*_MAY_BE_A_WAIT) >= _WORTH_TRYING else None
     moves = [*(_input_moves(job, report) if report else ()), *_thread_moves(job)]
     moves = [part for move in moves for part in _apart_from_more_python(move, job)]
     if job.share(Activity.COMPUTE, Activity.OVERHEAD, Activity.TRANSFER) >= 2 * _WORTH_TRYING:
