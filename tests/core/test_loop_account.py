@@ -229,3 +229,15 @@ def test_a_busy_stage_explains_the_run_that_a_trace_with_a_full_buffer_lacks(sta
     )
     signs = run_split.UntracedSigns(True, None, 0, 25_000, stage_us)
     assert run_split.divide(split, 24_000, signs)[Activity.INPUT] == wait_us
+
+
+@pytest.mark.parametrize(("steady_secs", "pause_secs"), [(0.002, 0), (0, 3)])
+def test_input_is_made_behind_steptraces_own_time_but_not_throughout_one_long_pause(
+    job, tmp_path, steady_secs, pause_secs
+):
+    for step in range(60):
+        job.run("next", 0.02 - steady_secs, purpose=Purpose.INPUT, leads_to_steps=True)
+        job.own(steady_secs + pause_secs * (step == 30))
+        job.step(0.01)
+    kind, _, wait_us, _ = parts(job.save(tmp_path, traces={20: PRODUCT}))[0]
+    assert (kind, wait_us) == ("input", pytest.approx(20_000, rel=0.04))

@@ -24,7 +24,7 @@ def take(ledger: Ledger, calls_us: float, device_us: float) -> float:
         ledger.parts.shrink(part, 1)
     taken_us = sum(part.us for part in waits)
     # The device works on while steptrace does, so the host would otherwise wait that much more.
-    taken_us += min(ledger.measured.steptrace_us * ledger.scale, max(device_us - calls_us - taken_us, 0))
+    taken_us += min(ledger.measured.hidden_us * ledger.scale, max(device_us - calls_us - taken_us, 0))
     others = [part for part in parts if part not in waits]
     for may_wait in (True, False):
         group = [part for part in others if (part.kind in _MAY_BE_WAITS) == may_wait]

@@ -85,9 +85,12 @@ class MeasuredSteps:
         return sum(group.gap_us for group in self.groups) / self.count
 
     @property
-    def steptrace_us(self) -> float:
-        """For each untraced step."""
-        return sum(group.steptrace_us for group in self.untraced) / self.untraced_count
+    def hidden_us(self) -> float:
+        """For each untraced step, the work that an input or a device can do while steptrace holds the loop up.
+
+        That is sure only for a step's length. In a longer pause the buffer fills, or the device runs out of work.
+        """
+        return sum(min(group.steptrace_us, group.us) for group in self.untraced) / self.untraced_count
 
     def per_step(self, kind: str) -> float:
         """How often a kind of run happens."""

@@ -143,7 +143,7 @@ def _add_ops(
     if signs.is_buffered and divided[Activity.INPUT] > micros / 2:
         # Input is made while steptrace works too, so the loop would otherwise wait that much more.
         runs = sum(each for key, each in ledger.rates.items() if ledger.loop.kinds[key].trains)
-        hidden_us = ledger.measured.steptrace_us * ledger.scale / runs
+        hidden_us = ledger.measured.hidden_us * ledger.scale / runs
         divided[Activity.INPUT], micros = divided[Activity.INPUT] + hidden_us, micros + hidden_us
     if kind.is_eager:
         _take_eager_python(ledger, divided, rate)
