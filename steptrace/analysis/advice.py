@@ -78,7 +78,8 @@ def _evidence(summary: Summary, trace: Optional[TracedStep]) -> Iterator[Evidenc
         if is_main or at_line[account.kind, account.source] >= MINOR * accountant.job.wall_us:
             evidence = Evidence(job, machine=machine, is_main=is_main) if seen else first
             evidence.loop = account if account.steps else None
-            evidence.iterations = _iterations(account, sum(like.steps for like in alike))
+            others = [_steps_like(account, like, accountant.turns.us(like)) for like in alike if like is not longest]
+            evidence.iterations = _iterations(account, longest.steps + sum(others))
             if evidence.trace:
                 evidence.trace.loop = evidence.loop
                 evidence.trace.least_us = accountant.least_op_us(longest, evidence.trace.step.step or 0)
@@ -88,7 +89,12 @@ def _evidence(summary: Summary, trace: Optional[TracedStep]) -> Iterator[Evidenc
         yield first
 
 
-def _iterations(account: LoopAccount, steps: int) -> float:
+def _steps_like(account: LoopAccount, other: Loop, wall_us: float) -> float:
+    """A quicker loop, such as one with smaller batches, counts for as many of the account's steps as fit its time."""
+    return min(other.steps, wall_us / (account.step_us or 1) * account.steps_per_iteration)
+
+
+def _iterations(account: LoopAccount, steps: float) -> float:
     """How many of its mean steps come to all of them. Those that it left out as warm-up were like its first phase's."""
     if len(account.phases) < 2:
         return steps / account.steps_per_iteration

@@ -241,3 +241,15 @@ def test_input_is_made_behind_steptraces_own_time_but_not_throughout_one_long_pa
         job.step(0.01)
     kind, _, wait_us, _ = parts(job.save(tmp_path, traces={20: PRODUCT}))[0]
     assert (kind, wait_us) == ("input", pytest.approx(20_000, rel=0.04))
+
+
+def test_quicker_loops_of_one_model_add_no_more_to_a_saving_than_they_took(tmp_path):
+    job = MadeJob()
+    for seconds in (0.2, 0.01, 0.01, 0.2):
+        job.loop(model="one")
+        for _ in range(40):
+            job.sampled(seconds, MAIN, user("augment", 7))
+            job.step(seconds / 10)
+        job.end()
+    (found,) = (each for each in cli_json("advise", job.save(tmp_path))["findings"] if each["checker"] == "python")
+    assert found["job_saving_us"] == pytest.approx(40 * 0.42e6, rel=0.02)
