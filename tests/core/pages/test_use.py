@@ -1,5 +1,8 @@
 """The page as a whole: its address, the keyboard, narrow screens, notebooks, and names that look like markup."""
 
+import itertools
+import time
+
 import pytest
 
 import steptrace
@@ -136,12 +139,14 @@ def test_fingers_pinch_pan_and_select_in_the_timeline(launched, page_of, tmp_pat
     page = phone.new_page()
     page.goto(page_of(forty_ops(tmp_path)).as_uri())
     (x, y), driver = place_in_timeline(page, "op20"), phone.new_cdp_session(page)
+    seconds = itertools.count(time.time() - 60)
 
     def touch(*moments):
+        """A second passes between them, since Chromium takes the tap after a flick only as the end of its fling."""
         for number, lefts in enumerate([*moments, []]):
             kind = "touchEnd" if not lefts else "touchMove" if number else "touchStart"
             points = [{"x": x + left, "y": y, "id": finger} for finger, left in enumerate(lefts)]
-            driver.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+            driver.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points, "timestamp": next(seconds)})
             page.evaluate("new Promise(requestAnimationFrame)")
         return inside(page, "return [timeline.from, timeline.to];")
 
