@@ -117,10 +117,10 @@ def test_a_large_product_that_is_all_used_or_passes_a_softmax_is_no_finding(tmp_
 
 
 def test_a_product_of_the_same_two_variables_is_computed_twice(tmp_path):
-    left, right = weights(700, 700, use_resource=True), weights(700, 700, use_resource=True)
+    left, right = weights(1400, 1400, use_resource=True), weights(1400, 1400, use_resource=True)
     first = left @ right
     second = left @ right
-    assert "computed_twice" in checkers(record(tmp_path, tf.stop_gradient(first + second) * weights(700)))
+    assert "computed_twice" in checkers(record(tmp_path, tf.stop_gradient(first + second) * weights(1400)))
 
 
 @pytest.fixture
