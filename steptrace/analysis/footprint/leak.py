@@ -32,7 +32,8 @@ def find(job: Job, loop: Loop) -> Optional[Leak]:
     for stack, count in loop.grown_bytes.items():
         grown[stacks.place_of(loop.stacks[int(stack)])] += count
     runs = {stacks.place_of(loop.stacks[kind.stack]) for kind in loop.kinds.values() if kind.trains}
-    half, unsampled = max(sum(grown.values()) / 2, 0), grown.pop(None, 0)
+    half = max(sum(grown.values()) / 2, 0)  # With what no sample saw.
+    unsampled = grown.pop(None, 0)
     between = collections.Counter({place: count for place, count in grown.items() if place not in runs and count > 0})
     for place, _ in between.most_common(1):  # Growth that no sample saw came between the runs too.
         grown[place] += unsampled
