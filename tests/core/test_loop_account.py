@@ -213,6 +213,13 @@ def test_a_stage_as_slow_as_the_run_explains_what_no_trace_shows():
     assert (wait_us(10_000), wait_us(55_000)) == pytest.approx((50_000, 0), abs=500)
 
 
+@pytest.mark.parametrize(("traced_us", "wait_us"), [(60, 60), (260, 260), (2000, 3600)])
+def test_a_ready_batch_is_no_sign_of_waiting_though_it_is_much_of_a_tiny_step(traced_us, wait_us):
+    times = {Activity.COMPUTE: 100, Activity.INPUT: traced_us, Activity.OVERHEAD: 0}
+    signs = run_split.UntracedSigns(is_buffered=True, refilled_us=None, input_python_us=0, step_us=9000)
+    assert run_split.divide(run_split.RunSplit(times, {Activity.INPUT: "x"}), 4000, signs)[Activity.INPUT] == wait_us
+
+
 def test_one_slow_run_after_early_traces_does_not_disqualify_all_that_follow(job, tmp_path):
     job.step(0.01)
     job.steps(4, 0.5, traced=True)

@@ -15,7 +15,7 @@ from steptrace.model.executions import Column, Executions
 # Tracing has made a step of tiny ops seven times slower, so this much of their time and the gaps' may be its own.
 _TRACING_SHARE = 0.8
 _RUNTIME_US = 300  # For waking the runtime's threads before a run's first op, and the caller's after its last.
-_VISIBLE_WAIT = 0.1  # Of a trace. Taking a batch that is ready stays below this.
+_VISIBLE_WAIT = 0.1  # Of a trace. Beside ops of any size, taking a batch that is ready stays below this.
 _SATURATED = 0.8  # Of the step. A stage that is at work for so long hardly ever finds its buffer full.
 _AGREEMENT = 1.25  # The median of three traces of one program varies by this factor.
 _MANY = 100  # Ops of one type, enough for their commonest time to be the type's own.
@@ -118,7 +118,7 @@ def divide(split: RunSplit, micros: float, signs: UntracedSigns) -> Dict[Activit
         work_us = sum(work.values()) - _TRACING_SHARE * work[Activity.OVERHEAD] + _RUNTIME_US
         work_us = min(work_us, signs.refilled_us or work_us)
         waits = (
-            split.us[Activity.INPUT] >= _VISIBLE_WAIT * split.total_us
+            split.us[Activity.INPUT] >= max(_VISIBLE_WAIT * split.total_us, _HELD_UP_US)
             or signs.refilled_us
             or signs.input_python_us > _SATURATED * signs.step_us
             # Slow traced steps lengthen that step. A stage as slow as the run explains what no trace shows.
