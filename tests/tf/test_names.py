@@ -9,7 +9,7 @@ import steptrace
 from steptrace.hooks import TraceHook, tracing
 from steptrace.hooks.runtime.compat import tf
 from steptrace.probe.stacks import StackTable, stack_at
-from tests.support import cli_json, python, refusal
+from tests.support import cli, cli_json, python, refusal
 from tests.tf.graphs import global_step, regression, train
 
 MODEL = """import tensorflow.compat.v1 as tf
@@ -36,8 +36,9 @@ def test_files_of_one_name_under_folders_called_like_libraries_keep_their_own_li
     (product,) = {op["type"] for op in ops} & {"MatMul", "_MklMatMul"}  # oneDNN has a kernel of its own.
     sources = {op["source"] for op in ops if op["type"] == product}
     assert sources == {"first/model.py:3", "second/model.py:3"}
-    one, both = (cli_json("simulate", tmp_path / "run", f"--faster={key}=2") for key in ("first/model.py:3", product))
-    assert one["predicted_us"] > both["predicted_us"]
+    cli("simulate", tmp_path / "run", "--faster=first/model.py:3=inf", "-o", tmp_path / "free.pb")
+    left = {op["name"] for op in cli_json("summary", tmp_path / "free.pb")["steps"][0]["ops"] if op["total_us"]}
+    assert {op["source"] for op in ops if op["type"] == product and op["name"] in left} == {"second/model.py:3"}
 
 
 def test_a_line_that_autograph_converted_is_the_one_that_was_written():
