@@ -250,6 +250,15 @@ def test_input_is_made_behind_steptraces_own_time_but_not_throughout_one_long_pa
     assert (kind, wait_us) == ("input", pytest.approx(20_000, rel=0.04))
 
 
+def test_steptraces_own_time_hides_no_wait_of_a_loop_that_spends_its_time_elsewhere(job, tmp_path):
+    for _ in range(60):
+        job.sampled(0.005, MAIN, user("augment", 7))
+        job.own(0.003)
+        job.step(0.0003)
+    found = parts(job.save(tmp_path, traces={20: [("IteratorGetNext", 240), ("MatMul", 60)]}))
+    assert [micros for kind, _, micros, _ in found if kind == "input"] == [pytest.approx(240, abs=5)]
+
+
 def test_quicker_loops_of_one_model_add_no_more_to_a_saving_than_they_took(tmp_path):
     job = MadeJob()
     for seconds in (0.2, 0.01, 0.01, 0.2):

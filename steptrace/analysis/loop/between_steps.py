@@ -42,10 +42,8 @@ def _add_wait(ledger: Ledger, kind: RunKind, micros: float, rate: float) -> None
     """An eager iterator is timed in every step, so nothing need be inferred."""
     ledger.waiting_op, bare_us = kind.name, min(micros, _BARE_BATCH_CALLS * ledger.machine.call_us)
     ledger.parts.add(Label(Activity.OVERHEAD, "taking a batch that is ready"), bare_us * rate)
-    # Input is made while steptrace works too, so a loop that mostly waits would otherwise wait that much more.
-    hidden_us = ledger.measured.hidden_us if micros * rate > ledger.loop.sampled.mean_us / 2 else 0
     label = Label(Activity.INPUT, kind.name, ledger.sites.place(kind.stack))
-    ledger.parts.add(label, (micros - bare_us) * rate + hidden_us)
+    ledger.parts.add(label, (micros - bare_us + ledger.hidden_wait_us(micros, rate)) * rate)
 
 
 def add_gaps(ledger: Ledger) -> None:

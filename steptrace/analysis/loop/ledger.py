@@ -33,6 +33,12 @@ class Ledger:
     def grows(self, key: str) -> bool:
         return self.loop.kinds[key].is_new and self.rates[key] * self.measured.count / self.scale >= _GROWTH_RUNS
 
+    def hidden_wait_us(self, wait_us: float, rate: float) -> float:
+        """Input is made while steptrace works too, so a loop that mostly waits would otherwise wait that much more."""
+        measured = self.measured
+        step_us = sum(group.us for group in measured.untraced) / measured.untraced_count
+        return measured.hidden_us * self.scale / rate if wait_us * rate > step_us * self.scale / 2 else 0
+
     def new_ops(self, kind: RunKind) -> Label:
         """At the line that made most of the ops that came late."""
         if self.loop.style != LoopStyle.SESSION:

@@ -140,10 +140,9 @@ def _add_ops(
         input_stage_us=ledger.input.serial_stage_us(waiting_op) / rate if waiting_op else 0,
     )
     divided = run_split.divide(split, micros, signs)
-    if signs.is_buffered and divided[Activity.INPUT] > micros / 2:
-        # Input is made while steptrace works too, so the loop would otherwise wait that much more.
+    if signs.is_buffered:
         runs = sum(each for key, each in ledger.rates.items() if ledger.loop.kinds[key].trains)
-        hidden_us = ledger.measured.hidden_us * ledger.scale / runs
+        hidden_us = ledger.hidden_wait_us(divided[Activity.INPUT], runs)
         divided[Activity.INPUT], micros = divided[Activity.INPUT] + hidden_us, micros + hidden_us
     if kind.is_eager:
         _take_eager_python(ledger, divided, rate)
