@@ -5,6 +5,7 @@ from typing import Any, Iterator, List
 
 from steptrace import internals
 from steptrace.hooks.runtime.compat import tf
+from steptrace.model import data_rewrites
 from steptrace.model.loop import EagerStage
 from steptrace.probe.stacks import StackTable
 
@@ -12,20 +13,18 @@ MADE_AT = "_steptrace_made_at"  # The attribute of a dataset that holds the stac
 _INVISIBLE = ("Options", "V1Adapter", "Restructured", "Normalized", "Name")
 _MOST_STAGES = 200
 _AUTOTUNE = -1
-_BY_DEFAULT_SINCE = {"map_parallelization": (2, 5), "inject_prefetch": (2, 11)}
 
 
 def stages_of(dataset: Any, stacks: StackTable) -> List[EagerStage]:
     """Each stage comes after its inputs."""
     stages: List[EagerStage] = []
     options = dataset.options()
-    rewrites, version = options.experimental_optimization, internals.version()
-    is_tuned = (options.autotune.enabled if hasattr(options, "autotune") else rewrites.autotune) is not False
-    is_tuned = is_tuned and rewrites.apply_default_optimizations is not False
-
-    def does(rewrite: str) -> bool:
-        wish = getattr(rewrites, rewrite, None)
-        return bool(is_tuned and (version >= _BY_DEFAULT_SINCE[rewrite] if wish is None else wish))
+    optimization = options.experimental_optimization
+    wishes = {name: getattr(optimization, name, None) for name in data_rewrites.OPTIMIZATION_OPTIONS}
+    wishes[data_rewrites.AUTOTUNES] = (
+        options.autotune.enabled if hasattr(options, "autotune") else optimization.autotune
+    )
+    rewrites = data_rewrites.made(internals.version(), wishes)
 
     def add(each: Any) -> None:
         kind = re.sub(r"^_|Dataset(V\d)?", "", type(each).__name__)
@@ -44,12 +43,12 @@ def stages_of(dataset: Any, stacks: StackTable) -> List[EagerStage]:
         stage.function_ops = sorted({node.op for node in nodes})
         specs = tf.nest.flatten(each.element_spec)
         stage.components, stage.element_bytes = len(specs), _bytes(specs)
-        if kind == "Map" and does("map_parallelization") and not any(map(_has_state, nodes)):
+        if kind == "Map" and data_rewrites.PARALLEL_MAPS in rewrites and not any(map(_has_state, nodes)):
             stage.type, stage.parallelism = "ParallelMap", _AUTOTUNE  # As TensorFlow rewrites it.
         stages.append(stage)
 
     add(dataset)
-    if does("inject_prefetch") and stages[-1].type != "Prefetch":  # It adds this too.
+    if data_rewrites.PREFETCH in rewrites and stages[-1].type != "Prefetch":  # It adds this too.
         stages.append(EagerStage("Prefetch", [len(stages) - 1], buffer_size=_AUTOTUNE))
     return stages
 

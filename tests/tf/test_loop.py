@@ -398,3 +398,29 @@ def test_a_map_that_tensorflow_fuses_with_its_batch_runs_ahead_and_is_timed_by_i
     (limiting,) = (stage for stage in report["stages"] if stage["limits"])
     assert report["is_buffered"] and 25_000 < limiting["element_us"] < 1.5 * np.mean(own_us)
     assert next(each["kind"] for each in findings(tmp_path) if each["saving_us"]) == "input"
+
+
+@pytest.mark.parametrize("is_optimized", [True, False])
+@pytest.mark.parametrize("is_one_shot", [True, False])
+def test_a_graphs_pipeline_is_called_buffered_only_if_tensorflow_reads_ahead(tmp_path, is_optimized, is_one_shot):
+    def note(row):
+        if row == 20:
+            is_ahead.set()
+        return row
+
+    is_ahead, options = threading.Event(), tf.data.Options()
+    options.experimental_optimization.apply_default_optimizations = is_optimized
+    rows = tf.data.Dataset.range(100).map(lambda row: tf.py_func(note, [row], tf.int64))
+    make = tf.data.make_one_shot_iterator if is_one_shot else tf.data.make_initializable_iterator
+    iterator = make(rows.with_options(options))
+    with tf.control_dependencies([iterator.get_next()]):
+        train_op = tf.assign_add(global_step(), 1)
+    with tf.Session() as session, tracing(session, TraceHook(tmp_path, "8,14")):
+        session.run([tf.global_variables_initializer(), *([] if is_one_shot else [iterator.initializer])])
+        for _ in range(20):
+            session.run(train_op)
+        is_rewritten = is_optimized and not IS_TF1
+        assert is_ahead.wait(60 if is_rewritten else 0) == is_rewritten
+    report = account(tmp_path)["input"]
+    assert [stage["type"] for stage in report["stages"]] == ["Range", "Map", *["Prefetch"] * is_rewritten]
+    assert report["is_buffered"] == is_rewritten

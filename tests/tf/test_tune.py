@@ -21,7 +21,7 @@ from steptrace.tuning.searching import moves, search, survey
 from steptrace.tuning.settings import Settings
 from steptrace.views.tuning_view import pasted_lines
 from tests.support import SCRIPTS, cli, cli_json, finish, heed_signals, manifest, python, refusal, start
-from tests.tf.graphs import needs_estimator, oldest_and_newest_only, reference_only
+from tests.tf.graphs import IS_TF1, needs_estimator, oldest_and_newest_only, reference_only
 from tests.tf.searches import only
 from tests.victim import Victim, contents, needs_namespaces, processes_naming
 
@@ -154,7 +154,8 @@ def test_a_stage_that_calls_python_or_keeps_state_is_held_back(kind, map_risk, p
     parallel = [move for move in found if "parallel" in move.name]  # An edit, or else a setting.
     places = [Path(move.source).name if move.edit else ", ".join(sets_parallel_calls(move)) for move in parallel]
     assert ([move.risk for move in parallel], places) == ([map_risk], [PIPELINES_LINE])
-    assert [move.risk for move in found if "prefetch" in move.name] == [prefetch_risk]
+    risks = [move.risk for move in found if "prefetch" in move.name]
+    assert risks == ([] if prefetch_risk and not IS_TF1 else [prefetch_risk])  # TensorFlow 2 takes that risk itself.
 
 
 @reference_only

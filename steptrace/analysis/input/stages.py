@@ -2,10 +2,10 @@
 
 import re
 from dataclasses import dataclass, field
-from typing import Iterator, List, Optional, Set, Tuple
+from typing import Dict, Iterator, List, Optional, Set, Tuple
 
 from steptrace.analysis.flops.formulas import elements
-from steptrace.model import protos
+from steptrace.model import data_rewrites, protos
 from steptrace.model.frames import Stack
 from steptrace.model.graph import Graph, attribute_of
 from steptrace.model.loop import Loop
@@ -82,6 +82,24 @@ class Pipelines:
         everywhere = [name for name, node in graph.nodes.items() if "Iterator" in node.op]
         ends = self._ends(iterators) or self._ends(everywhere)
         return [self._stage(name) for name in dict.fromkeys(ends)]
+
+    def with_added_prefetch(self, last: Stage) -> Stage:
+        """TensorFlow 2 adds one by itself, which is in no graph."""
+        version = tuple(map(int, re.findall(r"\d+", self._graph.meta.meta_info_def.tensorflow_version)[:2]))
+        if last.type != "Prefetch" and data_rewrites.PREFETCH in data_rewrites.made(version, self._options(last.op)):
+            return Stage(f"{last.op}/Prefetch", "Prefetch", [last], buffer_size=AUTOTUNE)
+        return last
+
+    def _options(self, last: str) -> Dict[str, Optional[bool]]:
+        """Those that are set on the way to a stage, or just after it. The later of two wins."""
+        graph, options = self._graph, protos.message_class("data.Options")()
+        near = graph.upstream([last]) | graph.downstream([last], stop_at=("MakeIterator",))
+        for node in (node for name, node in graph.nodes.items() if name in near and node.op == "OptionsDataset"):
+            options.MergeFromString(node.attr["serialized_options"].s)
+        found = {field.name: value for field, value in options.optimization_options.ListFields()}
+        if options.autotune_options.HasField("enabled"):
+            found[data_rewrites.AUTOTUNES] = options.autotune_options.enabled
+        return found
 
     def python_tokens(self, nodes: List[Message]) -> Set[str]:
         tokens = (attribute_of(node)("token") for node in self._with_bodies(nodes) if "PyFunc" in node.op)

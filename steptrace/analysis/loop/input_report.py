@@ -178,8 +178,9 @@ class InputReporter:
             python_us = sum(self._busy_us(stage.python_tokens) for stage in last.walk())
             return python_us, len(stage_events.by_stage(last, self._events))
 
-        candidates = Pipelines(graph).behind(op)
-        return stage_events.mark_fused(max(candidates, key=activity), self._events) if candidates else None
+        pipelines = Pipelines(graph)
+        last = max(pipelines.behind(op), key=activity, default=None)
+        return stage_events.mark_fused(pipelines.with_added_prefetch(last), self._events) if last else None
 
     def _stage_times(self, last: Stage) -> List[StageTime]:
         events, found = stage_events.by_stage(last, self._events), []
