@@ -75,5 +75,15 @@ def test_a_remedy_is_given_only_where_the_stage_has_what_it_needs(stage, fix, ch
 def test_other_processes_do_not_move_the_blame_to_a_stage_that_computes(own_share, blamed):
     sleeping = StageTime("fetch", "Map", None, 1, 1, 4000, python=PythonWork("fetch", None, 4000, 4000, 0))
     report = InputReport("next", None, False, 2, [sleeping, StageTime("decode", "Map", None, 1, 1, 6000)])
-    _find_limit(report, 10_000, True, own_share)
+    _find_limit(report, 10_000, True, own_share, None)
     assert report.limiting.op == blamed
+
+
+@pytest.mark.parametrize(
+    ("parallelism", "busy_cores", "own_share", "element_us"),
+    [(-1, 1.5, 1, 15), (-1, 0.75, 0.5, 15), (-1, 0.2, 1, 10), (4, 12, 1, 40), (-1, None, 1, 320)],
+)
+def test_an_elements_cost_counts_only_the_threads_that_were_at_work(parallelism, busy_cores, own_share, element_us):
+    report = InputReport("next", None, True, 32, [StageTime("scale", "ParallelMap", None, parallelism, 1000)])
+    _find_limit(report, 10_000, True, own_share, busy_cores)
+    assert report.limiting.element_us == pytest.approx(element_us)

@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import math
 import re
 from dataclasses import dataclass, field
 from typing import Dict, Iterable, List, Optional, Set, Tuple
@@ -155,6 +156,7 @@ class InputReporter:
                 step_us if report.is_buffered else wait_us,
                 wait_us > _NOTICEABLE_WAIT * step_us,
                 self._own_share(),
+                self._measured.busy_cores(),
             )
             return report
         graph = self._context.indexed_graph
@@ -280,7 +282,9 @@ class InputReporter:
         return work if work and work.doing in (Doing.INTERPRETER, Doing.DISK, Doing.NETWORK) else None
 
 
-def _find_limit(report: InputReport, pipeline_us: float, waits: bool, own_share: float) -> None:
+def _find_limit(
+    report: InputReport, pipeline_us: float, waits: bool, own_share: float, busy_cores: Optional[float]
+) -> None:
     """A stage leaves no event if it is fused, runs ahead or outlasts the trace; nor does any on TF 2.
 
     If only one such stage could be costly, the time that the others do not explain is its. `own_share` is what other
@@ -305,7 +309,9 @@ def _find_limit(report: InputReport, pipeline_us: float, waits: bool, own_share:
             return
         stage = suspects[0]  # Those after it wait for it, and so outlast the trace as well.
         stage.us, stage.is_inferred = left_us, True
-        stage.element_us = left_us * stage.at_once(report.op_threads) / stage.elements if stage.elements else None
+        # Threads that hand small elements on are mostly idle, however many it may have.
+        threads = min(stage.at_once(report.op_threads), max(busy_cores / own_share, 1) if busy_cores else math.inf)
+        stage.element_us = left_us * threads / stage.elements if stage.elements else None
     # Python that fills the threads makes other stages queue for them, and so seem slow.
     filling = [
         stage
