@@ -20,7 +20,7 @@ def with_forward_ops(tracebacks: Tracebacks, graph: Any) -> Tracebacks:
     for op in (op for op in ops if not op.name.startswith(_TAPE)):
         by_scope[op.name.rpartition("/")[0]].append(op)
     by_function = _ByGradientFunction(by_scope)
-    for op in (op for op in ops if op.name not in forward):
+    for op in (op for op in ops if op.name not in forward and not _is_vectorized(tracebacks.stacks.get(op.name, ()))):
         inherited = next((forward[each.op.name] for each in op.inputs if each.op.name in forward), None)
         if op.name.startswith(_TAPE):
             scope = op.name[len(_TAPE) :].rpartition("/")[0]
@@ -33,6 +33,11 @@ def with_forward_ops(tracebacks: Tracebacks, graph: Any) -> Tracebacks:
         elif op.type == "AddN" and inherited:
             forward[op.name] = inherited
     return tracebacks
+
+
+def _is_vectorized(stack: Stack) -> bool:
+    """A Jacobian repeats each gradient op for every output. That is its own line's doing, and not the forward op's."""
+    return any(frame.function == "_pfor_impl" for frame in stack)
 
 
 class _ByGradientFunction:

@@ -85,6 +85,7 @@ class Graph:
         self._functions = {each.signature.name: each for each in meta.graph_def.library.function}
         self._bodies: Dict[str, Graph] = {}
         self._in_calls: Optional[Dict[str, str]] = None
+        self._callers: Optional[Dict[str, List[str]]] = None
         self.batch_size = 0  # What the first dimension of its inputs was, where they leave it open.
         noted = meta.collection_def[BATCH_SIZE].int64_list.value if BATCH_SIZE in meta.collection_def else ()
         if noted:
@@ -117,6 +118,26 @@ class Graph:
             self._in_calls = {short: name for short, name in inside if counts[short] == 1 and short not in self.nodes}
         outer = _INLINED.split(ran_as)[0]
         return self._in_calls.get(outer, outer) + ran_as[len(outer) :]
+
+    def callers_of(self, ran_as: str) -> List[str]:
+        """A loop or a branch that TensorFlow does not inline runs its ops under the names that they have inside it."""
+        if self._callers is None:
+            self._callers = collections.defaultdict(list)
+            for name, node in self.nodes.items():
+                lowered = attribute_of(node)("_lower_using_switch_merge")
+                if node.op in names.CALL_TYPES and "f" not in node.attr and not (lowered and lowered.b):
+                    for inner in self._names_inside(node):
+                        self._callers[inner].append(name)
+        return self._callers.get(ran_as, [])
+
+    def _names_inside(self, call: Message) -> Set[str]:
+        nodes, seen = [call], set()
+        for node in nodes:
+            called = {each.name for value in node.attr.values() for each in (value.func, *value.list.func)}
+            for function in ({node.op, *called} & self._functions.keys()) - seen:
+                seen.add(function)
+                nodes += self._functions[function].node_def
+        return {node.name for node in nodes[1:]}
 
     def fill_open_batch(self, batch_size: int) -> None:
         """Gives each shape the sizes that follow from the batch's, as far as they can be told without TensorFlow."""

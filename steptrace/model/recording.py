@@ -50,7 +50,10 @@ class Context:
     def _as_written(self, op_name: str) -> str:
         """It may have to load the graph."""
         graph = self.indexed_graph if self.tracebacks and not self.tracebacks.user_stack(op_name) else None
-        return graph.as_written(op_name) if graph else op_name
+        if graph is None:
+            return op_name
+        callers = graph.callers_of(op_name)
+        return callers[0] if len(set(map(self.tracebacks.place, callers))) == 1 else graph.as_written(op_name)
 
 
 @dataclass

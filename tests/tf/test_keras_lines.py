@@ -87,10 +87,28 @@ def test_a_jacobian_across_the_batch_is_named_with_its_line(tmp_path, method):
             loss = tf.reduce_sum(getattr(tape, method)(result, rows) ** 2)
         optimizer.apply_gradients([(outer.gradient(loss, kernel), kernel)])
 
+    line = f"test_keras_lines.py:{train_step.python_function.__code__.co_firstlineno + 6}"
     with steptrace.attach(tmp_path, steps=[6]):
         for _ in range(12):
             train_step(tf.ones([48, 256]))
-    assert len(sources(tmp_path, "whole_jacobian")) == (method == "jacobian")
+    assert sources(tmp_path, "whole_jacobian") == [line] * (method == "jacobian")
+
+
+def test_the_ops_of_a_loop_that_tensorflow_does_not_inline_have_the_loops_line(tmp_path):
+    logits, optimizer = tf.Variable(tf.ones([10, 64, 8])), keras.optimizers.SGD()
+
+    @tf.function
+    def train_step(labels):
+        with tf.GradientTape() as tape:
+            loss = tf.nn.ctc_loss(labels, logits, tf.fill([64], 3), tf.fill([64], 10), blank_index=0)
+        optimizer.apply_gradients([(tape.gradient(loss, logits), logits)])
+
+    line = f"test_keras_lines.py:{train_step.python_function.__code__.co_firstlineno + 3}"
+    with steptrace.attach(tmp_path, steps=[1]):  # Later traces leave out the ops that have proved quick.
+        train_step(tf.ones([64, 3], tf.int32))
+    (step,) = open_path(tmp_path).steps
+    inner = {op.name for op in step.trace().ops.values if op.type == "Exp"} - set(step.context.indexed_graph.nodes)
+    assert set(map(step.context.place, inner)) == {line}
 
 
 def test_an_optimizer_that_passes_over_each_weight_many_times_is_unfused(tmp_path, monkeypatch):
