@@ -1,9 +1,10 @@
 """How many ops can one run of a graph execute, with every pass of its loops?"""
 
 import math
-from typing import Any, Iterable, Iterator, List
+from typing import Any, Dict, Iterable, Iterator, List
 
 from steptrace.hooks.graph.walks import function_nodes
+from steptrace.hooks.runtime.compat import tf
 from steptrace.model import names
 
 _ONCE = ("Enter", "RefEnter", "Exit", "RefExit", "Const")  # However often their loop goes round.
@@ -30,6 +31,8 @@ def most_ops(ops: Iterable[Any], open_length: int = 0, steps_per_call: int = 1) 
         lengths += _sequences(op) if _is_forward(op) else ()
     if not loops:
         return once
+    limits = [_limit(op) for op in loops if _is_forward(op)]
+    lengths += limits if all(limits) else []
     lengths = [each or open_length for each in lengths]
     return once + repeated * max(lengths) * steps_per_call if lengths and all(lengths) else math.inf
 
@@ -37,6 +40,33 @@ def most_ops(ops: Iterable[Any], open_length: int = 0, steps_per_call: int = 1) 
 def _is_forward(op: Any) -> bool:
     """A gradient's loop makes as many passes as its forward loop."""
     return not names.GRADIENT_SCOPE.search(op.name) and "_backward_" not in op.node_def.attr["f"].func.name
+
+
+def _limit(loop: Any) -> int:
+    """The constant that a loop counts up to, or 0."""
+    if loop.type == "LoopCond":
+        return _limit_in(loop.inputs[0].op, {})
+    function = loop.graph._get_function(loop.get_attr("cond").name) if loop.type in names.LOOP_TYPES else None
+    inside: Any = getattr(function, "graph", None)
+    given = {inner.op: outer.op for inner, outer in zip(inside.inputs, loop.inputs)} if inside else {}
+    return _limit_in(inside.outputs[0].op, given) if inside else 0
+
+
+def _limit_in(condition: Any, given: Dict[Any, Any]) -> int:
+    condition = _origin(condition, given)
+    if condition.type == "LogicalAnd":
+        return min(filter(None, (_limit_in(each.op, given) for each in condition.inputs)), default=0)
+    limit = _origin(condition.inputs[1].op, given) if condition.type in ("Less", "LessEqual") else None
+    if limit is None or limit.type != "Const" or not limit.outputs[0].dtype.is_integer:
+        return 0
+    # `tf.get_static_value` would forbid the program to feed it.
+    return int(tf.make_ndarray(limit.get_attr("value")).max(initial=0))
+
+
+def _origin(op: Any, given: Dict[Any, Any]) -> Any:
+    while op in given or op.type in ("Enter", "Identity"):
+        op = given[op] if op in given else op.inputs[0].op
+    return op
 
 
 def _rows(tensor: Any, axis: int) -> int:

@@ -14,6 +14,7 @@ import pytest
 import steptrace
 from steptrace import internals
 from steptrace.hooks import TraceHook, tracing
+from steptrace.hooks.runtime import allowance
 from steptrace.hooks.runtime.compat import tf
 from steptrace.internals import Feature
 from tests.support import ROOT, SCRIPTS, cli_json, manifest, python, steps_in
@@ -126,6 +127,24 @@ def test_auto_leaves_out_a_trace_that_would_be_too_large_and_says_so_but_a_named
     if given == "by a feed":
         train([TraceHook(tmp_path / "short", "auto,7")], train_op, 7, {rows: [[[0.1, 0.2]] * 5] * 2})
         assert (steps_in(tmp_path / "short"), manifest(tmp_path / "short")["notes"]) == ([6, 7], [])
+
+
+@pytest.mark.parametrize(
+    ("limit", "most_passes", "is_traced"), [(20, None, True), (4000, None, False), (10**6, 20, True)]
+)
+def test_a_loop_that_counts_to_a_constant_is_traced_if_that_is_small(
+    tmp_path, monkeypatch, limit, most_passes, is_traced
+):
+    monkeypatch.setattr(allowance, "LEAST_OP_SECS", 1e-12)  # So only the graph bounds the trace.
+    weights = tf.get_variable("weights", [2, 2], use_resource=True)
+    _, state = tf.while_loop(
+        lambda count, _: count < limit,
+        lambda count, state: (count + 1, tf.tanh(state @ weights)),
+        (0, tf.ones([2, 2])),
+        maximum_iterations=most_passes,
+    )
+    train([TraceHook(tmp_path, "auto")], tf.train.GradientDescentOptimizer(0.01).minimize(state, global_step()), 7)
+    assert steps_in(tmp_path, "run_metadata") == [6] * is_traced
 
 
 def test_a_missing_name_switches_its_feature_off_with_one_message_and_no_harm(tmp_path, monkeypatch, caplog):
