@@ -9,7 +9,7 @@ from typing import Callable, Dict, List, NamedTuple, Optional
 from steptrace import system
 from steptrace.model.job import Load
 
-_CROWDED_CORES = 0.2  # While others use less, the threads' waits are not worth a file read for each.
+_CROWDED_CORES = 0.2  # While others use less, the job's threads queue behind each other.
 _IDLE, _DISK_WAIT, _STOLEN = 3, 4, 7  # Columns of /proc/stat. A guest's time, after those, is in the first.
 _MINOR_FAULTS, _MAJOR_FAULTS, _KERNEL_TICKS = 7, 9, 12  # Among `system.stat`'s fields.
 
@@ -35,7 +35,7 @@ class LoadMeter:
         self._familys_cpu_secs = familys_cpu_secs
         self._pid, self._quota, self._since_us = pid, system.quota(), now_us
         self._counters = self._read_counters(cpu_secs)
-        self._queued_us: Dict[str, float] = {}  # By the kernel's number for each thread.
+        self._queued_us = self._read_queues()
         self.own_thread = ""  # The sampler's. It wakes so often that it may queue all the time, while the job sleeps.
 
     def read(self, now_us: float, cpu_secs: float) -> Load:
@@ -45,7 +45,8 @@ class LoadMeter:
             None if new is None or old is None else max(new - old, 0) for new, old in zip(counters, self._counters)
         )
         others = None if busy is None else max(busy - (cpu or 0) - (family or 0) - (scribe or 0), 0)
-        queued = others and (stolen or 0) + (self._queued(wall_us) if others > _CROWDED_CORES * wall_us else 0)
+        waited = self._queued(wall_us)
+        queued = others and (stolen or 0) + (waited if others > _CROWDED_CORES * wall_us else 0)
         swapped_in = faults and faults * bool(system.sizes(f"/proc/{self._pid}/status").get("VmSwap"))
         load = Load(self._since_us, now_us, cpu or 0, others, queued, throttled, disk_wait, read, swapped_in)
         load = load._replace(kernel_us=kernel or 0, page_faults=touched or 0)
@@ -59,12 +60,18 @@ class LoadMeter:
 
     def _queued(self, wall_us: float) -> float:
         """No thread can have waited for longer than the stretch lasted."""
-        before, self._queued_us, tasks = self._queued_us, {}, f"/proc/{self._pid}/task"
+        before, self._queued_us = self._queued_us, self._read_queues()
+        waits = (us - before.get(thread, 0) for thread, us in self._queued_us.items() if thread != self.own_thread)
+        return sum(min(max(us, 0), wall_us) for us in waits)
+
+    def _read_queues(self) -> Dict[str, float]:
+        """How long each thread has waited for a core in all its life, by the kernel's number for it."""
+        queued_us, tasks = {}, f"/proc/{self._pid}/task"
         with contextlib.suppress(OSError):
-            for thread in set(os.listdir(tasks)) - {self.own_thread}:
+            for thread in os.listdir(tasks):
                 for word in system.read(f"{tasks}/{thread}/schedstat").split()[1:2]:
-                    self._queued_us[thread] = int(word) / 1e3
-        return sum(min(max(micros - before.get(thread, 0), 0), wall_us) for thread, micros in self._queued_us.items())
+                    queued_us[thread] = int(word) / 1e3
+        return queued_us
 
     def _read_counters(self, cpu_secs: float) -> _Counters:
         fields, quota, usable = system.stat(self._pid), self._quota, system.usable_cores(self._pid)

@@ -55,3 +55,13 @@ def test_the_samplers_wait_for_a_core_is_not_the_jobs(monkeypatch):
     monkeypatch.setattr(os, "listdir", lambda _: ["7", "8"])
     monkeypatch.setattr(system, "read", waits.get)
     assert meter._queued(1e6) == 5
+
+
+def test_a_wait_for_a_core_before_the_meter_began_is_in_no_reading(monkeypatch):
+    path = f"/proc/{os.getpid()}/task/7/schedstat"
+    files = {path: b"0 900000000 0"}
+    monkeypatch.setattr(os, "listdir", lambda _: ["7"])
+    monkeypatch.setattr(system, "read", lambda name: files.get(name, b""))
+    meter = LoadMeter(os.getpid(), 0, 0, lambda: 0)
+    files[path] = b"0 900005000 0"
+    assert meter._queued(1e6) == 5

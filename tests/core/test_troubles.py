@@ -179,6 +179,17 @@ def test_a_leaks_line_has_most_of_the_growth_counting_what_no_sample_saw(
     assert ("the run's" if leak["is_in_runs"] else leak["source"]) == source
 
 
+def test_growth_that_is_first_seen_on_the_way_into_a_run_is_not_the_runs(job, tmp_path):
+    for steps in range(20, 401, 20):
+        job.steps(20, 0.01)
+        job.holds(10**9 + steps * 10**6, steps)
+    loop = job.record.loop
+    (run,) = (kind.stack for kind in loop.kinds.values() if kind.trains)
+    entering = job.stack(*job.book.stacks[run], library("tensorflow/python/training/monitored_session.py", "run"))
+    loop.grown_bytes = {str(entering): 20 * 10**6, str(job.stack(MAIN, user("keep", 12))): 10**7}
+    assert cli_json("summary", job.save(tmp_path, traces=TRACE))["loop"]["leak"]["source"] == "train.py:12"
+
+
 def test_a_look_at_a_leak_lasts_a_hundred_steps_and_one_cut_short_does_not_replace_it():
     watch = changes.LeakWatch()
     first = next(steps for steps in range(50, 1000, 10) if watch.is_growing(steps, steps << 20))

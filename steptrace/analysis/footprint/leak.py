@@ -28,10 +28,15 @@ def find(job: Job, loop: Loop) -> Optional[Leak]:
     size = resident(job, loop, 0) if loop.steps >= _LEAST_STEPS else None
     if not (size and size.is_leaking and size.growth_bytes_per_step):
         return None
+    in_runs = {kind.stack for kind in loop.kinds.values() if kind.trains}
+    runs = {stacks.place_of(loop.stacks[number]) for number in in_runs}
     grown: Counter[Optional[str]] = collections.Counter()
-    for stack, count in loop.grown_bytes.items():
-        grown[stacks.place_of(loop.stacks[int(stack)])] += count
-    runs = {stacks.place_of(loop.stacks[kind.stack]) for kind in loop.kinds.values() if kind.trains}
+    for number, count in loop.grown_bytes.items():
+        stack = loop.stacks[int(number)]
+        place = stacks.place_of(stack)
+        # A sample on the way into a run shows only that the growth came before it.
+        is_on_the_way = place in runs and int(number) not in in_runs and stack and stack[-1].is_framework
+        grown[None if is_on_the_way else place] += count
     half = max(sum(grown.values()) / 2, 0)  # With what no sample saw.
     unsampled = grown.pop(None, 0)
     between = collections.Counter({place: count for place, count in grown.items() if place not in runs and count > 0})
