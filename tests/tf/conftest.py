@@ -1,5 +1,8 @@
 import pytest
 
+from steptrace.capture.budget import Budget
+from steptrace.probe import owner
+
 tf = pytest.importorskip("tensorflow", reason="tests/tf needs TensorFlow").compat.v1
 tf.logging.set_verbosity(tf.logging.ERROR)
 
@@ -8,3 +11,11 @@ tf.logging.set_verbosity(tf.logging.ERROR)
 def graph():
     with tf.Graph().as_default() as fresh:
         yield fresh
+
+
+@pytest.fixture(autouse=True)
+def whole_budget():
+    """The tests of one process are one job to steptrace, so each would have what the earlier ones left."""
+    probe = owner.running()
+    if probe:
+        probe.budget = Budget()
