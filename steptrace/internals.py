@@ -153,6 +153,7 @@ LATE_NAMES: Dict[str, List[str]] = {
     # A layer's constructor calls this once. Keras inspects the constructor itself, so that is left alone.
     "Layer.made": _in_keras("layers.layer:Layer._initialize_tracker", "engine.base_layer:Layer._init_set_name"),
     **{f"Model.{method}": _of_a_model(method) for method in ("compile", "fit", "fit_generator", "evaluate", "predict")},
+    "Model.__call__": _of_a_model("__call__"),
     "Layer.adapt": [
         f"{package}.layers.preprocessing.{layer}.adapt"
         for package in _KERAS_2
@@ -179,6 +180,7 @@ ATTRIBUTES = {
     "a graph": "_functions _get_function _weak_variables _last_id _get_control_flow_context",
     "an op": "_traceback _original_op _control_outputs _add_control_input _control_flow_context _set_device _id",
     "a tensor or its type": "_shape_tuple _datatype_enum _numpy _handle_data _name _is_ref_dtype",
+    "a tensor from Keras": "_keras_mask _keras_logits",
     "a variable": "_value _values",
     "a function": "_call _call_flat _attrs _concrete_function",
     "a dataset or an iterator": "_dataset _inputs _functions _variant_tensor",

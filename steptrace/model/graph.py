@@ -131,7 +131,8 @@ class Graph:
         return self._callers.get(ran_as, [])
 
     def _names_inside(self, call: Message) -> Set[str]:
-        nodes, seen = [call], set()
+        nodes = [call]
+        seen: Set[str] = set()
         for node in nodes:
             called = {each.name for value in node.attr.values() for each in (value.func, *value.list.func)}
             for function in ({node.op, *called} & self._functions.keys()) - seen:

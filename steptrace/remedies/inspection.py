@@ -5,13 +5,16 @@ from typing import Dict, List, Optional
 
 from steptrace.text_enum import TextEnum
 
-LARGE_BATCH = 512
-TAPE, TRACED_TAPE = "a tape", "a tape in a tf.function"  # These count as methods.
+USUAL_BATCH, LARGE_BATCH = 32, 512
+TAPE, TRACED_TAPE, MODEL_CALL = "a tape", "a tape in a tf.function", "a model"  # These count as methods.
+UPDATES = ("apply_gradients", "apply")  # An optimizer's methods.
 
 
 class Trait(TextEnum):
     # Of a call of a model's or a layer's.
     ONE_BATCH = "one batch"  # Its arrays would fit into a large one.
+    ONE_STEP = "one step"  # A fit's examples make no more.
+    ONE_ARRAY = "one array"  # So its length is the number of examples.
     SMALL_BATCHES = "small batches"  # Of its input, or for a fit, of its validation data.
     BATCHES_DO_NOT_MATTER = "batches do not matter"  # Tried both ways, it gave the same results.
     SINGLE_ELEMENTS = "single elements"  # This and the next are of a dataset.
@@ -22,6 +25,10 @@ class Trait(TextEnum):
     BATCH_CALLBACK = "batch callback"
     VALIDATION_CALLBACK = "validation callback"  # One may act on the validation's results.
     VARYING_SHAPES = "varying shapes"
+    # Of an eager call of a model or an optimizer.
+    WATCHED = "watched"  # So what it ran of the user's is in `Inspection.step`.
+    PLAIN_TENSORS = "plain tensors"  # It takes and gives only those, with no mask.
+    KEEPS_LOGITS = "keeps logits"  # On its result, where Keras's cross-entropies look for them.
     # Of a stage of a pipeline.
     PURE = "pure"  # Its own function keeps no state.
     FIXED = "fixed"  # It gives the same elements in the same order in every epoch.
@@ -73,6 +80,7 @@ class Function:
     callers: List[Place] = field(default_factory=list)
     is_in_a_keras_step: bool = False
     kinds: Dict[str, List[Kind]] = field(default_factory=dict)  # By dotted name.
+    models: List[str] = field(default_factory=list)  # Those of the names that stood for a Keras model.
 
 
 @dataclass
@@ -111,8 +119,10 @@ class Inspection:
     collecting_secs: float = 0  # That Python's garbage collector took.
     calls: List[Calls] = field(default_factory=list)
     pipelines: List[Pipeline] = field(default_factory=list)
-    step: List[Function] = field(default_factory=list)  # What ran during a few steps.
+    step: List[Function] = field(default_factory=list)  # What ran during a few steps, and a few eager calls.
     attributes: List[str] = field(default_factory=list)  # Of the layers and optimizers that those used.
+    optimizer_attributes: List[str] = field(default_factory=list)
+    seeded_draws: List[Place] = field(default_factory=list)  # On the way to an eager random op that the script seeds.
     epoch_steps: int = 0  # Of the first fit.
     version: List[int] = field(default_factory=list)  # TensorFlow's.
     is_keras_3: bool = False

@@ -48,7 +48,7 @@ def _calls(calls: Calls, finding: Finding) -> Optional[Remedy]:
     if part.detail == Detail.EAGER_MODEL:
         return loop.IN_A_FUNCTION
     if part.kind == Activity.TRAINING:
-        return Remedy("Call train_on_batch in its place.")
+        return Remedy("Call train_on_batch in its place.").tunable()
     if finding.checker == "small_calls":
         return Remedy(
             _GATHER + " If they must come one by one, call the model inside a tf.function." * calls.is_keras

@@ -17,7 +17,7 @@ from steptrace.remedies.remedy import Change, Remedy, for_facts
 CONVERT_ONCE = Remedy(
     "Convert the data once, before the loop, and feed contiguous arrays of those types, or slices of them."
 )
-IN_A_FUNCTION = Remedy("Call the model inside a tf.function that is made once, on batches as large as fit.")
+IN_A_FUNCTION = Remedy("Call the model inside a tf.function that is made once, on batches as large as fit.").tunable()
 _FAIR_SHARE = 0.01  # Of the loop, for work that can simply be done less often.
 _AT_ONCE = "or use more workers, so that they wait at once."
 _BY_DOING = {

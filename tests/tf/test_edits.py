@@ -127,6 +127,66 @@ def test_a_step_goes_into_a_function_only_if_nothing_that_it_reads_changes_even_
 
 
 @needs_eager
+def test_the_models_and_the_update_of_a_step_that_stays_eager_become_functions(edits_of, tmp_path):
+    edits = [edit for edit in edits_of("eager_parts.py", plan=Plan(last_step=12)) if "tf.function" in edit.what]
+    source, found = (tmp_path / "eager_parts.py").read_text(), said(edits, "")
+    refused = re.findall(r"(\w.*# Why not: (.*))", source)
+    assert len(refused) == 3 and all(why in found[line] for line, why in refused), found
+    assert_prints_the_same("eager_parts.py", edits)
+    patched = (tmp_path / "patched.py").read_text()
+    assert patched.count("@tf.function") == 4 and "embedded = words(" in patched  # Its mask would be lost.
+    assert "return self.actor(inputs, training=False)" in patched
+    assert "zip(gradients, self.actor.trainable_variables + self.critic.trainable_variables)" in patched
+
+
+REPLAYING = """
+import numpy as np
+from tensorflow import keras
+keras.utils.set_random_seed(0)
+model = keras.Sequential([keras.Input([3]), keras.layers.Dense(1)])
+model.compile("adam", "mse")
+for rows in [4] * 8 + [9]:
+    x = np.random.rand(rows, 3)
+    model.fit(x, x[:, :1], batch_size=8, shuffle=False, verbose=0)
+    model.fit(x, x[:, 1:2], epochs=2, verbose=0)
+    model.fit(np.random.rand(rows, 3), x[:, :1], verbose=0)
+    model.fit(x, y=x[:, 2:], verbose=None)
+print(model.get_weights(), int(model.optimizer.iterations.numpy()))
+"""
+
+
+@needs_eager
+def test_a_fit_of_one_batch_becomes_one_step_and_a_later_larger_one_stays_a_fit(edits_of, tmp_path):
+    (tmp_path / "job.py").write_text(REPLAYING)
+    edits = [edit for edit in edits_of("job.py", plan=Plan(last_step=16)) if "train_on_batch" in edit.what]
+    assert {edit.place.line: edit.doubt or edit.changes for edit in edits} == {9: "nothing", 12: "outputs"}
+    assert_prints_the_same("job.py", edits)
+
+
+DRAWING = """
+import tensorflow as tf
+tf.random.set_seed(1)
+weights, optimizer = tf.Variable(1.0), tf.keras.optimizers.SGD()
+for _ in range(12):
+    with tf.GradientTape() as tape:
+        loss = weights * tf.random.normal([])
+    optimizer.apply_gradients(zip(tape.gradient(loss, [weights]), [weights]))
+print(float(weights))
+"""
+
+
+@needs_eager
+@oldest_and_newest_only
+def test_a_function_around_a_seeded_draw_is_known_to_change_the_numbers(edits_of, tmp_path):
+    (tmp_path / "job.py").write_text(DRAWING)
+    step, update = edits = [edit for edit in edits_of("job.py") if "tf.function" in edit.what]
+    assert ("the step" in step.what, step.changes, update.changes) == (True, "numbers", "nothing")
+    assert_prints_the_same("job.py", edits)
+    with pytest.raises(AssertionError):
+        assert_prints_the_same("job.py", [step._replace(changes="nothing")])
+
+
+@needs_eager
 def test_keras_gets_fewer_and_larger_calls_where_no_result_or_callback_depends_on_them(edits_of):
     edits = edits_of("keras_fit.py")
     assert safe(edits, "steps in each call") == ["model.compile("]

@@ -41,13 +41,22 @@ class Functions:
         self._functions: Dict[CodeType, Function] = {}
         self._callees: List[Tuple[List[Kind], CodeType]] = []
         self._before: Any = None
+        self._depth = 0  # Its stretches may overlap without nesting.
+
+    @property
+    def is_on(self) -> bool:
+        return self._depth > 0
 
     def __enter__(self) -> None:
-        self._before = sys.getprofile()
-        sys.setprofile(self._on_event)
+        if not self._depth:
+            self._before = sys.getprofile()
+            sys.setprofile(self._on_event)
+        self._depth += 1
 
     def __exit__(self, *error: object) -> None:
-        sys.setprofile(self._before)
+        self._depth -= 1
+        if not self._depth:
+            sys.setprofile(self._before)
         frame: Optional[FrameType] = sys._getframe(1)
         while frame:
             self._on_event(frame, "return", None)
@@ -89,14 +98,14 @@ class Functions:
             if root in variables and own.issuperset([root, *attributes]):
                 kinds = function.kinds.setdefault(name, [])
                 try:
-                    kind = self._kind_at(variables[root], attributes, kinds)
+                    kind = self._kind_at(variables[root], name, function)
                 except Exception:  # A proxy may refuse to be looked at, and that must not reach the script.
                     kind = Kind.OBJECT
                 kinds += [kind] * (kind not in kinds)
 
-    def _kind_at(self, value: Any, attributes: List[str], kinds: List[Kind]) -> Kind:
+    def _kind_at(self, value: Any, path: str, function: Function) -> Kind:
         """It runs no property."""
-        for name in attributes:
+        for name in path.split(".")[1:]:
             if isinstance(value, _CONTAINERS):
                 return _kind_of(value)
             found = getattr(value, name, None) if inspect.ismodule(value) else inspect.getattr_static(value, name, None)
@@ -104,7 +113,8 @@ class Functions:
                 return _kind_of(value)
             value = found
         code = self._users_code(value)
-        self._callees += [(kinds, code)] if code else []
+        self._callees += [(function.kinds[path], code)] if code else []
+        function.models += [path] * (_is_a_model(value) and path not in function.models)
         return Kind.USERS if code else _kind_of(value)
 
     def _users_code(self, value: Any) -> Optional[CodeType]:
@@ -116,6 +126,10 @@ class Functions:
             if inspect.isfunction(function) and self._log.path_of(function.__code__.co_filename):
                 return function.__code__
         return None
+
+
+def _is_a_model(value: Any) -> bool:
+    return any(kind.__name__ == "Model" and "keras" in kind.__module__ for kind in type(value).__mro__)
 
 
 def _bound(value: Any) -> Any:

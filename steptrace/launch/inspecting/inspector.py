@@ -13,9 +13,11 @@ import tensorflow.compat.v1 as tf
 from steptrace import internals, system
 from steptrace.formats import source_files
 from steptrace.garbage import CollectionClock
+from steptrace.hooks.runtime.compat import HAS_EAGER_ADAPTERS
 from steptrace.interception import Patches
 from steptrace.launch.inspecting.call_log import CallLog
 from steptrace.launch.inspecting.datasets import Datasets
+from steptrace.launch.inspecting.eager_calls import EagerCalls
 from steptrace.launch.inspecting.functions import Functions
 from steptrace.launch.inspecting.models import ModelCalls
 from steptrace.launch.inspecting.sessions import SessionRuns
@@ -44,6 +46,8 @@ class Inspector:
         self._functions = Functions(self._log)
         self._watching: Optional[contextlib.ExitStack] = None
         SessionRuns(self._log, patches)
+        if HAS_EAGER_ADAPTERS:
+            EagerCalls(self._seen, self._log, self._functions, patches)
         pipelines.at_each_map(patches, self._note_stage)
         pipelines.at_each_end(patches, self._note_pipeline)
         patches.at("py_func", self._note_python)

@@ -13,10 +13,9 @@ from steptrace.launch.inspecting.call_log import CallLog, Entry
 from steptrace.launch.inspecting.datasets import Datasets, is_a_dataset
 from steptrace.launch.inspecting.functions import Functions
 from steptrace.launch.watching.python_seeds import state_of_draws
-from steptrace.remedies.inspection import LARGE_BATCH, Trait
+from steptrace.remedies.inspection import LARGE_BATCH, USUAL_BATCH, Trait
 from steptrace.tuning.fingerprints import digest
 
-_USUAL_BATCH = 32
 _TRIED_ROWS = 100  # So that the last batch is a short one.
 _LEAST_SECS = 0.05  # Of the calls at one place, for them to be worth that.
 _MOST_INPUTS = 64
@@ -49,7 +48,7 @@ class ModelCalls:
             return call(model, *args, **kwargs)
 
     def _note(self, entry: Entry, model: Any, data: Any, given: Dict[str, Any], takes_a_size: bool) -> None:
-        method, rows, size = entry.calls.method, _rows(data), given.get("batch_size") or _USUAL_BATCH
+        method, rows, size = entry.calls.method, _rows(data), given.get("batch_size") or USUAL_BATCH
         limits = [given[name] for name in ("steps", "steps_per_epoch", "validation_steps") if given.get(name)]
         entry.calls.limits = sorted({*entry.calls.limits, *map(int, limits)})
         callbacks = list(getattr(given.get("callbacks"), "callbacks", given.get("callbacks")) or ())
@@ -64,6 +63,8 @@ class ModelCalls:
         examples = [data, given.get("y"), given.get("sample_weight")]
         if method.startswith("fit"):
             entry.mark(Trait.VALIDATES, given.get("validation_data") is not None or given.get("validation_split"))
+            entry.mark(Trait.ONE_STEP, 0 < rows <= size)
+            entry.mark(Trait.ONE_ARRAY, isinstance(data, (np.ndarray, tf.Tensor)) and given.get("batch_size", 1))
             self._note_training_data(entry, data, given)
             held_out = given.get("validation_data")
             examples = [*held_out, None][:3] if isinstance(held_out, (tuple, list)) else examples

@@ -6,6 +6,7 @@ from steptrace.remedies.edits import (
     batch_first,
     cache,
     direct_call,
+    direct_step,
     fewer_reports,
     hoisting,
     jit_compile,
@@ -18,14 +19,18 @@ from steptrace.remedies.edits import (
     paused_collector,
     select_first,
     steps_per_execution,
+    traced_model,
     traced_step,
+    traced_update,
 )
 from steptrace.remedies.edits.edit import Edit, Program
 
 # Among edits that claim the same seconds, those that do less work come before those that only overlap it.
 _REMEDIES = (
-    *(traced_step, direct_call, hoisting, one_run, select_first, cache, batch_first, steps_per_execution),
+    *(traced_step, direct_call, direct_step, hoisting, one_run, select_first, cache, batch_first, steps_per_execution),
     *(
+        traced_update,
+        traced_model,
         larger_batches,
         parallel_input,
         loader_workers,

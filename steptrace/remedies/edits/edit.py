@@ -89,14 +89,14 @@ class Program:
             return during[-1] - [0, *during][-2]
         return None if any(steps) else 0
 
-    def of_calls(self, what: str, calls: Calls, node: Node, made: Splice) -> Edit:
+    def of_calls(self, what: str, calls: Calls, node: Node, *made: Splice) -> Edit:
         doubt = "" if self.has_seen_all(calls, node) else _MAY_RUN_AGAIN
         is_after = self.is_whole and calls.steps == [self.steps]
         return Edit(
             what,
             place_of(node),
             calls.secs,
-            [made],
+            made,
             period=self.period(calls.steps),
             is_after_training=is_after,
             doubt=doubt,
@@ -116,13 +116,12 @@ class Program:
     def together(self, edits: List[Edit]) -> Iterator[Edit]:
         """Like edits at several places are tried as one. The costliest says how far that trial must run."""
         edits = sorted(edits, key=lambda edit: -edit.secs)
-        safe = [edit for edit in edits if not edit.doubt]
-        is_after = all(edit.is_after_training for edit in safe)
-        made = [splice for edit in safe for splice in edit.splices]
-        joined = [
-            edit._replace(secs=sum(edit.secs for edit in safe), splices=made, is_after_training=is_after)
-            for edit in safe[:1]
-        ]
+        joined = []
+        for changes in dict.fromkeys(edit.changes for edit in edits if not edit.doubt):
+            safe = [edit for edit in edits if not edit.doubt and edit.changes == changes]
+            made, secs = [splice for edit in safe for splice in edit.splices], sum(edit.secs for edit in safe)
+            is_after = all(edit.is_after_training for edit in safe)
+            joined.append(safe[0]._replace(secs=secs, splices=made, is_after_training=is_after))
         return (edit for edit in [*joined, *(edit for edit in edits if edit.doubt)] if self.matters(edit.secs))
 
     def places(self, *sources: Optional[str]) -> List[Place]:

@@ -1,17 +1,18 @@
 """Puts an eager step into a tf.function, if its Python only builds ops and reads nothing that changes."""
 
 import ast
-from typing import Iterator, List, Optional, Sequence
+from typing import Iterator, List, Optional
 
 from steptrace.model.activity import Activity
+from steptrace.remedies.edits import tracing
 from steptrace.remedies.edits.edit import Edit, Program
 from steptrace.remedies.inspection import TAPE, Calls, Function, Kind, Trait
-from steptrace.remedies.source import changes, files, splices
+from steptrace.remedies.source import files, splices
 from steptrace.remedies.source.changes import Later, loads, owner_of, stores
 from steptrace.remedies.source.effects import Code, is_set_before
-from steptrace.remedies.source.files import Node, covers, keyword, last_name, loops_around, place_of, scope_of, walk
+from steptrace.remedies.source.files import Node, keyword, last_name, loops_around, place_of, scope_of, walk
 
-_WHAT = "run the step as a tf.function"
+WHAT = "run the step as a tf.function"
 _TENSORS = {Kind.TENSOR, Kind.TENSORS, Kind.ARRAY, Kind.CAST_ARRAY}
 _UPDATES = ("apply_gradients", "apply", "minimize", "assign", "assign_add", "assign_sub")
 _JUMPS = (ast.Return, ast.Break, ast.Continue)
@@ -24,7 +25,7 @@ def edits(program: Program) -> Iterator[Edit]:
     for calls in program.seen.calls:
         tape = calls.method == TAPE and program.project.statement(calls.place)
         if isinstance(tape, ast.With) and vars(tape)["file"].tensorflow and calls.count > 1:
-            yield from _of_a_tape(program, calls, tape, Edit(_WHAT, calls.place, secs))
+            yield from _of_a_tape(program, calls, tape, Edit(WHAT, calls.place, secs))
     yield from _switches(program, secs)
 
 
@@ -41,10 +42,10 @@ def _switches(program: Program, secs: float) -> Iterator[Edit]:
         ran = (node for function in program.seen.step for node in program.project.functions(function.place))
         own = [node for node in ran if _is_traced(node)]
         in_keras = [function for function in program.seen.step if function.is_in_a_keras_step]
-        doubt = _code(program, own, in_keras).why_not_traceable(
+        doubt = tracing.code_of(program, own, in_keras).why_not_traceable(
             Later(program.project, loops[0].stack), program.seen.attributes
         )
-        yield Edit(_WHAT, place_of(switch), secs, [splices.replace(switch, "False")], doubt=doubt)
+        yield Edit(WHAT, place_of(switch), secs, [splices.replace(switch, "False")], doubt=doubt)
 
 
 def _is_traced(function: Node) -> bool:
@@ -71,21 +72,10 @@ def _functions(program: Program, tape: Node) -> List[Function]:
     return [function for function in program.seen.step if scope_of(tape) in program.project.functions(function.place)]
 
 
-def _code(program: Program, own: Sequence[Node], others: Sequence[Function] = ()) -> Code:
-    step = program.seen.step
-    ran = [function for function in step if any(covers(node, place) for node in own for place in function.callers)]
-    return Code(program.project, own, [*ran, *others], step)
-
-
-def _decorator(program: Program, node: Node, code: Code) -> str:
-    """AutoGraph can take a second to rewrite a model, which a short job notices."""
-    return f"@{node.file.tensorflow}.function" + "(autograph=False)" * (program.is_whole and not code.needs_autograph)
-
-
 def _decorated(program: Program, later: Later, function: Node, edit: Edit) -> Optional[Edit]:
     if function.decorator_list or not function.file.tensorflow:
         return None
-    code, parameters = _code(program, [function]), [parameter.arg for parameter in function.args.args]
+    code, parameters = tracing.code_of(program, [function]), [parameter.arg for parameter in function.args.args]
     is_a_method = isinstance(function.parent, ast.ClassDef)
     kinds = {name.id: code.kinds(name) for name in loads(function)}
     varying = []
@@ -95,9 +85,9 @@ def _decorated(program: Program, later: Later, function: Node, edit: Edit) -> Op
             others = [value for name, value in given if kinds.get(name or "", set()) - _TENSORS]
             varying += [name for name in walk(*others) if last_name(name) and not later.is_one_for_the_job(name)]
     start = splices.line_start(function.file, files.span(function)[0])
-    text = splices.indent_of(function) + _decorator(program, function, code) + function.file.newline
+    text = splices.indent_of(function) + tracing.decorator(program, function, code) + function.file.newline
     edit = edit._replace(place=place_of(function), splices=[splices.Splice(function.file, start, start, text, 1)])
-    return _judged(program, edit, code.why_not_traceable(later, program.seen.attributes), varying)
+    return tracing.judged(program, edit, [function], code.why_not_traceable(later, program.seen.attributes), varying)
 
 
 def _extracted(program: Program, later: Later, tape: Node, edit: Edit) -> Optional[Edit]:
@@ -105,12 +95,11 @@ def _extracted(program: Program, later: Later, tape: Node, edit: Edit) -> Option
     rest = block[block.index(tape) :]
     updates = [at for at, node in enumerate(rest) if any(files.method_of(inner) in _UPDATES for inner in walk(node))]
     own = rest[: updates[0] + 1] if updates else []
-    home = loops[-1] if loops else scope
-    if not own or isinstance(home, (ast.Module, ast.Lambda)) or not all(map(splices.has_own_lines, [*own, home])):
+    if not (own and tracing.has_a_home(tape) and all(map(splices.has_own_lines, own))):
         return None
     if any(isinstance(node, _JUMPS) for node in walk(*own)) or any('"""' in files.text_of(node) for node in own):
         return None
-    code = _code(program, own)
+    code = tracing.code_of(program, own)
     reports = [node for node in [*tape.body[1:], *own[1:-1]] if _can_wait(node, own, code)]
     code.leave_out(reports)
     reported = loads(*reports)
@@ -122,24 +111,17 @@ def _extracted(program: Program, later: Later, tape: Node, edit: Edit) -> Option
     outside = [name for name in outside if not is_set_before(name, _beside(name, own))]
     needed = {name.id for name in [*outside, *reported]} | set(parameters)
     results = ", ".join(dict.fromkeys(name.id for name in stores(*own) if name.id in needed))
-    is_a_method = not loops and isinstance(scope.parent, ast.ClassDef)
-    if is_a_method and (scope.decorator_list or "self" not in changes.locals_of(scope)):
-        return None
-    arguments = [name for name in parameters if not (is_a_method and name == "self")]
-    name, indent = tape.file.new_name("train_step", tape), splices.one_indent(tape.body[0])
     body = [*splices.lines_of(own[0], own[-1], reports), *[f"return {results}"] * bool(results)]
-    header = f"def {name}({', '.join(['self'] * is_a_method + arguments)}):"
-    gap = [""] * (1 if splices.indent_of(home) else 2)
-    definition = [_decorator(program, tape, code), header, *(line and indent + line for line in body), *gap]
+    definition, callee, arguments = tracing.define(program, code, tape, "train_step", parameters, body)
     tf = tape.file.tensorflow
     cast = {name.id for name in passed if Kind.CAST_ARRAY in code.kinds(name) and _meets_a_tensor(name)}
     given = [f"{tf}.cast({argument}, {tf}.float32)" if argument in cast else argument for argument in arguments]
-    call = f"{results and results + ' = '}{'self.' * is_a_method}{name}({', '.join(given)})"
+    call = f"{results and results + ' = '}{callee}({', '.join(given)})"
     calling = [call, *(line for report in reports for line in splices.with_comments(report))]
-    made = [splices.put_before(home, definition), splices.replace_lines(own[0], own[-1], calling)]
+    made = [definition, splices.replace_lines(own[0], own[-1], calling)]
     varying = [name for name in passed if name.id in arguments and code.kinds(name) - _TENSORS]
     doubt = code.why_not_traceable(later, program.seen.attributes, parameters)
-    return _judged(program, edit._replace(splices=made), doubt, varying)
+    return tracing.judged(program, edit._replace(splices=made), own, doubt, varying)
 
 
 def _can_wait(statement: Node, step: List[Node], code: Code) -> bool:
@@ -175,12 +157,3 @@ def _beside(name: Node, own: List[Node]) -> List[Node]:
     around_it = {*walk(*own), *files.around(own[0])}
     statements = [node for node in walk(scope_of(own[0])) if isinstance(node, ast.stmt) and node not in around_it]
     return [node for node in statements if (node.lineno > own[0].lineno) == (name.lineno > own[0].lineno)]
-
-
-def _judged(program: Program, edit: Edit, doubt: str, varying: List[Node]) -> Edit:
-    """Each new argument that is no tensor has the function traced again. Only a whole job shows what comes of that."""
-    if varying and not (doubt or program.is_whole):
-        doubt = (
-            f"it is given {last_name(varying[0])}, which is no tensor, and would be traced again whenever that changes"
-        )
-    return edit._replace(doubt=doubt, period=None if varying else 0)

@@ -7,7 +7,7 @@ import io
 import os
 import pathlib
 import tokenize
-from typing import Any, Dict, Iterable, Iterator, List, Optional, Tuple
+from typing import Any, Container, Dict, Iterable, Iterator, List, Optional, Tuple
 
 import asttokens
 
@@ -71,10 +71,11 @@ class Project:
             if isinstance(getattr(node, "ctx", None), ast.Load):
                 self._mentions[last_name(node)].append(node)
 
-    def call(self, calls: Calls) -> Node:
-        """None if it is not written as a call of that method, or cannot be told from another on its line."""
+    def call(self, calls: Calls, callees: Container[str] = ()) -> Node:
+        """None unless it is written as a call of that method or one of those, that can be told from others there."""
         file, line = self.files.get(calls.place.path), calls.place.line
-        named = [node for node in file.nodes if method_of(node) == calls.method] if file and file.tokens else []
+        every = [node for node in file.nodes if isinstance(node, ast.Call)] if file and file.tokens else []
+        named: List[Node] = [node for node in every if method_of(node) == calls.method or dotted(node.func) in callees]
         # Pythons differ in which of a call's lines they give.
         found = [node for node in named if is_marked(node) and node.lineno <= line <= node.last_token.start[0]]
         own = [node for node in found if node.func.last_token.start[0] <= line] or found
