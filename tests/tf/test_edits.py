@@ -118,7 +118,7 @@ def test_a_step_goes_into_a_function_only_if_nothing_that_it_reads_changes_even_
     reasons = re.findall(r"def (\w+)\(rows\):\n(?:.*global.*\n)?.*# Why not: (.*)", source)
     found = said(edits, "tf.function")
     assert len(reasons) == 6 and all(why in found[f"def {name}(rows):"] for name, why in reasons), found
-    assert safe(edits, "tf.function") == ["def plain(rows):", "with tf.GradientTape() as tape:"]
+    assert safe(edits, "the step as") == ["def plain(rows):", "with tf.GradientTape() as tape:"]
     assert_prints_the_same("eager_steps.py", edits)
     (tmp_path / "freezes.py").write_text(
         source.replace("if epoch == 13:", "if epoch == 13:\n        net.trainable = False")
