@@ -46,13 +46,18 @@ def traits_of(function: Any) -> FunctionTraits:
         counter,
         RunRole(True, len(users) or 1) if is_plain else RunRole(True, None, regular=False),
         has_gradients,
-        counter is not None or (has_gradients and any(variable.trainable for variable, _ in written)),
-        any(variable.trainable and _is_read(inner) for variable, inner in written),
+        counter is not None or (has_gradients and any(_is_a_weight(variable) for variable, _ in written)),
+        any(_is_a_weight(variable) and _is_read(inner) for variable, inner in written),
         any(_must_compile(each) for each in (function._attrs, *(op.node_def.attr for op in calls))),
         any(op.type.startswith("IteratorGetNext") for op in graph.get_operations()),
-        any(variable.trainable for variable in variables_of(graph).values()),
+        any(map(_is_a_weight, variables_of(graph).values())),
         all(each.shape.rank == 0 for each in graph.outputs),
     )
+
+
+def _is_a_weight(variable: Any) -> bool:
+    """A variable is trainable by default, even Keras 2's count of the batches that it has predicted."""
+    return bool(variable.trainable and not variable.dtype.is_integer)
 
 
 def _is_read(handle: Any) -> bool:

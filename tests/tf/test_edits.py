@@ -342,10 +342,11 @@ def test_a_debugging_switch_is_turned_off_and_what_reads_an_eager_variable_stays
 
 
 @needs_eager
-def test_a_recurrent_models_predictions_after_a_fit_are_no_training_steps(tmp_path):
+def test_a_recurrent_models_predictions_before_and_after_a_fit_are_no_training_steps(tmp_path):
     (tmp_path / "job.py").write_text(
         "import numpy as np\nfrom tensorflow import keras\nx = np.ones([64, 5, 2], 'float32')\n"
         "model = keras.Sequential([keras.Input([5, 2]), keras.layers.LSTM(1)])\nmodel.compile('sgd', 'mse')\n"
+        "for _ in range(30): model.predict_on_batch(x[:1])\n"
         "model.fit(x, x[:, 0, :1], batch_size=8, verbose=0)\nfor _ in range(30): model.predict_on_batch(x[:1])"
     )
     assert ScriptTrainer([str(tmp_path / "job.py")]).run(Candidate(), Plan(), 200).steps == 8
