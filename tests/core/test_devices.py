@@ -33,6 +33,17 @@ def test_the_wait_is_the_devices_and_only_python_beyond_it_costs(tmp_path, wait_
     assert [each["checker"] for each in cli_json("advise", tmp_path)["findings"]] == ["python"] * bool(python_us)
 
 
+def test_keras_3_reading_a_steps_logs_is_a_wait_though_the_trace_was_faster(tmp_path):
+    job = MadeJob()
+    job.loop(style=LoopStyle.KERAS, runs_ahead=True)
+    fit = library("keras/src/backend/tensorflow/trainer.py", "fit")
+    for _ in range(200):
+        job.step(0.001)
+        job.sampled(0.099, MAIN, fit, library("keras/src/backend/tensorflow/ops/core.py", "convert_to_numpy"))
+    parts = cli_json("summary", job.save(tmp_path, traces=TRACE))["loop"]["parts"]
+    assert sum(each["us"] for each in parts if each["name"] == "Keras's own work") == 0
+
+
 class NVMLError(Exception):
     pass
 

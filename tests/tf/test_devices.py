@@ -43,7 +43,8 @@ def test_a_call_that_returns_at_once_is_traced_whole_and_its_wait_is_the_ops(tmp
     with steptrace.attach(tmp_path, steps=[6, 12]):
         fit_wide_model(700, 24, jit_compile=False)
     assert [products(step) for step in cli_json("summary", tmp_path)["steps"]] == [5, 5]
-    assert training(tmp_path)["verdict"] == "compute"
+    loop = training(tmp_path)  # Where untraced steps had fewer cores, the traces explain only part of the wait.
+    assert sum(part["us"] for part in loop["parts"] if "train_function" in part["name"]) > loop["step_us"] / 2
     assert not {"short_steps", "numpy", "hook"} & {each["checker"] for each in findings(tmp_path)}
 
 

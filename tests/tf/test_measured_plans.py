@@ -61,7 +61,11 @@ def test_a_run_folder_gives_the_costs_and_shapes_and_its_plan_runs_with_the_same
     assert plan["predicted_us"] < plan["single_device_us"]
     assert run(folder, "two", f"--placement={folder / 'placed.meta'}").out == loss
     summary = cli_json("summary", folder / "two")
-    assert len({op["device"] for op in steptrace.load(folder / "two").ops() if op["type"] == "Lgamma"}) == 2
+    nodes = tf.MetaGraphDef.FromString((folder / "placed.meta").read_bytes()).graph_def.node
+    planned = {node.name: node.device[-5:] for node in nodes if node.op in ("Lgamma", "Digamma")}
+    ran = {op["name"]: op["device"][-5:] for op in steptrace.load(folder / "two").ops()}
+    assert len(planned) == 4 and planned.items() <= ran.items()  # Which go where depends on what each cost.
+    assert set(ran.values()) == {"CPU:0", "CPU:1"}
     assert summary["loop"]["placement"]["predicted_us"] == plan["predicted_us"]
     assert "The plan predicted" in cli("summary", folder / "two").out
 

@@ -15,7 +15,7 @@ from steptrace.model.stacks import place_of
 
 _HOOK_METHOD = re.compile(r"(\w+)\.(before_run|after_run|on_\w+)")
 _SESSION_FILE = re.compile(r"session\.py$|steptrace.interception\.py$|steptrace.(hooks|probe).")
-_TAKES_VALUE = ("numpy", "_numpy", "__array__", "get_weights")
+_TAKES_VALUE = ("numpy", "_numpy", "__array__", "get_weights", "convert_to_numpy")
 _MAY_EVALUATE = (Purpose.OTHER, Purpose.SUMMARY, Purpose.OTHER_LOOP)
 _MANY_FIRST_RUNS = 3  # From one line. It then makes new ops each time, which is the greater trouble.
 SESSION_OVERHEAD = Label(Activity.OVERHEAD, "the session's own work")
