@@ -99,7 +99,8 @@ class ScriptTrainer(Trainer, contextlib.ExitStack):
             return trial, None
         recording = open_path(trace_dir)
         loop = summarize(recording, recording.steps[-1:]).training
-        if loop:  # Unlike the trial's own clock, it leaves the traced steps out.
+        # Unlike the trial's own clock, it leaves the traced steps out. But one of many fits leaves out far more.
+        if loop and 2 * loop.steps_run * loop.steps_per_execution > trial.steps:
             trial.step_us = loop.step_us / loop.steps_per_iteration / loop.steps_per_execution
         inspection = typed_json.checked(report["inspection"], Inspection, {})
         return trial, TrialProfile(recording, Runtime(**report["runtime"]), inspection)

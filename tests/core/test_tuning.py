@@ -83,6 +83,23 @@ def test_a_real_gain_is_confirmed_and_its_interval_holds_the_truth():
     )
 
 
+def test_a_setting_that_was_lucky_once_is_not_kept():
+    speeds = iter([820])
+    result = Imagined(lambda each: next(speeds, 1000) if each.intra_op_threads == 4 else 1000).tune()
+    assert (result.favoured, next(speeds, None)) == ([], None)
+
+
+def test_where_the_fastest_setting_learns_something_else_the_next_fastest_is_kept():
+    class Rounding(Imagined):
+        def run(self, candidate, plan, limit_secs):
+            self.racy = candidate.settings.intra_op_threads == 1
+            return super().run(candidate, plan, limit_secs)
+
+    result = Rounding(lambda each: {1: 400, 2: 600}.get(each.intra_op_threads, 1000)).tune()
+    assert (result.improved, result.settings["intra_op_threads"]) == (True, 2)
+    assert result.refused == ["inter_op_threads=4, intra_op_threads=1"]
+
+
 def test_a_long_job_is_cut_short_and_its_time_is_called_a_projection():
     trainer = Imagined(lambda each: 500 if each.intra_op_threads == 4 else 1000)
     trainer.steps, trainer.after_secs = 400, 9
@@ -150,7 +167,8 @@ def test_a_setting_under_which_the_job_learns_something_else_is_refused():
     trainer = Imagined(lambda each: 500 if each.intra_op_threads == 4 else 1000)
     trainer.racy = True
     result = trainer.tune()
-    assert (result.improved, result.refused, result.settings) == (False, ["threads"], {})
+    assert (result.improved, result.settings) == (False, {})
+    assert result.refused == [f"inter_op_threads={threads}, intra_op_threads=4" for threads in (4, 1, 2)]
 
 
 @pytest.mark.parametrize("pairs", range(confirmation.LEAST_PAIRS, confirmation.MOST_PAIRS + 1))

@@ -95,9 +95,9 @@ class Bench:
         secs = self.trial_secs(rival or candidate, reach)
         return self._run(candidate, Plan(last_step=reach, secs=rival and 1.25 * secs), secs, confirms)
 
-    def cost(self, candidate: Candidate, reach: Reach) -> float:
+    def cost(self, candidate: Candidate, reach: Reach, of_the_latest: bool = False) -> float:
         """What the search compares. How long TensorFlow takes to load varies much, so it counts as it usually does."""
-        trials = self.timed(candidate, reach)
+        trials = self.timed(candidate, reach)[-1 if of_the_latest else 0 :]
         if not trials or not all(trial.step_us for trial in trials):
             return float("inf")
         alike = (run.trial.course for run in self._runs if run.candidate.opening == candidate.opening)

@@ -1,5 +1,6 @@
 """Profiles a job, tries the remedies for what it spends its time on, and confirms the best, all within a budget."""
 
+import dataclasses
 import time
 from typing import Callable, List, Optional, Sequence, Tuple
 
@@ -117,6 +118,7 @@ class Tuner:
         if not bench.horizon.can_show(move.period):
             return False
         start = best = result.best
+        refusals = len(result.refused)
         is_whole, is_of_the_start = True, move.edit and move.edit.precedes_tensorflow
         reach = horizon.START if is_of_the_start else bench.horizon.reach(move.period)
         try:
@@ -132,20 +134,20 @@ class Tuner:
             self._settle(move, best, reach) if best != start else self._pass_over(move, reach) if is_whole else None
         except OutOfTimeError:
             return False
+        others = [option for option in move.options if self._on_top(option) != best]
+        if result.refused[refusals:] and others and not move.is_ladder:
+            result.refused[-1] = _words(best.settings, start.settings)  # The next fastest may learn the same.
+            return self._try(dataclasses.replace(move, options=others), is_provable)
         self._done += [(move.name, move.source)] * (is_whole or best != start)
         return is_whole
 
     def _candidates(self, move: TuningMove) -> List[Candidate]:
-        found = []
-        for option in move.options:
-            # The real job may build pipelines that no trial gets as far as.
-            is_wary = (
-                option.settings.parallel_calls or option.settings.prefetch
-            ) and Change.NUMBERS not in self._allowed
-            found.append(
-                self.result.best.plus(option).plus(Candidate(Settings(only_stateless=True if is_wary else None)))
-            )
-        return [candidate for candidate in found if candidate.fits]
+        return [candidate for candidate in map(self._on_top, move.options) if candidate.fits]
+
+    def _on_top(self, option: Candidate) -> Candidate:
+        # The real job may build pipelines that no trial gets as far as.
+        is_wary = (option.settings.parallel_calls or option.settings.prefetch) and Change.NUMBERS not in self._allowed
+        return self.result.best.plus(option).plus(Candidate(Settings(only_stateless=True if is_wary else None)))
 
     def _beats(self, candidate: Candidate, best: Candidate, reach: Reach, spare_secs: float, is_extreme: bool) -> bool:
         bench = self._bench
@@ -160,6 +162,10 @@ class Tuner:
             if (3 + lacks_a_rival) * secs <= spare_secs:
                 bench.time(best, reach)
                 bench.time(candidate, reach, best)
+                # Of many settings one is always lucky, so its gain must show again without the trial that chose it.
+                again = bench.cost(best, reach, of_the_latest=True) / bench.cost(candidate, reach, of_the_latest=True)
+                if candidate.edits == best.edits and again <= _PROMISING:
+                    return False
             else:
                 least = _CLEAR
         return bench.cost(best, reach) / bench.cost(candidate, reach) > least
