@@ -134,7 +134,7 @@ def test_the_models_and_the_update_of_a_step_that_stays_eager_become_functions(e
     assert len(refused) == 3 and all(why in found[line] for line, why in refused), found
     assert_prints_the_same("eager_parts.py", edits)
     patched = (tmp_path / "patched.py").read_text()
-    assert patched.count("@tf.function") == 4 and "embedded = words(" in patched  # Its mask would be lost.
+    assert patched.count("@tf.function") == 5 and "embedded = words(" in patched  # Its mask would be lost.
     assert "return self.actor(inputs, training=False)" in patched
     assert "zip(gradients, self.actor.trainable_variables + self.critic.trainable_variables)" in patched
 

@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import sys
+import threading
 from typing import Any, Dict, Iterator, Optional, Set
 
 import numpy as np
@@ -22,7 +23,7 @@ class EagerCalls:
     def __init__(self, seen: Inspection, log: CallLog, functions: Functions, patches: Patches) -> None:
         self._seen, self._log, self._functions = seen, log, functions
         self._shapes: Dict[Entry, Set[object]] = collections.defaultdict(set)
-        self._is_inside = False
+        self._inside_one: Set[int] = set()  # The threads.
         patches.at("get_seed", self._note_seed)
         patches.when_imported("Optimizer.apply", self._update)
         patches.when_imported("Model.__call__", self._call)
@@ -50,19 +51,20 @@ class EagerCalls:
         return result
 
     def _note(self, method: str, *through: str) -> Optional[Entry]:
-        return self._log.note(method, through) if tf.executing_eagerly() and not self._is_inside else None
+        is_outermost = tf.executing_eagerly() and threading.get_ident() not in self._inside_one
+        return self._log.note(method, through) if is_outermost else None
 
     @contextlib.contextmanager
     def _inside(self, entry: Entry) -> Iterator[None]:
         is_watched = entry.calls.count in _WATCHED_CALLS
         entry.mark(Trait.WATCHED, is_watched)
-        self._is_inside = True
+        self._inside_one.add(threading.get_ident())
         try:
             with contextlib.ExitStack() as stack:
                 stack.enter_context(self._functions) if is_watched else stack.enter_context(entry.timing())
                 yield
         finally:
-            self._is_inside = False
+            self._inside_one.discard(threading.get_ident())
 
     def _look(self, entry: Entry, given: Any, results: Any) -> None:
         arrays = [value for value in given if not isinstance(value, (bool, type(None)))]

@@ -9,6 +9,7 @@ import math
 import pathlib
 import random
 import sys
+import threading
 from types import CodeType, FrameType
 from typing import Any, Dict, List, Optional, Set, Tuple
 
@@ -31,6 +32,11 @@ _CONTAINERS = (list, tuple, dict, set, collections.deque)
 _MISSING = object()
 
 
+class _Watching(threading.local):
+    before: Any = None  # The thread's own profiler.
+    depth = 0  # Stretches may overlap without nesting.
+
+
 class Functions:
     """It watches the thread that enters it."""
 
@@ -40,23 +46,22 @@ class Functions:
         self._kinds_seen: Set[type] = set()
         self._functions: Dict[CodeType, Function] = {}
         self._callees: List[Tuple[List[Kind], CodeType]] = []
-        self._before: Any = None
-        self._depth = 0  # Its stretches may overlap without nesting.
+        self._thread = _Watching()
 
     @property
     def is_on(self) -> bool:
-        return self._depth > 0
+        return self._thread.depth > 0
 
     def __enter__(self) -> None:
-        if not self._depth:
-            self._before = sys.getprofile()
+        if not self._thread.depth:
+            self._thread.before = sys.getprofile()
             sys.setprofile(self._on_event)
-        self._depth += 1
+        self._thread.depth += 1
 
     def __exit__(self, *error: object) -> None:
-        self._depth -= 1
-        if not self._depth:
-            sys.setprofile(self._before)
+        self._thread.depth -= 1
+        if not self._thread.depth:
+            sys.setprofile(self._thread.before)
         frame: Optional[FrameType] = sys._getframe(1)
         while frame:
             self._on_event(frame, "return", None)

@@ -35,7 +35,7 @@ def edits(program: Program) -> Iterator[Edit]:
         secs, builds_ops = sum(secs for _, secs, _ in costs), any(builds for _, _, builds in costs)
         builds_ops &= all(account.style == LoopStyle.SESSION for account in program.loops)
         if program.matters(secs) and splices.has_own_lines(loop):
-            later = Later(program.project, program.stack_at(loop))
+            later = Later(program.project, program.stack_at(loop), has_callers=bool(program.inside(loop)))
             # New ops cost their time at the next run, and not where they are made.
             code = Code(program.project, [], [], program.seen.step)
             made = list(

@@ -35,6 +35,8 @@ def _edit(program: Program, calls: Calls, what: str) -> Optional[Edit]:
         name = tracing.free_name(keyword or f"inputs{at + 1 if at else ''}", node.func)
         given.update({name: value} if literal(value) is None else {})
         texts.append(f"{keyword}=" * bool(keyword) + (name if name in given else text_of(value)))
+    if not given:
+        return None
     body, wanted = f"return {text_of(node.func)}({', '.join(texts)})", f"call_{last_name(node.func).strip('_')}"
     edit = program.of_calls(what, calls, node)
     if Trait.KEEPS_LOGITS in calls.ever and any(map(_is_a_cross_entropy, program.project.nodes)):

@@ -17,7 +17,6 @@ from steptrace.remedies.source.files import (
     loops_around,
     scope_of,
     statement_of,
-    text_of,
     walk,
 )
 
@@ -108,8 +107,9 @@ def called(
     """The call gives way to that of a new function of one line, whose last parameters stand for what is `given`."""
     parameters = [*dict.fromkeys(name.id for name in callee.passed), *given]
     definition = define(program, callee.code, call, wanted, parameters, [body])
-    arguments = [text_of(given[name]) if name in given else name for name in definition.arguments]
-    made = [definition.splice, splices.replace(call, f"{definition.callee}({', '.join(arguments)})")]
+    leading = "".join(f"{name}, " for name in definition.arguments if name not in given)
+    texts = [f"{definition.callee}({leading}", *[", "] * (len(given) - 1), ")"]
+    made = [definition.splice, *splices.replace_around(call, list(given.values()), texts)]
     doubt = callee.code.why_not_traceable(callee.later, attributes, parameters)
     varying = [name for name in callee.passed if name.id in definition.arguments]
     return judged(program, edit._replace(splices=made), [call], doubt, varying)

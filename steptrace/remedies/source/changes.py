@@ -32,14 +32,17 @@ class Later:
 
     Args:
         stack: a moment within the loop, the outermost frame first.
+        has_callers: False if only the loop's own frame is known.
     """
 
-    def __init__(self, project: Project, stack: List[Place]) -> None:
+    def __init__(self, project: Project, stack: List[Place], has_callers: bool = True) -> None:
         anchors = [_anchor(statement) for statement in map(project.statement, stack) if statement]
         self._starts = {scope_of(anchor): files.first_line(anchor) for anchor in anchors}
         depth = next((at for at, anchor in enumerate(anchors) if isinstance(anchor, files.LOOPS)), len(anchors))
         self._once = {scope_of(anchor) for anchor in anchors[: depth + 1] if project.ways_to(anchor) == 1}
         self._project = project
+        # The script itself goes on beside any other thread.
+        self._is_the_scripts = not has_callers or any(isinstance(scope, ast.Module) for scope in self._starts)
         self._early: Dict[Node, bool] = {}
         self._rebound: Set[Tuple[Node, str]] = set()
         self.attributes: Set[str] = set()  # That are assigned to.
@@ -82,14 +85,15 @@ class Later:
     def _is_early_in_its_scope(self, node: Node, name: str) -> bool:
         """A function's variables are new in each call."""
         scope = scope_of(node)
-        return owner_of(name, node) is scope and node.lineno < self._starts.get(scope, float("inf"))
+        is_a_functions = not isinstance(scope, ast.Module)
+        return is_a_functions and owner_of(name, node) is scope and node.lineno < self._starts.get(scope, float("inf"))
 
     def _is_early(self, node: Node) -> bool:
         scope = scope_of(node)
         if scope in self._starts:
             return scope in self._once and node.lineno < self._starts[scope]
         if scope not in self._early:
-            self._early[scope] = isinstance(scope, ast.Module)
+            self._early[scope] = isinstance(scope, ast.Module) and self._is_the_scripts
             self._early[scope] |= self._is_only_called_early(scope)
         return self._early[scope]
 

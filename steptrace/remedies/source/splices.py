@@ -18,6 +18,12 @@ def replace(node: Node, text: str) -> Splice:
     return Splice(node.file, *span(node), text)
 
 
+def replace_around(node: Node, kept: Sequence[Node], texts: Sequence[str]) -> List[Splice]:
+    """What is before, between and after those parts of it, which are thereby left free for other edits."""
+    edges = [span(node)[0], *(edge for part in kept for edge in span(part)), span(node)[1]]
+    return [Splice(node.file, start, end, text) for start, end, text in zip(edges[::2], edges[1::2], texts)]
+
+
 def append(node: Node, text: str, rank: int = 0) -> Splice:
     return Splice(node.file, span(node)[1], span(node)[1], text, rank)
 

@@ -1,5 +1,7 @@
 """An agent whose steps must stay eager. The lines that say why not must stay so whole."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import tensorflow as tf
 from tensorflow import keras
@@ -23,11 +25,11 @@ class Warming(keras.optimizers.schedules.LearningRateSchedule):
 
 class Agent:
     def __init__(self):
-        self.actor, self.critic = net(2), net(1)
+        self.eyes, self.actor, self.critic = net(4), net(2), net(1)
         self.optimizer = keras.optimizers.Adam(0.01)
 
     def act(self, state):
-        return self.actor(state, training=False).numpy().argmax()
+        return self.actor(self.eyes(state), training=False).numpy().argmax()
 
     def learn(self, states):
         with tf.GradientTape() as tape:
@@ -38,6 +40,11 @@ class Agent:
         return loss
 
 
+def heated(rows):
+    return tempered(rows)  # Why not: which may change
+
+
+pool = ThreadPoolExecutor(1)
 agent, tempered, chooser, other = Agent(), Tempered(), net(3, "softmax"), net(1)
 words = keras.Sequential([keras.layers.Embedding(3, 2, mask_zero=True)])
 heat = 1.0
@@ -47,7 +54,7 @@ for episode in range(20):
     states = np.random.rand(8, 4)
     actions = [agent.act(state[None]) for state in states]
     loss = agent.learn(states)
-    hot = tempered(states)  # Why not: reads heat
+    hot = pool.submit(heated, states).result()
     chances = chooser(states * 50)  # Why not: logits
     embedded = words(np.array([[1, 0]]))
     slopes = [tf.ones_like(weight) for weight in other.trainable_variables]
