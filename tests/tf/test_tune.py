@@ -12,6 +12,7 @@ import pytest
 
 from steptrace.hooks.runtime.compat import tf
 from steptrace.launch.trials import ScriptTrainer
+from steptrace.remedies.edits.edit import Program
 from steptrace.remedies.source.files import Project
 from steptrace.remedies.source.patch import Patch
 from steptrace.tuning.applying import configured
@@ -149,7 +150,8 @@ def test_a_gin_parameter_that_the_script_never_uses_is_no_result(tmp_path):
         ("racy", "numbers", "numbers"),
     ],
 )
-def test_a_stage_that_calls_python_or_keeps_state_is_held_back(kind, map_risk, prefetch_risk):
+def test_a_stage_that_calls_python_or_keeps_state_is_held_back(kind, map_risk, prefetch_risk, monkeypatch):
+    monkeypatch.setattr(Program, "matters", lambda *_: True)  # However long TensorFlow takes to load.
     found = moves_for(PIPELINES, kind)
     parallel = [move for move in found if "parallel" in move.name]  # An edit, or else a setting.
     places = [Path(move.source).name if move.edit else ", ".join(sets_parallel_calls(move)) for move in parallel]
