@@ -43,11 +43,12 @@ class EagerCalls:
 
     def _call(self, call: Any, model: Any, *args: Any, **kwargs: Any) -> Any:
         entry = self._note(MODEL_CALL)
-        with self._inside(entry) if entry else contextlib.nullcontext():
+        if entry is None:
+            return call(model, *args, **kwargs)
+        with self._inside(entry):
             result = call(model, *args, **kwargs)
-        if entry:
-            with entry.looking():
-                self._look(entry, tf.nest.flatten([args, kwargs]), tf.nest.flatten(result))
+        with entry.looking():
+            self._look(entry, tf.nest.flatten([args, kwargs]), tf.nest.flatten(result))
         return result
 
     def _note(self, method: str, *through: str) -> Optional[Entry]:

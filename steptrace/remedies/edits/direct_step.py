@@ -11,7 +11,7 @@ from steptrace.remedies.inspection import USUAL_BATCH, Calls, Trait
 from steptrace.remedies.remedy import Change
 from steptrace.remedies.source import splices
 from steptrace.remedies.source.changes import is_of_numpy
-from steptrace.remedies.source.files import Node, dotted, is_open, keyword, last_name, literal, place_of, text_of, walk
+from steptrace.remedies.source.files import Node, dotted, is_open, last_name, literal, place_of, text_of, walk
 
 _WHAT = "call train_on_batch in place of fit"
 _OPTIONS = {"x", "y", "batch_size", "epochs", "shuffle", "verbose"}
@@ -41,7 +41,7 @@ def _edit(program: Program, calls: Calls, node: Node) -> Optional[Edit]:
     for read in (read for read in program.project.nodes if isinstance(read, ast.Attribute)):
         if last_name(read) == "history" and last_name(read.value) == last_name(node.func.value):
             return edit._replace(doubt=f"{place_of(read)} reads the history that fit leaves")
-    is_silent = keyword(node, "verbose") and literal(given["verbose"]) == 0
+    is_silent = literal(given.get("verbose")) == 0
     return edit._replace(changes=Change.NOTHING if is_silent else Change.OUTPUTS)
 
 

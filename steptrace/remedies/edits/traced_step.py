@@ -6,7 +6,7 @@ from typing import Iterator, List, Optional
 from steptrace.model.activity import Activity
 from steptrace.remedies.edits import tracing
 from steptrace.remedies.edits.edit import Edit, Program
-from steptrace.remedies.inspection import TAPE, Calls, Function, Kind, Trait
+from steptrace.remedies.inspection import TAPE, UPDATES, Calls, Function, Kind, Trait
 from steptrace.remedies.source import files, splices
 from steptrace.remedies.source.changes import Later, loads, owner_of, stores
 from steptrace.remedies.source.effects import Code, is_set_before
@@ -14,7 +14,7 @@ from steptrace.remedies.source.files import Node, keyword, last_name, loops_arou
 
 WHAT = "run the step as a tf.function"
 _TENSORS = {Kind.TENSOR, Kind.TENSORS, Kind.ARRAY, Kind.CAST_ARRAY}
-_UPDATES = ("apply_gradients", "apply", "minimize", "assign", "assign_add", "assign_sub")
+_UPDATES = (*UPDATES, "minimize", "assign", "assign_add", "assign_sub")
 _JUMPS = (ast.Return, ast.Break, ast.Continue)
 _SHOW = ("print", "float", "int", "str", "round")
 _IN_A_REPORT = (ast.Expr, ast.If, ast.With)

@@ -82,7 +82,7 @@ def judged(program: Program, edit: Edit, own: Sequence[Node], doubt: str, varyin
 
 def of_a_call(program: Program, calls: Calls, call: Node, kept: Sequence[Node]) -> Optional[Callee]:
     """None unless those expressions, which are to move into a function, are made of names of lasting objects."""
-    statement, later = statement_of(call), Later(program.project, calls.stack)
+    statement = statement_of(call)
     is_plain = all(isinstance(node, _ONLY_NAMES) for node in walk(*kept)) and is_marked(call)
     if not (is_plain and Trait.WATCHED in calls.ever and call.file.tensorflow and has_a_home(statement)):
         return None
@@ -91,6 +91,7 @@ def of_a_call(program: Program, calls: Calls, call: Node, kept: Sequence[Node]) 
     if scope_of(call) is not scope_of(statement) or any(_is_of_a_comprehension(name) for name in names):
         return None
     code = code_of(program, kept, [ran for ran in program.seen.step if calls.place in ran.callers])
+    later = Later(program.project, calls.stack)
     return Callee(code, later, [name for name in own if later.rebinds(name) or not loops_around(statement)])
 
 
