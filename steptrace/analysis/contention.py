@@ -37,6 +37,11 @@ class Contention:
     page_faults_per_sec: float = 0
     faulting_share: float = 0  # Of its CPU time: the kernel's, as far as those faults explain it.
 
+    @property
+    def lost_share(self) -> float:
+        """To other processes or to a quota."""
+        return max(self.crowded_share or 0, self.throttled_share or 0)
+
 
 def between(job: Job, start_us: float, end_us: float) -> Optional[Contention]:
     """From the readings that lie mostly inside it. None if it was too short to have any."""

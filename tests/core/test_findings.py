@@ -131,3 +131,16 @@ def test_tiny_ops_are_found_beside_ops_that_were_held_up_but_not_beside_slow_one
     job.steps(40, 0.05)
     job.save(tmp_path, traces={step: [("Sin", 10)] * 1000 + ops for step, ops in zip((20, 30), large)})
     assert ("tiny_ops" in [each["checker"] for each in findings(tmp_path)]) == is_found
+
+
+@pytest.mark.parametrize(
+    ("is_crowded", "scale", "is_found"), [(True, 1, False), (False, 1, True), (True, 20, True)], ids=str
+)
+def test_cost_alone_is_no_finding_where_one_wait_for_a_core_explains_it(job, tmp_path, is_crowded, scale, is_found):
+    steps = 800 // scale
+    job.steps(steps, 0.008 * scale)
+    if is_crowded:
+        job.load(6.4, cpu_us=0.5, others_us=1.5, queued_us=1.5)
+    ops = [("Tanh", 5500 * scale), ("MatMul", 1200 * scale), ("MatMul", 1200 * scale)]
+    job.save(tmp_path, traces={step: ops for step in (10, 20, 30)})
+    assert [each["checker"] for each in findings(tmp_path)] == ["expensive_ops"] * is_found

@@ -150,7 +150,7 @@ class StretchFinder:
         for name in sorted(servers):
             load, others = loads[name], max([shares[each] or 0 for each in servers - {name}], default=0)
             why = _by_machine(load, next((loads[each] for each in sorted(servers - {name})), None), _HELD)
-            lost = max(load.crowded_share or 0, load.throttled_share or 0) if load and why else 0
+            lost = load.lost_share if load and why else 0
             share = (shares[name] or 0) - others if traces else lost
             if share >= _HELD:
                 busy = load and (Slowness.BUSY if load.own_cores >= _BUSY_CORES else Slowness.IDLE)

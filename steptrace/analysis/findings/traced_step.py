@@ -38,6 +38,7 @@ class TracedStep:
         self.computes = (runs.kind == executions.COMPUTE) & ~runs.of_type(lambda op_type: "Summary" in op_type)
         self.work, self.bounded = functools.lru_cache(1)(self._work), functools.lru_cache(1)(self._bounded)
         self._costs = functools.lru_cache(1)(self._costs_of_executions)
+        self.calm_costs = functools.lru_cache(1)(self._calm_costs)
         self.table = functools.lru_cache(1)(lambda: {line.source: line for line in lines.of(self.bounded())})
 
     @property
@@ -64,13 +65,10 @@ class TracedStep:
         return {op: float(totals[op]) for op in np.flatnonzero(totals).tolist()}
 
     def has_share(self, chosen: Column, least_share: float) -> bool:
-        """Of the ops' time, both here and going by each op's quickest trace, which no neighbour has held up."""
-        costs = self._costs()
-        if costs[chosen].sum() < least_share * costs.sum() or not chosen.any():
-            return False
-        totals, least = self._here_and_quickest()
-        calm = costs * (np.maximum(least, 1e-9) / np.maximum(totals, 1e-9))[self.runs.op]
-        return bool(calm[chosen].sum() >= least_share * calm.sum())
+        """Of the ops' time, both here and when calm."""
+        return bool(chosen.any()) and all(
+            costs[chosen].sum() >= least_share * costs.sum() for costs in (self._costs(), self.calm_costs())
+        )
 
     def held_up_us(self) -> float:
         """How much longer the ops took here than each did in its quickest trace."""
@@ -110,6 +108,12 @@ class TracedStep:
         for op in op_totals.largest(totals, _OPS_PLACED).tolist():
             least[op] = min(totals[op], self.least_us.get(self.runs.ops[op].name, totals[op]))
         return totals, least
+
+    def _calm_costs(self) -> Column:
+        """Going by each op's quickest trace, which a neighbour is least likely to have held up."""
+        totals, least = self._here_and_quickest()
+        calm: Column = self._costs() * (np.maximum(least, 1e-9) / np.maximum(totals, 1e-9))[self.runs.op]
+        return calm
 
     def _name(self, index: int) -> str:
         return self.runs.ops[self.runs.op[index]].name

@@ -71,9 +71,10 @@ def large_lines(evidence: Evidence) -> Iterator[Finding]:
     for members in sorted(by_kind.values(), key=lambda group: -sum(ran.us for ran in group)):
         whole, chosen = lines.total("", members), trace.among(members) & (trace.runs.cost_us >= TINY_US)
         checker = "far_from_bound" if whole.bound_us and whole.us >= _FAR * whole.bound_us else "expensive_ops"
-        for finding in about(
-            evidence, checker, chosen, least_share=_LARGE_AND_FAR if is_far(evidence, whole) else _LARGE
-        ):
+        least_share = _LARGE_AND_FAR if is_far(evidence, whole) else _LARGE
+        if not _outlasts_a_wait(evidence, chosen, least_share):
+            continue
+        for finding in about(evidence, checker, chosen, least_share=least_share):
             helper = trace.source.context.user_stack(finding.op or "")[-1:]
             if helper and helper[0].place != finding.source and lines.of(members)[0].us < ONE_LINE * whole.us:
                 finding.source, finding.also_at = helper[0].place, trace.lines(chosen)
@@ -82,7 +83,20 @@ def large_lines(evidence: Evidence) -> Iterator[Finding]:
 
 def is_far(evidence: Evidence, line: Line) -> bool:
     """Time that went to other processes or to a quota is no line's fault."""
-    rates, lost = evidence.machine.rates, evidence.loop and evidence.loop.contention
+    rates = evidence.machine.rates
     cores = rates.cores if rates and not (evidence.trace and evidence.trace.runs.has_kernels) else 1
-    own_share = 1 - max(lost.crowded_share or 0, lost.throttled_share or 0) if lost else 1
-    return line.bound_us is not None and own_share * line.us >= _FAR * cores * line.bound_us
+    return line.bound_us is not None and _own_share(evidence) * line.us >= _FAR * cores * line.bound_us
+
+
+def _own_share(evidence: Evidence) -> float:
+    lost = evidence.loop and evidence.loop.contention
+    return 1 - lost.lost_share if lost else 1
+
+
+def _outlasts_a_wait(evidence: Evidence, chosen: Column, least_share: float) -> bool:
+    """An op can lose its core in each of a few traces. What the ops took beyond the job's own time may be that wait."""
+    assert evidence.trace
+    calm = evidence.trace.calm_costs()
+    beyond_us = calm.sum() - _own_share(evidence) * evidence.trace.cost_us(evidence.trace.computes)
+    wait_us = min(max(beyond_us, 0), calm[chosen].max(initial=0), _ONE_OP_US)
+    return bool(calm[chosen].sum() - wait_us >= least_share * (calm.sum() - wait_us))
