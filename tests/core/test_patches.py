@@ -6,9 +6,10 @@ import subprocess
 import pytest
 
 from steptrace.remedies.edits.edit import Edit
-from steptrace.remedies.inspection import Calls, Place
+from steptrace.remedies.inspection import Calls, Function, Kind, Place
 from steptrace.remedies.source import splices
 from steptrace.remedies.source.changes import Later, loads
+from steptrace.remedies.source.effects import Code
 from steptrace.remedies.source.files import Project
 from steptrace.remedies.source.patch import Patch
 from steptrace.tuning.candidate import Candidate
@@ -116,3 +117,35 @@ def test_a_value_that_the_loop_may_change_is_seen_to(project, change, is_seen):
     )
     later, name = Later(found, [Place("t.py", 13)]), loads(found.statement(Place("t.py", 13)))[0]
     assert (later.rebinds(name) or later.alters("rate")) == is_seen
+
+
+STEPPING = """{}
+for epoch in range(20):
+    net.optimizer.apply_gradients(net(rows))
+    if epoch == 13:
+        {}
+"""
+
+
+@pytest.mark.parametrize(
+    ("call", "doubt"),
+    [
+        ("K.set_learning_phase(0)", "calls set_learning_phase later on"),
+        ("set_epsilon(1e-3)", "calls set_epsilon later on"),
+        ("net.compile('sgd', 'mse')", "reads net, which may change"),
+        ("net.add(head)", "reads net, which may change"),
+        ("same = net; same.pop()", "reads net, which may change"),
+        ("net.set_weights(best)", ""),
+        ("other.compile('sgd', 'mse')", ""),
+    ],
+)
+def test_a_call_that_changes_keras_or_a_model_after_the_first_step_keeps_the_step_eager(project, call, doubt):
+    def why_not(source):
+        found, place = project(source), Place("t.py", 3)
+        kinds = dict.fromkeys(["net", "net.optimizer", "net.optimizer.apply_gradients"], [Kind.TENSORFLOW])
+        code = Code(found, [found.statement(place)], [], [Function(Place("t.py", 0), kinds=kinds, models=["net"])])
+        return code.why_not_traceable(Later(found, [place]), [])
+
+    late = why_not(STEPPING.format("", call))
+    assert doubt in late and bool(late) == bool(doubt)
+    assert why_not(STEPPING.format(call, "pass")) == ""

@@ -10,6 +10,9 @@ from steptrace.remedies.source.files import FUNCTIONS, Node, Project, around, do
 
 _CONSTRUCTORS = ("__init__", "build")
 _REFLECTION = {"setattr", "exec", "globals", "__dict__"}
+# These change what Keras's Python reads in each call of a layer or a loss.
+_MODES = {"set_learning_phase", "learning_phase_scope", "set_epsilon", "set_floatx", "set_image_data_format"}
+_REBUILDS = ("compile", "add", "pop")  # Of a Keras model.
 # These leave their arguments and their objects as they were.
 _READERS = set(
     "len print range enumerate zip int float str list tuple sum min max sorted format isinstance run eval fit predict "
@@ -54,6 +57,7 @@ class Later:
                 self._rebound.add((owner_of(name, node), name))
         later = [node for node in located if not self._is_early(node)]
         self.reflects = any(last_name(node) in _REFLECTION for node in later)
+        self.modes = _MODES.intersection(map(last_name, later))
         self.attributes.update(node.attr for node in later if _is_a_late_store(node))
         self.foreign_attributes = {
             node.attr for node in later if _is_a_late_store(node) and not _is_a_plain_objects(node)
@@ -72,6 +76,10 @@ class Later:
             return node.attr in self.attributes
         owner = owner_of(node.id, node)
         return (owner, node.id) in self._rebound or (isinstance(owner, ast.Module) and node.id in self.attributes)
+
+    def rebuilds(self, name: str) -> bool:
+        """Whether a model of that name may be given other layers, or another optimizer or loss."""
+        return any(files.method_of(node) in _REBUILDS for node in self._touchers[name])
 
     def is_one_for_the_job(self, node: Node) -> bool:
         """A variable of a function that is called again, as for each fold, is another each time."""

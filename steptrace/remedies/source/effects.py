@@ -58,18 +58,22 @@ class Code:
         frozen = sorted(later.foreign_attributes.intersection(attributes) - _KEPT_IN_A_VARIABLE)
         for name in frozen:
             return f"the program sets .{name} later on, which a tf.function would not see"
+        for name in sorted(later.modes):
+            return f"the program calls {name} later on, which a tf.function would not see"
         if later.reflects:
             return "the program sets variables by their names, so a tf.function might keep an old value"
         # TensorFlow changes no array that it is given, and the user's functions in the step are judged below.
         own_calls = {call for call, kinds in self._calls() if kinds <= {Kind.TENSORFLOW, Kind.USERS}}
         # To call an item, as in `self.blocks[2](x)`, leaves its container as it was.
         own_calls |= {node for node in self._nodes if isinstance(getattr(node, "func", None), ast.Subscript)}
+        models = {name for function in self._named for name in function.models}
         for node in self._nodes:
             is_free = isinstance(node, ast.Name) and node.id not in given and not self._is_own(node)
             if (is_free or isinstance(node, ast.Attribute)) and isinstance(node.ctx, ast.Load):
                 name, kinds = last_name(node), self.kinds(node)
                 is_rebound = later.rebinds(node) and not (name in _KEPT_IN_A_VARIABLE and kinds == {Kind.TENSORFLOW})
-                if is_rebound or (kinds & _CONTAINERS and later.alters(name, own_calls)):
+                is_rebuilt = dotted(node) in models and later.rebuilds(name)
+                if is_rebound or is_rebuilt or (kinds & _CONTAINERS and later.alters(name, own_calls)):
                     return (
                         f"{place_of(node)} reads {name}, which may change, and a tf.function would keep its first value"
                     )
