@@ -42,9 +42,9 @@ def resident_and_peak(pid: Pid = "self") -> Tuple[int, int]:
     return status.get("VmRSS", 0), status.get("VmHWM", status.get("VmRSS", 0))
 
 
-def queued_secs(pid: int) -> float:
-    """How long its main thread has so far waited for a core. 0 where the system does not say."""
-    return sum(int(word) / 1e9 for word in read(f"/proc/{pid}/schedstat").split()[1:2])
+def queued_secs(pid: Pid, thread: Optional[Pid] = None) -> float:
+    """How long a thread, by default the main one, has so far waited for a core. 0 where the system does not say."""
+    return sum(int(word) / 1e9 for word in read(f"/proc/{pid}/task/{thread or pid}/schedstat").split()[1:2])
 
 
 def age_secs() -> float:

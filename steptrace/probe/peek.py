@@ -17,8 +17,9 @@ if TYPE_CHECKING:
     from types import CodeType, FrameType
     from typing import Any, Callable, Dict, Iterator, List, Optional, Tuple, TypeVar
 
+    from steptrace.probe.stacks import RawStack
+
     Result = TypeVar("Result")
-    RawStack = Tuple[Tuple[CodeType, int], ...]
     Seen = Tuple[RawStack, str, bool]  # The last two are a `Sample`'s `kernel` and `has_run`.
 
 MOST_FRAMES = 600

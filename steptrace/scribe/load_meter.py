@@ -66,12 +66,10 @@ class LoadMeter:
 
     def _read_queues(self) -> Dict[str, float]:
         """How long each thread has waited for a core in all its life, by the kernel's number for it."""
-        queued_us, tasks = {}, f"/proc/{self._pid}/task"
         with contextlib.suppress(OSError):
-            for thread in os.listdir(tasks):
-                for word in system.read(f"{tasks}/{thread}/schedstat").split()[1:2]:
-                    queued_us[thread] = int(word) / 1e3
-        return queued_us
+            threads = os.listdir(f"/proc/{self._pid}/task")
+            return {thread: 1e6 * system.queued_secs(self._pid, thread) for thread in threads}
+        return {}
 
     def _read_counters(self, cpu_secs: float) -> _Counters:
         fields, quota, usable = system.stat(self._pid), self._quota, system.usable_cores(self._pid)

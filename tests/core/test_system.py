@@ -44,7 +44,8 @@ def test_work_that_is_shorter_than_a_tick_of_windows_clock_is_timed_all_the_same
 
 
 def test_the_wait_for_a_core_is_the_second_figure_of_the_schedulers(monkeypatch):
-    monkeypatch.setattr(system, "read", {"/proc/7/schedstat": b"1000 2500000000 30\n", "/proc/8/schedstat": b""}.get)
+    files = {"/proc/7/task/7/schedstat": b"1000 2500000000 30\n", "/proc/8/task/8/schedstat": b""}
+    monkeypatch.setattr(system, "read", files.get)
     assert (system.queued_secs(7), system.queued_secs(8)) == (2.5, 0)
 
 

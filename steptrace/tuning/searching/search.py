@@ -118,7 +118,6 @@ class Tuner:
         if not bench.horizon.can_show(move.period):
             return False
         start = best = result.best
-        refusals = len(result.refused)
         is_whole, is_of_the_start = True, move.edit and move.edit.precedes_tensorflow
         reach = horizon.START if is_of_the_start else bench.horizon.reach(move.period)
         try:
@@ -131,13 +130,16 @@ class Tuner:
         except OutOfTimeError:
             is_whole = False
         try:
-            self._settle(move, best, reach) if best != start else self._pass_over(move, reach) if is_whole else None
+            is_refused = best != start and not self._settle(move, best, reach)
         except OutOfTimeError:
             return False
-        others = [option for option in move.options if self._on_top(option) != best]
-        if result.refused[refusals:] and others and not move.is_ladder:
-            result.refused[-1] = _words(best.settings, start.settings)  # The next fastest may learn the same.
-            return self._try(dataclasses.replace(move, options=others), is_provable)
+        others = [option for option in move.options if self._on_top(option) != best and not move.is_ladder]
+        if is_refused:
+            result.refused.append(_words(best.settings, start.settings) if others else move.name)
+            if others:  # The next fastest may learn the same.
+                return self._try(dataclasses.replace(move, options=others), is_provable)
+        elif best == start and is_whole:
+            self._pass_over(move, reach)
         self._done += [(move.name, move.source)] * (is_whole or best != start)
         return is_whole
 
@@ -176,8 +178,8 @@ class Tuner:
         if trials:
             (self.result.failed if has_failed else self.result.no_faster).append(move.name)
 
-    def _settle(self, move: TuningMove, found: Candidate, reach: Reach) -> None:
-        """Keeps it, unless it changes what it may not, or its gain does not last."""
+    def _settle(self, move: TuningMove, found: Candidate, reach: Reach) -> bool:
+        """Keeps it if its gain lasts. False if it changes what it may not."""
         result, bench, watched = self.result, self._bench, self._watched_reach(move)
         if move.runs_state_sooner:
             untuned = Candidate(Settings(flags=found.settings.flags, gin_params=found.settings.gin_params))
@@ -185,20 +187,18 @@ class Tuner:
             draws = bench.first_profile.runtime.input_draws_random  # In threads they come in another order.
             seen = Examples.UNKNOWN if draws else bench.examples(untuned, ordered, watched)
             if seen == Examples.CHANGED:
-                result.refused.append(move.name)
-                return
+                return False
             result.first_batches = seen
         may_differ = (
             move.risk in (Change.NUMBERS, Change.ORDER) or found.own_parameters != self._reference.own_parameters
         )
         learning = None if may_differ else bench.learning(self._reference, found, watched)
         if learning and learning.same == Same.DIFFERENT:
-            result.refused.append(move.name)
-            return
+            return False
         gain = bench.cost(result.best, reach) / bench.cost(found, reach)
         if gain <= _PROMISING:  # The trials that watched it have also shown how long each side takes to load.
             result.no_faster.append(move.name)
-            return
+            return True
         self._reference = found if may_differ else self._reference
         result.learning = learning if self._reference == AS_IT_IS else None
         what = move.name if move.edit or move.secs else _words(found.settings, result.best.settings)
@@ -206,6 +206,7 @@ class Tuner:
         result.best, result.candidate = found, found.applied.changes()
         result.can_change += [move.risk] if move.risk and move.risk not in result.can_change else []
         self._reach = horizon.furthest(reach, self._reach)
+        return True
 
     def _watched_reach(self, move: TuningMove) -> Reach:
         """As far as the best so far has been watched, and as this one could change what is learnt."""
