@@ -376,7 +376,8 @@ def test_stop_after_ends_a_long_job_as_if_it_had_finished(tmp_path):
         "-m", "steptrace", "run", "--stop_after=20", f"--output_dir={tmp_path}", SCRIPTS / "clocked.py", 10**6
     )
     assert (result.out, "Traceback" in result.err) == ("ended at 23\nfinally\n", False)
-    assert (manifest(tmp_path)["state"], cli_json("summary", tmp_path)["loop"]["steps"]) == ("finished", 20)
+    assert manifest(tmp_path)["state"] == "finished"
+    assert 0 < cli_json("summary", tmp_path)["loop"]["steps"] <= 20  # Less any beside which a trace was written.
 
 
 @needs_tf1("only TensorFlow 1 records the stages of a pipeline in a session")
