@@ -153,6 +153,10 @@ LATE_NAMES: Dict[str, List[str]] = {
     # A layer's constructor calls this once. Keras inspects the constructor itself, so that is left alone.
     "Layer.made": _in_keras("layers.layer:Layer._initialize_tracker", "engine.base_layer:Layer._init_set_name"),
     **{f"Model.{method}": _of_a_model(method) for method in ("compile", "fit", "fit_generator", "evaluate", "predict")},
+    **{
+        f"Model.{stage}_on_batch": [f"{package}.engine.training:Model.{stage}_on_batch" for package in _KERAS_2]
+        for stage in ("train", "test", "predict")
+    },
     "Model.__call__": _of_a_model("__call__"),
     "Layer.adapt": [
         f"{package}.layers.preprocessing.{layer}.adapt"

@@ -34,6 +34,11 @@ _NO_EXAMPLES = -1
 _MARKED = "the marked step"
 
 
+def _on_one_batch(method: Any, *args: Any, **kwargs: Any) -> Any:
+    """Keras 2 drops an iterator once its own frame has gone. Without this one, the wait would seem the user's line's."""
+    return method(*args, **kwargs)
+
+
 class _ThreadState(threading.local):
     finder: Optional[StepFinder] = None
     is_met = False
@@ -70,6 +75,8 @@ class EagerWatcher(marks.MarkListener):
             self.patches.at(name, self._next_batch)
         self.patches.when_imported("Coordinator.schedule", self._schedule)
         self.patches.when_imported("Worker.run", self._run_on_a_worker)
+        for stage in ("train", "test", "predict") if internals.version() >= (2, 4) else ():
+            self.patches.when_imported(f"Model.{stage}_on_batch", _on_one_batch)
         if infers:
             self.patches.at("Function.choose", self._choose_function)
             self.patches.when_imported("Optimizer.apply", self._apply)

@@ -37,6 +37,11 @@ _BY_RETRACE = {
 }
 # These need no more than that the part exists.
 _BY_DETAIL: Dict[Detail, Remedy] = {
+    Detail.ONE_BATCH: Remedy(
+        "Call the model itself with training=False, or its train_step or test_step, inside a tf.function that is made "
+        "before the loop. Those steps add up the metrics until you call reset_metrics.",
+        Change.OUTPUTS,
+    ),
     Detail.TO_TENSOR: Remedy(
         "Pass a few tensors and not lists or large arrays, or deliver them through tf.data with prefetch."
     ),

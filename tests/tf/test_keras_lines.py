@@ -221,6 +221,16 @@ def test_each_eager_step_has_its_own_lines_shapes_and_bounds_with_its_gradients(
     assert not context.context().op_callbacks
 
 
+def test_keras_work_around_a_single_batch_is_not_the_programs_python(tmp_path):
+    model, rows = keras.Sequential([keras.Input([4]), keras.layers.Dense(1)]), np.ones([8, 4], "f")
+    model.compile("sgd", "mse")
+    with steptrace.attach(tmp_path):
+        for _ in range(100):
+            line = model.train_on_batch(rows, model.predict_on_batch(rows)) * 0 or here()
+    checkers = {each["checker"] for each in findings(tmp_path) if each["source"] == line}
+    assert ("python" in checkers, "one_batch" in checkers) == (False, IS_KERAS_2)
+
+
 def test_a_library_call_outside_the_loop_is_told_by_its_calls_and_not_to_use_arrays(tmp_path, monkeypatch):
     monkeypatch.setattr(Evidence, "is_large_in_the_job", lambda evidence, micros, share=0: micros > 0)
     rows = tf.data.Dataset.from_tensor_slices(np.ones([2400, 4], "f")).batch(4)

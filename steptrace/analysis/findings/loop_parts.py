@@ -8,6 +8,7 @@ from steptrace.model.activity import Activity
 
 _BY_DETAIL = {
     Detail.OP_BY_OP: "eager",
+    Detail.ONE_BATCH: "one_batch",
     Detail.EPOCHS: "epochs",
     Detail.CONVERSION: "feed",
     Detail.TO_TENSOR: "feed",

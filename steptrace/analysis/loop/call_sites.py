@@ -160,6 +160,8 @@ def _sampled_only_now_and_then(measured: MeasuredSteps) -> List[int]:
 def _inside_tensorflow(frames: Stack, place: str, is_rare: bool) -> Label:
     """For the frames below the program's own, on TensorFlow 2."""
     functions, files = {frame.function for frame in frames}, " ".join(frame.file for frame in frames)
+    if "_on_one_batch" in functions:  # steptrace's frame around those methods of Keras 2.
+        return Label(Activity.OVERHEAD, "Keras's work around one batch", place, Detail.ONE_BATCH)
     # Dropping an iterator waits for its threads, in no function of its own.
     is_pipelines = re.search(r"python.data.ops", files) and not any(each.endswith("_on_batch") for each in functions)
     if is_pipelines or (is_rare and "fit" in functions and functions <= {"fit", "error_handler"}):

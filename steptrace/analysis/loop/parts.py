@@ -15,8 +15,9 @@ class Detail(TextEnum):
     """Tells apart the parts of one kind that have different remedies."""
 
     NONE = ""
-    DISPATCH = "dispatch"  # This and the next two are overhead.
+    DISPATCH = "dispatch"  # This and the next three are overhead.
     OP_BY_OP = "op by op"
+    ONE_BATCH = "one batch"
     EPOCHS = "epochs"
     CONVERSION = "conversion"  # This and the next two are feeds. A plain one is copied.
     COPY_OF_CONVERTED = "copy of converted"

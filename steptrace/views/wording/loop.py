@@ -34,6 +34,10 @@ _BY_DETAIL = {
         "Starting and ending epochs takes long",
         "Each makes an iterator, and then waits for its threads to stop.",
     ),
+    Detail.ONE_BATCH: (
+        "Keras sets up a pipeline for each single batch",
+        "Each call makes a dataset and an iterator, and then waits for its threads to stop.",
+    ),
     Detail.CONVERSION: ("A feed is converted on every step", ""),
     Detail.TO_TENSOR: ("Data is converted to tensors on every step", ""),
     Detail.TO_NUMPY: (
