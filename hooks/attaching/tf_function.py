@@ -35,7 +35,7 @@ _MARKED = "the marked step"
 
 
 def _on_one_batch(method: Any, *args: Any, **kwargs: Any) -> Any:
-    """Keras 2 drops an iterator once its own frame has gone. Without this one, the wait would seem the user's line's."""
+    """Keras 2 drops an iterator once its own frame has gone. Without this one, the wait would seem the user's."""
     return method(*args, **kwargs)
 
 

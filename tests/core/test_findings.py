@@ -142,5 +142,5 @@ def test_cost_alone_is_no_finding_where_one_wait_for_a_core_explains_it(job, tmp
     if is_crowded:
         job.load(6.4, cpu_us=0.5, others_us=1.5, queued_us=1.5)
     ops = [("Tanh", 5500 * scale), ("MatMul", 1200 * scale), ("MatMul", 1200 * scale)]
-    job.save(tmp_path, traces={step: ops for step in (10, 20, 30)})
+    job.save(tmp_path, traces=dict.fromkeys((10, 20, 30), ops))
     assert [each["checker"] for each in findings(tmp_path)] == ["expensive_ops"] * is_found

@@ -142,7 +142,7 @@ for epoch in range(20):
 def test_a_call_that_changes_keras_or_a_model_after_the_first_step_keeps_the_step_eager(project, call, doubt):
     def why_not(source):
         found, place = project(source), Place("t.py", 3)
-        kinds = dict.fromkeys(["net", "net.optimizer", "net.optimizer.apply_gradients"], [Kind.TENSORFLOW])
+        kinds = {name: [Kind.TENSORFLOW] for name in ("net", "net.optimizer", "net.optimizer.apply_gradients")}
         code = Code(found, [found.statement(place)], [], [Function(Place("t.py", 0), kinds=kinds, models=["net"])])
         return code.why_not_traceable(Later(found, [place]), [])
 
