@@ -60,6 +60,7 @@ class Kind(TextEnum):
     PURE = "pure"  # A function that only computes.
     RANDOM = "random"
     LIBRARY = "library"  # Any other function.
+    FOREIGN = "foreign"  # An object with a library's methods, which may change it with no sign in the user's source.
     OBJECT = "object"
 
 

@@ -117,7 +117,7 @@ def test_a_step_goes_into_a_function_only_if_nothing_that_it_reads_changes_even_
     source = (tmp_path / "eager_steps.py").read_text()
     reasons = re.findall(r"def (\w+)\(rows\):\n(?:.*global.*\n)?.*# Why not: (.*)", source)
     found = said(edits, "tf.function")
-    assert len(reasons) == 6 and all(why in found[f"def {name}(rows):"] for name, why in reasons), found
+    assert len(reasons) == 7 and all(why in found[f"def {name}(rows):"] for name, why in reasons), found
     assert safe(edits, "the step as") == ["def plain(rows):", "with tf.GradientTape() as tape:"]
     assert_prints_the_same("eager_steps.py", edits)
     (tmp_path / "freezes.py").write_text(
@@ -134,7 +134,8 @@ def test_the_models_and_the_update_of_a_step_that_stays_eager_become_functions(e
     assert len(refused) == 3 and all(why in found[line] for line, why in refused), found
     assert_prints_the_same("eager_parts.py", edits)
     patched = (tmp_path / "patched.py").read_text()
-    assert patched.count("@tf.function") == 5 and "embedded = words(" in patched  # Its mask would be lost.
+    assert patched.count("@tf.function") == 5, [(edit.what, edit.place, edit.doubt, edit.changes) for edit in edits]
+    assert "embedded = words(" in patched  # Its mask would be lost.
     assert "return self.actor(inputs, training=False)" in patched
     assert "zip(gradients, self.actor.trainable_variables + self.critic.trainable_variables)" in patched
 

@@ -1,5 +1,6 @@
 """Notes which of the user's functions run, and what the names in them stand for."""
 
+import abc
 import ast
 import builtins
 import collections
@@ -120,7 +121,16 @@ class Functions:
         code = self._users_code(value)
         self._callees += [(function.kinds[path], code)] if code else []
         function.models += [path] * (_is_a_model(value) and path not in function.models)
-        return Kind.USERS if code else _kind_of(value)
+        return Kind.USERS if code else self._kind_of(value)
+
+    def _kind_of(self, value: Any) -> Kind:
+        kind = _kind_of(value)
+        if kind != Kind.OBJECT or inspect.ismodule(value):
+            return kind
+        classes = (value if inspect.isclass(value) else type(value)).__mro__
+        homes = {each.__module__ for each in classes if each not in (object, abc.ABC)}
+        files = [getattr(sys.modules.get(home), "__file__", None) for home in homes]
+        return kind if all(file and self._log.path_of(file) for file in files) else Kind.FOREIGN
 
     def _users_code(self, value: Any) -> Optional[CodeType]:
         """That would run if it were called."""

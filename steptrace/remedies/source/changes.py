@@ -50,6 +50,7 @@ class Later:
         self._rebound: Set[Tuple[Node, str]] = set()
         self.attributes: Set[str] = set()  # That are assigned to.
         self._touchers: Dict[str, Set[Node]] = collections.defaultdict(set)
+        self._actors: Dict[str, Set[Node]] = collections.defaultdict(set)  # Not those that only pass it on.
         located = [node for node in project.nodes if hasattr(node, "lineno")]
         for node in located:
             name = _bound_by(node)
@@ -65,10 +66,13 @@ class Later:
         for node in later:
             for name in _touched_by(node):
                 self._touchers[name].add(node)
+                if not isinstance(node, ast.Call) or name == _base(getattr(node.func, "value", None)):
+                    self._actors[name].add(node)
         views = {pair for node in located for pair in _views(node)}
-        while any(self._touchers[view] - self._touchers[base] for view, base in views):
-            for view, base in views:
-                self._touchers[base] |= self._touchers[view]
+        for by_name in (self._touchers, self._actors):
+            while any(by_name[view] - by_name[base] for view, base in views):
+                for view, base in views:
+                    by_name[base] |= by_name[view]
 
     def rebinds(self, node: Node) -> bool:
         """Whether a name or an attribute may come to stand for something else."""
@@ -79,7 +83,11 @@ class Later:
 
     def rebuilds(self, name: str) -> bool:
         """Whether a model of that name may be given other layers, or another optimizer or loss."""
-        return any(files.method_of(node) in _REBUILDS for node in self._touchers[name])
+        return any(files.method_of(node) in _REBUILDS for node in self._actors[name])
+
+    def acts_on(self, name: str) -> bool:
+        """Whether an object of that name may have a method called, or an item set."""
+        return bool(self._actors[name])
 
     def is_one_for_the_job(self, node: Node) -> bool:
         """A variable of a function that is called again, as for each fold, is another each time."""
@@ -212,6 +220,8 @@ def _base(node: Node) -> str:
     """The name of what it may share its memory with."""
     if isinstance(node, (ast.Subscript, ast.Starred)) or (isinstance(node, ast.Attribute) and node.attr == "T"):
         return _base(node.value)
+    if isinstance(node, ast.Call) and dotted(node.func) == "vars" and node.args:
+        return _base(node.args[0])
     if isinstance(node, ast.Call) and last_name(node.func) in ("reshape", "transpose", "ravel", "asarray", "squeeze"):
         is_numpys = dotted(node.func).partition(".")[0] == vars(node)["file"].name_for("numpy")
         return _base(node.args[0] if is_numpys and node.args else getattr(node.func, "value", None))

@@ -72,8 +72,12 @@ class Code:
             if (is_free or isinstance(node, ast.Attribute)) and isinstance(node.ctx, ast.Load):
                 name, kinds = last_name(node), self.kinds(node)
                 is_rebound = later.rebinds(node) and not (name in _KEPT_IN_A_VARIABLE and kinds == {Kind.TENSORFLOW})
-                is_rebuilt = dotted(node) in models and later.rebuilds(name)
-                if is_rebound or is_rebuilt or (kinds & _CONTAINERS and later.alters(name, own_calls)):
+                is_altered = (
+                    (kinds & _CONTAINERS and later.alters(name, own_calls))
+                    or (Kind.FOREIGN in kinds and later.acts_on(name))
+                    or (dotted(node) in models and later.rebuilds(name))
+                )
+                if is_rebound or is_altered:
                     return (
                         f"{place_of(node)} reads {name}, which may change, and a tf.function would keep its first value"
                     )
@@ -86,7 +90,7 @@ class Code:
     def why_not_in_threads(self) -> str:
         for call, kinds in self._calls():
             root = next(node for node in walk(call.func) if isinstance(node, ast.Name))
-            is_shared = kinds & {Kind.OBJECT, *_CONTAINERS} and not self._is_new(root)
+            is_shared = kinds & {Kind.OBJECT, Kind.FOREIGN, *_CONTAINERS} and not self._is_new(root)
             if not kinds or is_shared or kinds & {Kind.RANDOM, Kind.UNRUN} or dotted(call.func) == "next":
                 return f"{place_of(call)} calls {dotted(call.func)}, which threads would share"
         return self._why_not_apart()

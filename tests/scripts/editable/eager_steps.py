@@ -1,5 +1,8 @@
 """An eager loop of many tapes. Those that say why not cannot go into a tf.function."""
 
+import argparse
+import collections
+
 import numpy as np
 import tensorflow as tf
 from tensorflow import keras
@@ -7,6 +10,7 @@ from tensorflow import keras
 keras.utils.set_random_seed(0)
 x = np.random.rand(8, 4).astype("float32")
 beta, decay, schedule, history, calls = 0.5, 0.1, {"gain": 1.0}, [], 0
+flags, config = argparse.Namespace(scale=1.0), collections.UserDict(shift=0.0)
 
 
 class Net(keras.Model):
@@ -26,7 +30,7 @@ net, optimizer = Net(), keras.optimizers.SGD(0.01)
 
 def plain(rows):
     with tf.GradientTape() as tape:
-        loss = tf.reduce_mean(net(rows) ** 2) * decay
+        loss = tf.reduce_mean(net(rows) ** 2) * decay * flags.scale
     return tape.gradient(loss, net.trainable_variables)
 
 
@@ -49,6 +53,12 @@ def scheduled(rows):
 def by_an_attribute(rows):
     with tf.GradientTape() as tape:  # Why not: reads heat
         loss = tf.reduce_mean(net(rows)) * Settings.heat
+    return tape.gradient(loss, net.trainable_variables)
+
+
+def configured(rows):
+    with tf.GradientTape() as tape:  # Why not: reads config
+        loss = tf.reduce_mean(net(rows) + config["shift"])
     return tape.gradient(loss, net.trainable_variables)
 
 
@@ -79,8 +89,10 @@ class Settings:
 for epoch in range(15):
     if epoch == 13:
         beta = schedule["gain"] = Settings.heat = 2.0
+        config.update(shift=1.0)
+        repr(flags)
     for rows in (x[:4], x[4:]):
-        others = [step(rows) for step in (annealed, scheduled, by_an_attribute, noisy, logged, counted)]
+        others = [step(rows) for step in (annealed, scheduled, by_an_attribute, configured, noisy, logged, counted)]
         extra = plain(rows)[0] + sum(gradients[0] for gradients in others)
         is_small = rows[:, :1] < 0.5
         # The update.
