@@ -1,19 +1,6 @@
-"""Spares each process of a test the garbage collector's work on TensorFlow's modules, which is a third of its start."""
+"""Runs quick_start.py as code of no file. The collector calls it at any moment, and it must not pass for a user."""
 
-import gc
-import sys
+import os
 
-USUAL = gc.get_threshold()
-
-
-def collect_as_usual_once_loaded(phase, _):
-    spec = getattr(sys.modules.get("tensorflow"), "__spec__", None)
-    if phase == "stop" and spec and not getattr(spec, "_initializing", False):
-        gc.callbacks.remove(collect_as_usual_once_loaded)
-        gc.freeze()
-        if gc.get_threshold()[0] == 50_000:  # Or else the script has set its own.
-            gc.set_threshold(*USUAL)
-
-
-gc.set_threshold(50_000)
-gc.callbacks.append(collect_as_usual_once_loaded)
+with open(os.path.join(os.path.dirname(__file__), "quick_start.py"), "rb") as file:
+    exec(compile(file.read(), "<frozen quick_start>", "exec"), {})
