@@ -197,7 +197,8 @@ def _left(result: Tuning) -> List[str]:
             place = patch.before(Place(patch.path_of(name), int(line))) if line else None
             where = f" ({name}:{place.line})" if place else ""
             cost = f" It takes {duration(finding.job_saving_us)}." * bool(finding.job_saving_us)
-            lines.append(f"Left for you: {finding.title}{where}.{cost} {finding.fix}")
+            fix = "" if finding.tunable and result.refused else f" {finding.fix}"  # It may be what was refused.
+            lines.append(f"Left for you: {finding.title}{where}.{cost}{fix}")
     return lines[:_MOST_LEFT]
 
 

@@ -128,6 +128,24 @@ def test_an_edit_that_is_timed_on_its_first_steps_must_also_let_the_job_end(monk
     assert (result.extent, result.improved, result.failed) == ("projected", not crashes, ["an edit"] * crashes)
 
 
+@pytest.mark.parametrize("drifts", [False, True])
+def test_spare_time_watches_an_edit_to_the_end_of_the_job(monkeypatch, drifts):
+    class Edited(Imagined):
+        steps = 150
+
+        def run(self, candidate, plan, limit_secs):
+            self.step_us = lambda _: 500 if candidate.edits else 1000
+            trial, late = super().run(candidate, plan, limit_secs), drifts and bool(candidate.edits)
+            sketches = {step: [step + late * max(step - 130, 0)] for step, _ in trial.course.ticks}
+            trial.course.weights = [Weight("w", 1, True, sketches)]
+            return trial
+
+    monkeypatch.setattr(survey, "edits_for", lambda _: [Edit("an edit", Place("t.py", 1), 10)])
+    result = Edited(None).tune()
+    assert (result.improved, result.refused) == (not drifts, ["an edit"] * drifts)
+    assert drifts or "for 150 steps" in tuning_view._learning(result)[0]
+
+
 def test_an_edit_of_the_start_is_judged_by_the_start_alone_however_the_pace_varies(monkeypatch):
     class Sooner(Imagined):
         def run(self, candidate, plan, limit_secs):

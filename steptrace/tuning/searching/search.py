@@ -252,6 +252,10 @@ class Tuner:
             if result.speedup and result.speedup.is_hopeless:
                 return Conclusion.NOTHING_BETTER
             if result.speedup and result.speedup.is_a_win:
+                if self._differs_later():
+                    result.refused.append(" with ".join(gain.what for gain in result.favoured))
+                    result.favoured, result.candidate, result.speedup = [], {}, None
+                    return Conclusion.NOTHING_BETTER
                 result.improved, result.settings, result.changes = True, result.candidate, result.favoured
                 result.baseline_us, result.best_us = (
                     confirmation.typical(t.step_us or 0 for t in side) for side in runs
@@ -262,6 +266,20 @@ class Tuner:
                     result.baseline_job_us, result.best_job_us = (1e6 * confirmation.typical(side) for side in secs)
                 return Conclusion.FASTER
         return Conclusion.UNCONFIRMED
+
+    def _differs_later(self) -> bool:
+        """The source cannot show everything, such as files that are rewritten. So spare time watches the whole job."""
+        result, bench, sides = self.result, self._bench, (self._reference, self.result.best)
+        is_affordable = sum(bench.trial_secs(side, None) for side in sides) <= bench.left_secs
+        if not (bench.horizon.is_whole and is_affordable and result.best.edits != self._reference.edits):
+            return False
+        try:
+            learning = bench.learning(*sides, None)
+        except OutOfTimeError:
+            return False
+        if result.learning and learning.steps >= result.learning.steps:
+            result.learning = learning
+        return learning.same == Same.DIFFERENT
 
     def _runs_to_its_end(self) -> bool:
         """An edit could make the job fail after the steps that are timed."""
