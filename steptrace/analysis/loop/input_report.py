@@ -134,10 +134,10 @@ class InputReporter:
         serial = [self._python(stage.python_tokens) for stage in last.walk() if stage.parallelism == 1] if last else []
         return max((python.us for python in serial if python), default=0)
 
-    def serial_stage_us(self, op: str) -> float:
+    def busiest_stage_us(self, op: str) -> float:
+        """For each step. A parallel stage's time is divided among its threads."""
         last = self._pipeline(op)
-        stages = self._stage_times(last) if last else []
-        return max((stage.us or 0 for stage in stages if stage.parallelism == 1), default=0)
+        return max((stage.us or 0 for stage in (self._stage_times(last) if last else [])), default=0)
 
     def python_cpu_us(self, op: str) -> float:
         """For each step, what the pipeline's Python computes."""

@@ -104,7 +104,7 @@ class UntracedSigns(NamedTuple):
     refilled_us: Optional[float]  # What the run took just after a trace, if that was clearly less.
     input_python_us: float  # For each step, in the input's busiest Python stage that has one thread.
     step_us: float
-    input_stage_us: float = 0  # Likewise in its busiest stage of any kind, going by the elements that were traced.
+    input_stage_us: float = 0  # Likewise in its busiest stage of any kind, with however many threads.
 
 
 def divide(split: RunSplit, micros: float, signs: UntracedSigns) -> Dict[Activity, float]:

@@ -137,7 +137,7 @@ def _add_ops(
         refilled_us=refilled_us,
         input_python_us=ledger.input.serial_python_us(waiting_op) / rate if waiting_op else 0,
         step_us=ledger.loop.sampled.mean_us * ledger.scale / rate,
-        input_stage_us=ledger.input.serial_stage_us(waiting_op) / rate if waiting_op else 0,
+        input_stage_us=ledger.input.busiest_stage_us(waiting_op) / rate if waiting_op else 0,
     )
     divided = run_split.divide(split, micros, signs)
     if signs.is_buffered:
