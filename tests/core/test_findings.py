@@ -144,3 +144,15 @@ def test_cost_alone_is_no_finding_where_one_wait_for_a_core_explains_it(job, tmp
     ops = [("Tanh", 5500 * scale), ("MatMul", 1200 * scale), ("MatMul", 1200 * scale)]
     job.save(tmp_path, traces=dict.fromkeys((10, 20, 30), ops))
     assert [each["checker"] for each in findings(tmp_path)] == ["expensive_ops"] * is_found
+
+
+@pytest.mark.parametrize(("gap_secs", "checkers"), [(0.002, ["short_steps"]), (0.05, [])])
+def test_a_long_gap_that_was_never_sampled_is_not_keras_own_work(tmp_path, gap_secs, checkers):
+    job = MadeJob()
+    job.loop(style=LoopStyle.KERAS, stack=job.stack(*FIT))
+    for _ in range(2000):
+        job.now += gap_secs
+        job.step(0.001, frames=FIT)
+    job.end()
+    found = findings(job.save(tmp_path, traces={20: [("MatMul", 450), ("MatMul", 450)]}))
+    assert [each["checker"] for each in found] == checkers

@@ -3,4 +3,4 @@
 import os
 
 with open(os.path.join(os.path.dirname(__file__), "quick_start.py"), "rb") as file:
-    exec(compile(file.read(), "<frozen quick_start>", "exec"), {})
+    eval(compile(file.read(), "<frozen quick_start>", "exec"), {})

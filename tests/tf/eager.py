@@ -1,5 +1,7 @@
 """What the tests of TensorFlow 2's own loops share."""
 
+import gc
+
 import pytest
 
 from steptrace.hooks.runtime.compat import HAS_EAGER_ADAPTERS
@@ -17,7 +19,8 @@ TELLTALE = "Digamma"
 
 @pytest.fixture(autouse=True)
 def graph():
-    """In place of the graph that the other tests run in."""
+    """In place of the graph that the other tests run in. Dropping their models can hold any thread up for seconds."""
+    gc.collect()
     with context.eager_mode():
         yield
 

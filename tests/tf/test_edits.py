@@ -131,7 +131,7 @@ def test_the_models_and_the_update_of_a_step_that_stays_eager_become_functions(e
     edits = [edit for edit in edits_of("eager_parts.py", plan=Plan(last_step=12)) if "tf.function" in edit.what]
     source, found = (tmp_path / "eager_parts.py").read_text(), said(edits, "")
     refused = re.findall(r"(\w.*# Why not: (.*))", source)
-    assert len(refused) == 3 and all(why in found[line] for line, why in refused), found
+    assert len(refused) == 3 and all(why in found[line] for line, why in refused), str(found)
     assert_prints_the_same("eager_parts.py", edits)
     patched = (tmp_path / "patched.py").read_text()
     assert patched.count("@tf.function") == 5, [(edit.what, edit.place, edit.doubt, edit.changes) for edit in edits]

@@ -13,6 +13,7 @@ FEW_EXAMPLES = 4
 _MOSTLY = 1 / 2
 _MUCH = 1 / 6  # For a loop whose batch can grow without changing its results.
 _LEAST_STEPS = 50
+_MOST_BETWEEN_US = 5000  # A longer gap outlasts the switch interval, and so would have been sampled if all were well.
 
 
 @dataclass
@@ -28,7 +29,8 @@ def find(evidence: Evidence) -> Iterator[Finding]:
     parts = [
         part for part in loop.parts if part.kind == Activity.OVERHEAD and part.detail in (Detail.NONE, Detail.DISPATCH)
     ]
-    parts += [part for part in loop.parts if part.detail == Detail.BETWEEN_RUNS]
+    gaps = [part for part in loop.parts if part.detail == Detail.BETWEEN_RUNS]
+    parts += [part for part in gaps if part.us * (1 - loop.crowded_share) < _MOST_BETWEEN_US]
     untraced = [part for part in loop.parts if part.detail == Detail.UNTRACED]
     # Of a step that was not traced, as much is the call as an empty one takes.
     bare_us = min(
