@@ -5,7 +5,7 @@ import time
 
 from steptrace import system
 from steptrace.capture.role import RunRole
-from steptrace.model.activity import Activity
+from steptrace.model.activity import Activity, Detail
 from steptrace.model.frames import Frame, Origin
 from steptrace.model.job import MAIN_THREAD, Gauge, JobState, Load, Machine, Sample
 from steptrace.model.loop import Loop, Purpose, RunKind
@@ -49,8 +49,8 @@ class MadeJob:
             for record in filter(None, [self.record]):
                 record.add_sample(self.now - 1e-7, seconds, self.stack(*frames), Density.DENSE)
 
-    def span(self, cause, seconds, name="", *frames):
-        self.book.add_span(cause, name, self.stack(*frames), self.now, self.now + seconds)
+    def span(self, activity, seconds, name="", *frames, detail=Detail.NONE):
+        self.book.add_span(activity, name, self.stack(*frames), self.now, self.now + seconds, detail)
         self.now += seconds
 
     def loop(self, activity=Activity.TRAINING, stage="train", first_step=1, **fields):

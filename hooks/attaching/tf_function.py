@@ -22,7 +22,7 @@ from steptrace.hooks.graph.functions import FunctionTraits, traits_of
 from steptrace.hooks.graph.retracing import Compilations, Retraces
 from steptrace.hooks.runtime.compat import tf
 from steptrace.hooks.runtime.hook_state import probe_for
-from steptrace.model.job import Cause
+from steptrace.model.activity import Activity
 from steptrace.probe.sampler import programs_threads
 from steptrace.probe.stacks import RawStack, stack_at
 from steptrace.probe.threads import get_ident
@@ -219,7 +219,7 @@ class EagerWatcher(marks.MarkListener):
 
     def _note_tracing(self, finder: StepFinder, function: Any, started: float, ended: float) -> None:
         graph, stack = function.graph, self.probe.stacks.number(stack_at(sys._getframe()))
-        self.probe.tell("add_span", Cause.TRACING, graph.name, stack, started, ended)
+        self.probe.tell("add_span", Activity.COMPILE, graph.name, stack, started, ended)
         finder.traced_function(graph.name, self._retraces.cause(graph), started, ended)
 
     def _schedule(self, schedule: Any, *args: Any, **kwargs: Any) -> Any:

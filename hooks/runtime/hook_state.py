@@ -24,7 +24,7 @@ from steptrace.capture.progress import ScheduleProgress
 from steptrace.capture.schedule import AUTO_STEPS, Schedule
 from steptrace.errors import describe_exception
 from steptrace.interception import Patches
-from steptrace.model.job import Cause
+from steptrace.model.activity import Activity
 from steptrace.probe import owner
 from steptrace.probe.hook_thread import HookThread
 from steptrace.probe.owner import Probe
@@ -122,12 +122,12 @@ def probe_for(hooks: Iterable["StepHook"]) -> Tuple[Probe, List[int]]:
 
 
 def _time_saving(patches: Patches) -> None:
-    def timed(cause: Cause) -> Callable[..., Any]:
+    def timed(activity: Activity) -> Callable[..., Any]:
         def call(method: Any, *args: Any, **kwargs: Any) -> Any:
-            with owner.start([]).span(cause, method.__name__):
+            with owner.start([]).span(activity, method.__name__):
                 return method(*args, **kwargs)
 
         return call
 
-    patches.when_imported("save", timed(Cause.CHECKPOINT))
-    patches.when_imported("restore", timed(Cause.RESTORE))
+    patches.when_imported("save", timed(Activity.CHECKPOINT))
+    patches.when_imported("restore", timed(Activity.RESTORE))

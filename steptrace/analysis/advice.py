@@ -11,8 +11,8 @@ from steptrace.analysis.findings.traced_step import TracedStep
 from steptrace.analysis.job.account import JobAccount
 from steptrace.analysis.limits import Cost, Unchecked
 from steptrace.analysis.loop.account import LoopAccount
-from steptrace.analysis.loop.parts import Detail
 from steptrace.analysis.summary import Summary, summarize
+from steptrace.model.activity import Detail
 from steptrace.model.executions import Executions
 from steptrace.model.loop import Loop
 from steptrace.model.recording import Family, Recording, Step

@@ -4,8 +4,9 @@ from typing import Iterable, Sequence, Tuple, Union
 
 import numpy as np
 
+from steptrace.model.activity import Activity, Detail
 from steptrace.model.executions import Column
-from steptrace.model.job import Cause, Job
+from steptrace.model.job import Job
 
 
 class Coverage:
@@ -19,8 +20,8 @@ class Coverage:
         self._so_far = np.concatenate([[0], np.cumsum(np.diff(self._times) * rate[:-1].clip(0, 1))])
 
     @classmethod
-    def of(cls, job: Job, cause: Cause) -> "Coverage":
-        return cls((span.start_us, span.end_us, span.us) for span in job.spans if span.cause == cause)
+    def of(cls, job: Job, activity: Activity, detail: Detail = Detail.NONE) -> "Coverage":
+        return cls((span.start_us, span.end_us, span.us) for span in job.spans if span.kind == (activity, detail))
 
     def us(self, starts: Union[Sequence[float], Column], ends: Union[Sequence[float], Column]) -> Column:
         return np.interp(ends, self._times, self._so_far) - np.interp(starts, self._times, self._so_far)

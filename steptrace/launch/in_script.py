@@ -23,7 +23,7 @@ from steptrace.garbage import CollectionClock
 from steptrace.interception import Patches
 from steptrace.launch.hook_building import configure, private_gin
 from steptrace.launch.settings import TRIAL_FAULT, LaunchSettings
-from steptrace.model.job import Cause
+from steptrace.model.activity import Activity, Detail
 from steptrace.probe import owner
 from steptrace.probe.owner import Probe
 from steptrace.record import layout
@@ -80,7 +80,7 @@ def arm(
 
     def attach() -> None:
         try:
-            with probe.span(Cause.STEPTRACE), own_imports, private_gin():
+            with probe.span(Activity.STEPTRACE), own_imports, private_gin():
                 _attach(settings, steps)
                 for module in _LOADED_ON_DEMAND if own_imports.may_clash() else ():
                     importlib.import_module(f"steptrace.{module}")
@@ -122,7 +122,8 @@ def arm(
         probe.record()
     for folder in () if worker else settings.local_folders:
         probe.output(folder)  # The scribe knows them by these numbers.
-    probe.note(Cause.STEPTRACE if worker else Cause.LAUNCH, began if settings.job else probe.origin)
+    detail = Detail.NONE if worker else Detail.LAUNCH
+    probe.note(Activity.STEPTRACE, began if settings.job else probe.origin, detail=detail)
     wrapt.register_post_import_hook(imported, "tensorflow")
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Dict, List, NamedTuple, Optional, Tuple
 
-from steptrace.model.activity import Activity
+from steptrace.model.activity import Activity, Detail
 from steptrace.model.frames import Stacks
 from steptrace.model.loop import Loop, Purpose
 from steptrace.text_enum import TextEnum
@@ -26,42 +26,25 @@ class JobState(TextEnum):
     KILLED = "killed"
 
 
-class Cause(TextEnum):
-    """Of a span."""
-
-    UNSEEN_IMPORTS = "unseen imports"  # The job had only imported by the time that steptrace was loaded.
-    LAUNCH = "launch"
-    STEPTRACE = "steptrace"
-    WRITING = "writing"  # By the scribe, so it takes a core but none of the job's own time.
-    PAUSED = "paused"  # The process was stopped from outside, as by Ctrl-Z.
-    GRAPH_BUILD = "graph build"
-    TRACING = "tracing"
-    RESTORE = "restore"
-    CHECKPOINT = "checkpoint"
-    # The next six are loops too many and too short to be recorded one by one, and what analysis makes of `Runs`.
-    LEAD_IN = "lead-in"  # To a loop's first step, or to one that never came.
-    SET_UP = "set-up"
-    TRAINING = "training"
-    EVALUATION = "evaluation"
-    PREDICTION = "prediction"
-    OTHER_RUN = "other run"
-    EXIT = "exit"
-
-    @classmethod
-    def of(cls, activity: Activity) -> "Cause":
-        return cls(activity.value)
-
-
 class Span(NamedTuple):
-    """Something that happens rarely. Several that are alike merge into one when there have been many."""
+    """Something that happens rarely. Several that are alike merge into one when there have been many.
 
-    cause: Cause
+    `IMPORTS` came before steptrace was loaded, `STUCK` is a stop from outside, as by Ctrl-Z, and `PYTHON` is its exit.
+    Training, evaluation and prediction are loops too many and too short to be recorded one by one.
+    """
+
+    activity: Activity
     name: str
     stack: int
     start_us: float
     end_us: float
     times: int
     us: float  # Between its start and its end, how long it really took.
+    detail: Detail = Detail.NONE
+
+    @property
+    def kind(self) -> Tuple[Activity, Detail]:
+        return self.activity, self.detail
 
 
 class Runs(NamedTuple):

@@ -21,7 +21,8 @@ from steptrace.errors import describe_exception
 from steptrace.formats.files import storage
 from steptrace.formats.source_files import locate
 from steptrace.interception import Patches
-from steptrace.model.job import BlockedRun, Cause, JobState
+from steptrace.model.activity import Activity, Detail
+from steptrace.model.job import BlockedRun, JobState
 from steptrace.probe import peek, threads, unseen_start, worker
 from steptrace.probe.hook_thread import HookThread
 from steptrace.probe.inbox import Inbox
@@ -115,7 +116,7 @@ class Probe:
         start = channel.JobStart(self.name, self.pid, self.main_thread, self._started, self.origin, self.launcher)
         self.link.exchange([("begin", (start,))])
         if self.imported:
-            self.tell("add_span", Cause.UNSEEN_IMPORTS, "", 0, self.origin, self.imported)
+            self.tell("add_span", Activity.IMPORTS, "", 0, self.origin, self.imported)
         channel.catching_up.append(self.wait)
         locate(__file__)  # The first call sets `sysconfig` up, which is not safe beside the program's own imports.
         try:
@@ -176,22 +177,24 @@ class Probe:
             thread.wait(PATIENCE_SECS)
         self.wait()
 
-    def note(self, cause: Cause, started: float, name: str = "", stack: int = 0) -> None:
-        self.tell("add_span", cause, name, stack, started, perf_counter())
+    def note(
+        self, activity: Activity, started: float, name: str = "", stack: int = 0, detail: Detail = Detail.NONE
+    ) -> None:
+        self.tell("add_span", activity, name, stack, started, perf_counter(), detail)
 
     @contextlib.contextmanager
-    def span(self, cause: Cause, name: str = "") -> Iterator[None]:
+    def span(self, activity: Activity, name: str = "") -> Iterator[None]:
         """A span with a name also gets its caller's stack."""
         started = perf_counter()
         try:
             yield
         finally:
-            self.note(cause, started, name, self.stacks.number(stack_at(sys._getframe(2))) if name else 0)
+            self.note(activity, started, name, self.stacks.number(stack_at(sys._getframe(2))) if name else 0)
 
     def note_own_time(self, started: float) -> None:
         """steptrace has kept this thread busy since then. A loop that is under way on it leaves that time out."""
         loops = [each for each in self.loops if each.thread == threads.get_ident()]
-        loops[-1].ended(None, started) if loops else self.note(Cause.STEPTRACE, started)
+        loops[-1].ended(None, started) if loops else self.note(Activity.STEPTRACE, started)
 
     def is_first(self, topic: object) -> bool:
         is_new = topic not in self._said
@@ -242,7 +245,7 @@ class Probe:
             for patches in reversed(self._patches):
                 patches.undo()
             self.flush()
-            self.note(Cause.STEPTRACE, started)
+            self.note(Activity.STEPTRACE, started)
             self.tell("end", self.state or _outcome() if is_exit else JobState.FINISHED, perf_counter(), is_exit)
             self.wait()
             self._forget()

@@ -13,10 +13,10 @@ from typing import Dict, Iterable, List, Optional, Tuple
 from steptrace.errors import InputError
 from steptrace.formats.files import json_text, typed_json
 from steptrace.formats.files.json_text import Json, JsonObject
+from steptrace.model.activity import Activity, Detail
 from steptrace.model.frames import Frame, Origin
 from steptrace.model.job import (
     BlockedRun,
-    Cause,
     Gauge,
     GpuGauge,
     Hang,
@@ -38,6 +38,20 @@ _RECORDED_APART = ("groups", "stretches", "stacks")
 _CHANGED_ARGUMENT = re.compile(r"Its argument (.+?) changed(?: from (.+) to (.+)|, and is (.+))\.")
 _NEW_SHAPES = re.compile(r"XLA has compiled it for ([\d,]+) sets of shapes, such as (.+) and (.+)\.")
 _LONGEST_US = 1e15  # Thirty years.
+# How the file spells a span's kind, where that is not its activity's name.
+_SPAN_WORDS = {
+    "unseen imports": (Activity.IMPORTS, Detail.NONE),
+    "launch": (Activity.STEPTRACE, Detail.LAUNCH),
+    "writing": (Activity.STEPTRACE, Detail.WRITING),
+    "paused": (Activity.STUCK, Detail.NONE),
+    "graph build": (Activity.GRAPH_BUILD, Detail.NONE),
+    "tracing": (Activity.COMPILE, Detail.NONE),
+    "lead-in": (Activity.TRAINING, Detail.LEAD_IN),
+    "set-up": (Activity.RESTORE, Detail.SET_UP),
+    "other run": (Activity.OTHER_RUN, Detail.NONE),
+    "exit": (Activity.PYTHON, Detail.NONE),
+}
+_WORD_OF = {kind: word for word, kind in _SPAN_WORDS.items()}
 
 
 @dataclass
@@ -86,7 +100,7 @@ def line(entries: Entries, seen: Optional[Tuple[float, JobState]] = None) -> byt
         "loops": entries.loops,
         "groups": [[loop, *_group_row(group)] for loop, group in entries.groups],
         "stretches": [[*key, [[*vars(each).values()] for each in own]] for *key, own in entries.stretches],
-        "spans": list(map(_rounded, entries.spans)),
+        "spans": [_rounded([_WORD_OF.get(span.kind, span.activity), *span[1:-1]]) for span in entries.spans],
         "runs": list(map(_rounded, entries.runs)),
         "samples": [_rounded(each[:4] if each[4:] == ("", True) else each) for each in entries.samples],
         "gauges": list(map(_rounded, entries.gauges)),
@@ -182,10 +196,7 @@ def _add(content: JsonObject, job: Job, entries: Entries) -> None:
         entries.groups.append((loop, group))
     for loop, step, rows in content.get("stretches", ()):
         entries.stretches.append((loop, int(step), [Stay(float(a), _time(b), int(stack)) for a, b, stack in rows]))
-    job.spans += [
-        Span(Cause(cause), str(name), int(stack), _time(start), _time(end), int(times), _time(us))
-        for cause, name, stack, start, end, times, us in content.get("spans", ())
-    ]
+    job.spans += map(_span, content.get("spans", ()))
     job.runs += map(_runs, content.get("runs", ()))
     job.samples += [
         Sample(_time(start), _time(end), int(thread), int(stack), str(kernel), bool(has_run))
@@ -195,6 +206,12 @@ def _add(content: JsonObject, job: Job, entries: Entries) -> None:
     job.gpus += [GpuGauge(_time(time), *map(int, rest)) for time, *rest in content.get("gpus", ())]
     job.loads += map(_load, content.get("loads", ()))
     job.hangs += [_hang(*row) for row in content.get("hangs", ())]
+
+
+def _span(row: List[Json]) -> Span:
+    word, name, stack, start, end, times, us = row
+    activity, detail = _SPAN_WORDS.get(word) or (Activity(word), Detail.NONE)
+    return Span(activity, str(name), int(stack), _time(start), _time(end), int(times), _time(us), detail)
 
 
 def _runs(row: List[Json]) -> Runs:
@@ -270,5 +287,5 @@ def add_exit(job: Job, exit_time: bytes) -> None:
     seconds, milliseconds = _EXIT_TIME.unpack(exit_time) if len(exit_time) == _EXIT_TIME.size else (0, 0)
     end_us = (seconds + milliseconds / 1e3 - job.started) * 1e6
     if job.wall_us < end_us < _LONGEST_US:
-        job.spans.append(Span(Cause.EXIT, "", 0, job.wall_us, end_us, 1, end_us - job.wall_us))
+        job.spans.append(Span(Activity.PYTHON, "", 0, job.wall_us, end_us, 1, end_us - job.wall_us))
         job.wall_us = end_us

@@ -9,8 +9,9 @@ from typing import Counter, Dict, List, Optional
 
 from steptrace.formats.files import json_text, storage
 from steptrace.formats.files.json_text import JsonObject
+from steptrace.model.activity import Activity, Detail
 from steptrace.model.frames import Frame, Origin, from_paths_alone
-from steptrace.model.job import Cause, Gauge, Job, Span
+from steptrace.model.job import Gauge, Job, Span
 from steptrace.model.loop import Gap, Loop, Purpose, Retrace, RunKind, RunTally, Stay, StepGroup, Watch
 from steptrace.record import job_file, layout
 
@@ -18,7 +19,7 @@ _SAME_KEYS = (
     "session", "style", "steps", "steps_per_iteration", "steps_per_execution", "threads_share_steps",
     "graph_ops_at_start", "graph_ops_at_end", "queue_threads",
 )  # fmt: skip
-_START_UP = {"imports": Cause.UNSEEN_IMPORTS, "building the graph": Cause.GRAPH_BUILD}
+_START_UP = {"imports": Activity.IMPORTS, "building the graph": Activity.GRAPH_BUILD}
 _RETRACES = {"is made each time": Retrace.NEW_FUNCTION, "Python ": Retrace.PYTHON_VALUE, "shape": Retrace.SHAPE}
 _CONTENDED = "contended"
 LOST = "it was traced, but the job was killed before writing it"
@@ -85,7 +86,7 @@ def _add_loop(job: Job, old: JsonObject, last_step: int) -> None:
     job.loops = job.loops if offset else []
     for phase, micros in start_up.items():
         job.spans.append(
-            Span(_START_UP.get(phase, Cause.RESTORE), phase, 0, job.wall_us, job.wall_us + micros, 1, micros)
+            Span(_START_UP.get(phase, Activity.RESTORE), phase, 0, job.wall_us, job.wall_us + micros, 1, micros)
         )
         job.wall_us += micros
     _add_restarts(job, old, first_us)
@@ -152,7 +153,8 @@ def _add_groups(job: Job, loop: Loop, old: JsonObject, stacks: List[int], offset
         group.min_us = group.max_us = group.us / group.steps
         _append(loop, group)
         if is_contended:
-            job.spans.append(Span(Cause.WRITING, "", 0, group.start_us, group.end_us, 1, group.end_us - group.start_us))
+            times = group.start_us, group.end_us, 1, group.end_us - group.start_us
+            job.spans.append(Span(Activity.STEPTRACE, "", 0, *times, Detail.WRITING))
         calm = calm if is_contended else group
     for size, gaps in sizes.items() if calm else ():
         samples = {stacks[int(stack)]: float(micros) for stack, micros in gaps.get("samples_us", {}).items()}

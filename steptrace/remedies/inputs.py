@@ -6,8 +6,8 @@ from steptrace.analysis.findings.finding import Finding
 from steptrace.analysis.findings.starved import Starved
 from steptrace.analysis.loop.account import LoopAccount
 from steptrace.analysis.loop.input_report import InputReport, QueueTime, StageTime
-from steptrace.analysis.loop.parts import Detail
 from steptrace.model import names
+from steptrace.model.activity import Detail
 from steptrace.model.loop import LoopStyle
 from steptrace.remedies.loop import for_a_worker
 from steptrace.remedies.remedy import Change, Remedy, for_facts

@@ -6,8 +6,7 @@ from steptrace.analysis.findings.finding import Finding
 from steptrace.analysis.findings.job_parts import Calls, StoodStill
 from steptrace.analysis.findings.set_up import Again, LargeConstants, SlowStart, Unrolled
 from steptrace.analysis.job.forward_work import ForwardWork
-from steptrace.analysis.loop.parts import Detail
-from steptrace.model.activity import Activity
+from steptrace.model.activity import Activity, Detail
 from steptrace.model.job import Wait
 from steptrace.model.loop import LoopStyle
 from steptrace.remedies import loop

@@ -7,10 +7,10 @@ from steptrace.analysis.awaited import AwaitedWork, Doing
 from steptrace.analysis.findings.finding import LARGE, Finding
 from steptrace.analysis.findings.short_steps import ShortSteps
 from steptrace.analysis.loop.account import LoopAccount
-from steptrace.analysis.loop.parts import Detail, Part
+from steptrace.analysis.loop.parts import Part
 from steptrace.analysis.loop.slowdown import Slowdown
 from steptrace.analysis.loop.stalls import Stalls
-from steptrace.model.activity import Activity
+from steptrace.model.activity import Activity, Detail
 from steptrace.model.loop import LoopStyle, Retrace
 from steptrace.remedies.remedy import Change, Remedy, for_facts
 

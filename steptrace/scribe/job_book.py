@@ -2,8 +2,9 @@
 
 from typing import Any, Dict, List, Optional, Tuple, TypeVar
 
+from steptrace.model.activity import Activity, Detail
 from steptrace.model.frames import Frame, Stacks
-from steptrace.model.job import Cause, Hang, JobState, Runs, Sample, Span
+from steptrace.model.job import Hang, JobState, Runs, Sample, Span
 from steptrace.model.trace import Numbering
 from steptrace.record import job_file
 from steptrace.record.channel import JobStart
@@ -68,12 +69,14 @@ class JobBook:
                 for thread, since, now, stack, kernel, has_run in rows
             ]
 
-    def add_span(self, cause: Cause, name: str, stack: int, started: float, ended: float) -> None:
+    def add_span(
+        self, activity: Activity, name: str, stack: int, started: float, ended: float, detail: Detail = Detail.NONE
+    ) -> None:
         start_us, end_us = self.us(started), self.us(ended)
-        self.keep_span(Span(cause, name, stack, start_us, end_us, 1, end_us - start_us))
+        self.keep_span(Span(activity, name, stack, start_us, end_us, 1, end_us - start_us, detail))
 
     def keep_span(self, span: Span) -> None:
-        self._keep(span, span[:3], self._spans, self.entries.spans)
+        self._keep(span, (*span[:3], span.detail), self._spans, self.entries.spans)
 
     def keep_runs(self, runs: Runs) -> None:
         self._keep(runs, runs[:7], self._runs, self.entries.runs)

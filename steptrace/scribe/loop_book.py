@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Deque, Dict, List, NamedTuple, Optional, Set, 
 
 from steptrace.capture.role import RunRole
 from steptrace.capture.window import MOST_AIMED_GAP_SECS
-from steptrace.model.job import RESOLUTION_US, Cause, Gauge, Runs, Span
+from steptrace.model.activity import Activity
+from steptrace.model.job import RESOLUTION_US, Gauge, Runs, Span
 from steptrace.model.loop import (
     LONGEST_ITERATION,
     Gap,
@@ -309,7 +310,7 @@ class LoopBook:
 
     def _own_span(self, row: _Row) -> Span:
         return Span(
-            Cause.STEPTRACE, "", 0, self._job.us(row.started), self._job.us(row.ended), row.count, row.secs * 1e6
+            Activity.STEPTRACE, "", 0, self._job.us(row.started), self._job.us(row.ended), row.count, row.secs * 1e6
         )
 
     def _runs(self, row: _Row, key: str) -> Runs:
@@ -320,9 +321,7 @@ class LoopBook:
 
     def _as_span(self) -> Span:
         loop, kind = self.loop, [each for each in self.loop.kinds.values() if each.is_step][-1]
-        return Span(
-            Cause.of(loop.activity), kind.train_op or kind.name, kind.stack, loop.start_us, loop.end_us, 1, loop.us
-        )
+        return Span(loop.activity, kind.train_op or kind.name, kind.stack, loop.start_us, loop.end_us, 1, loop.us)
 
     def _groups_of_a_width(self) -> int:
         return _GROUPS_OF_A_WIDTH if self._job.group_count < _MANY_GROUPS else _GROUPS_OF_A_WIDTH_THEN

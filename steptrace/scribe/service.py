@@ -18,7 +18,8 @@ import psutil
 from steptrace import system
 from steptrace.errors import describe_exception
 from steptrace.formats.files import storage
-from steptrace.model.job import MAIN_THREAD, BlockedRun, Cause, Gauge, JobState, Runs
+from steptrace.model.activity import Activity, Detail
+from steptrace.model.job import MAIN_THREAD, BlockedRun, Gauge, JobState, Runs
 from steptrace.record import channel, job_file, layout
 from steptrace.record.channel import JobStart, Launch
 from steptrace.scribe.connection import Connection
@@ -162,7 +163,7 @@ class Service:
         if is_exit:
             self._job.state = _state(told, codes.get() if self._launch else self._trainer.exit_code())
         if told and is_exit:
-            self._job.add_span(Cause.EXIT, "", 0, since, ended)
+            self._job.add_span(Activity.PYTHON, "", 0, since, ended)
         # A Python that becomes another program, as horovodrun does, says nothing of its end.
         could_not_start = self._launch and self._launch.is_python and not self._job.start.main_thread
         has_exited = self._job.state in (JobState.FINISHED, JobState.FAILED) and not could_not_start
@@ -172,13 +173,13 @@ class Service:
         """`steptrace run` waits for all this, so there it is part of the job."""
         self._writer.wait()
         now = self._now() if self._launch else ended
-        self._job.add_span(Cause.STEPTRACE, "", 0, ended, now) if now > ended else None
+        self._job.add_span(Activity.STEPTRACE, "", 0, ended, now) if now > ended else None
         self._write_last(now, is_news)
         if has_verdict:
             from steptrace.scribe import verdict
 
             def book_the_reading() -> float:
-                self._job.add_span(Cause.STEPTRACE, "", 0, now, self._now())
+                self._job.add_span(Activity.STEPTRACE, "", 0, now, self._now())
                 return self._write_last(self._now(), is_news)
 
             name, folders = self._job.start.name, self._folders.outermost(self._with_steps)
@@ -206,7 +207,7 @@ class Service:
             self._watchdog.restart(now)
         self._paused_at = (paused_at or now) if is_paused else None
         if paused_at and not is_paused:
-            self._job.add_span(Cause.PAUSED, "", 0, paused_at, now)
+            self._job.add_span(Activity.STUCK, "", 0, paused_at, now)
         is_alive = status not in (psutil.STATUS_DEAD, psutil.STATUS_ZOMBIE)
         if is_alive and now - self._ticked >= 1 and not self._told:
             self._ticked = now
@@ -242,7 +243,8 @@ class Service:
     def _snapshot(self, now: Optional[float] = None) -> None:
         job = self._job
         while self._writer.spans:
-            job.add_span(Cause.WRITING, "", 0, *(each + self._clock for each in self._writer.spans.popleft()))
+            started, ended = self._writer.spans.popleft()
+            job.add_span(Activity.STEPTRACE, "", 0, started + self._clock, ended + self._clock, Detail.WRITING)
         seen_us = job.us(now or self._now())
         last, in_use = job.last_line(seen_us), {output for each in job.loops.values() for output in each.loop.outputs}
         self._folders.snapshot = Snapshot(job.lines[:], last, job_file.end_text(seen_us, job.state), in_use)
@@ -270,7 +272,7 @@ def _serve_a_command(connection: Connection, launch: Launch) -> None:
     threading.Thread(target=lambda: codes.put(int(sys.stdin.readline() or -9)), daemon=True).start()
     origin = perf_counter() - (time.time() - launch.started)
     service = Service(connection, launch, JobStart(launch.job, int(pid), 0, launch.started, origin))
-    service.add_span(Cause.LAUNCH, "", 0, origin, origin + float(launched) - launch.started)
+    service.add_span(Activity.STEPTRACE, "", 0, origin, origin + float(launched) - launch.started, Detail.LAUNCH)
     service.run([], codes)
 
 

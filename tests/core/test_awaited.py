@@ -6,8 +6,9 @@ import threading
 import pytest
 
 from steptrace.formats.source_files import frame_at
+from steptrace.model.activity import Activity, Detail
 from steptrace.model.frames import Frame, Origin
-from steptrace.model.job import Cause, JobState, Sample
+from steptrace.model.job import JobState, Sample
 from steptrace.probe import peek
 from steptrace.probe.stacks import stack_at
 from steptrace.record import layout
@@ -96,7 +97,7 @@ def test_keras_cutting_arrays_into_batches_is_not_the_users_python(tmp_path, job
 def family(folder, starts):
     """The parent prepares for 2 s and then waits. Each child loads for 1 s and trains for 4, half of it in Python."""
     parent = MadeJob()
-    parent.span(Cause.LAUNCH, 0)
+    parent.span(Activity.STEPTRACE, 0, detail=Detail.LAUNCH)
     parent.sampled(2, user("prepare", 3))
     parent.sampled(max(starts) + 3, user("main", 9), standard("subprocess.py", "wait"))
     for start in starts:

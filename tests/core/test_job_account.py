@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from steptrace.model.activity import Activity
-from steptrace.model.job import Cause, JobState
+from steptrace.model.activity import Activity, Detail
+from steptrace.model.job import JobState
 from steptrace.model.loop import LoopStyle, Purpose
 from steptrace.record.reader import open_path
 from tests.records import MAIN, MadeJob, library, user
@@ -41,18 +41,18 @@ def record_of(folder):
 
 def whole_job():
     job = MadeJob()
-    job.span(Cause.LAUNCH, 0.1)
+    job.span(Activity.STEPTRACE, 0.1, detail=Detail.LAUNCH)
     job.sampled(4, MODULE, IMPORTING, library("tensorflow/__init__.py", "<module>"))
     job.sampled(3, MODULE, IMPORTING, user("<module>", 1), user("parse", 11))
     job.sampled(2, *BUILDING)
-    job.span(Cause.RESTORE, 0.3, "restore", user("main", 80))
+    job.span(Activity.RESTORE, 0.3, "restore", user("main", 80))
     job.loop()
     job.step(0.51, is_new=True)
     for step in range(2, 101):
         job.own(0.002)
         job.step(0.07 if step == 30 else 0.01, traced=step == 30)
         if step in (40, 80):
-            job.span(Cause.CHECKPOINT, 0.35, "save", user("main", 92))
+            job.span(Activity.CHECKPOINT, 0.35, "save", user("main", 92))
             training = job.loop(Activity.EVALUATION, "eval")
             job.steps(20, 0.02, name="accuracy", frames=[user("main", 93)])
             job.end(training)
@@ -154,7 +154,7 @@ def test_a_long_job_stays_small_and_loses_no_time(tmp_path):
     job.loop()
     for step in range(1, 100_001):
         if step % 20 == 0:
-            job.span(Cause.CHECKPOINT, 0.02, "save", MAIN)
+            job.span(Activity.CHECKPOINT, 0.02, "save", MAIN)
         job.sampled(0.001)
         job.step(9 if step == 77_777 else 0.004, traced=step % 777 == 0)
     (loop,) = open_path(job.save(tmp_path)).jobs[""].loops

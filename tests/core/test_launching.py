@@ -97,9 +97,9 @@ def test_if_steptrace_cannot_start_the_script_runs_and_one_message_says_why(tmp_
 def test_a_record_that_cannot_grow_still_says_how_and_when_the_job_ended(tmp_path):
     program = """
 import steptrace.probe.owner as owner
-from steptrace.model.job import Cause
+from steptrace.model.activity import Activity
 for number in range(500):
-    owner.running().note(Cause.CHECKPOINT, 0, str(number))
+    owner.running().note(Activity.CHECKPOINT, 0, str(number))
 owner.running().wait()
 """
     limit = lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (4000, 4000))  # noqa: E731

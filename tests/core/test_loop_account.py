@@ -5,8 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from steptrace.analysis.loop import run_split
-from steptrace.model.activity import Activity
-from steptrace.model.job import Cause
+from steptrace.model.activity import Activity, Detail
 from steptrace.model.loop import LoopStyle, Purpose
 from steptrace.record.channel import Density
 from tests.records import MAIN, MadeJob, library, user
@@ -136,7 +135,7 @@ def test_steps_that_are_quick_because_the_warm_up_is_over_do_count(job, tmp_path
 
 def test_steps_beside_which_steptrace_wrote_are_left_out(job, tmp_path):
     job.steps(30, 0.01)
-    job.book.add_span(Cause.WRITING, "", 0, job.now, job.now + 0.5)
+    job.book.add_span(Activity.STEPTRACE, "", 0, job.now, job.now + 0.5, Detail.WRITING)
     job.steps(10, 0.05)
     job.steps(30, 0.01)
     loop = cli_json("summary", job.save(tmp_path))["loop"]

@@ -6,7 +6,7 @@ import pytest
 
 from steptrace.capture import changes
 from steptrace.model.activity import Activity
-from steptrace.model.job import BlockedRun, Blocker, Cause, Hang, JobState, Runs, Sample
+from steptrace.model.job import BlockedRun, Blocker, Hang, JobState, Runs, Sample
 from steptrace.model.loop import Feed, LoopStyle, Purpose, Tally
 from tests.records import MAIN, MadeJob, library, user
 from tests.support import FIXTURES, cli, cli_json, refusal, write_timeline
@@ -210,7 +210,7 @@ def test_setting_up_again_saves_all_but_the_first_time(tmp_path, activity, model
     job = MadeJob()
     for number in range(10):
         job.sampled(0.7, *BUILDING)
-        job.span(Cause.RESTORE, 0.3, "restore", user("main", 80))
+        job.span(Activity.RESTORE, 0.3, "restore", user("main", 80))
         job.loop(activity, model=model or str(number))
         job.steps(5, 0.01)
         job.end()
@@ -543,7 +543,7 @@ def test_a_straggler_is_one_only_until_its_own_loop_ends(tmp_path):
 def test_one_long_pause_is_the_jobs_and_is_not_spread_over_its_steps(job, tmp_path, is_stopped):
     job.steps(301, 0.001)
     if is_stopped:
-        job.span(Cause.PAUSED, 8)
+        job.span(Activity.STUCK, 8)
     job.step(0.001 if is_stopped else 8.001)
     job.steps(2200, 0.001)
     summary = cli_json("summary", job.save(tmp_path))

@@ -8,8 +8,8 @@ from steptrace.analysis.cluster import workers as all_workers
 from steptrace.analysis.cluster.workers import STRAGGLER_FACTOR, Track, Worker, median
 from steptrace.analysis.contention import Contention
 from steptrace.analysis.job.account import Accountant
-from steptrace.analysis.loop.parts import Detail, Part
-from steptrace.model.activity import Activity
+from steptrace.analysis.loop.parts import Part
+from steptrace.model.activity import Activity, Detail
 from steptrace.text_enum import TextEnum
 
 _SAME_CHANGE_US = 2e6  # Workers in lock step each see one change, at about the same time.

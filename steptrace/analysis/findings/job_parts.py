@@ -11,10 +11,9 @@ from steptrace.analysis.job.hangs import Awaited, awaited_by
 from steptrace.analysis.job.parts import JobPart
 from steptrace.analysis.loop.account import LoopAccount
 from steptrace.analysis.loop.between_steps import BARE_STEP_CALLS
-from steptrace.analysis.loop.parts import Detail
-from steptrace.model.activity import Activity
+from steptrace.model.activity import Activity, Detail
 from steptrace.model.frames import users_frames
-from steptrace.model.job import Cause, Hang
+from steptrace.model.job import Hang
 from steptrace.model.loop import LoopStyle, Purpose
 from steptrace.model.stacks import place_of
 
@@ -92,7 +91,7 @@ def others(evidence: Evidence) -> Iterator[Finding]:
     if job is None:
         return
     # Unless steptrace started the script, a pause may be the user's own, between two cells or commands.
-    is_script = any(span.cause == Cause.LAUNCH for span in job.record.spans)
+    is_script = any(span.detail == Detail.LAUNCH for span in job.record.spans)
     # As a loop over a dataset ends, TensorFlow waits for the pipeline's threads, which no edit changes.
     takes_batches = {part.source for loop in job.loops for part in loop.parts if part.kind == Activity.INPUT}
     takes_batches |= {loop.input.source for loop in job.loops if loop.input}

@@ -3,8 +3,8 @@
 from typing import Iterator, List
 
 from steptrace.analysis.findings.finding import ALWAYS_LARGE_US, SETTING_UP, Evidence, Finding
-from steptrace.analysis.loop.parts import Basis, Detail, Part
-from steptrace.model.activity import Activity
+from steptrace.analysis.loop.parts import Basis, Part
+from steptrace.model.activity import Activity, Detail
 
 _BY_DETAIL = {
     Detail.OP_BY_OP: "eager",

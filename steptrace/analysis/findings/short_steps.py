@@ -5,8 +5,7 @@ from typing import Iterator
 
 from steptrace.analysis.findings.finding import Evidence, Finding
 from steptrace.analysis.loop.between_steps import BARE_STEP_CALLS
-from steptrace.analysis.loop.parts import Detail
-from steptrace.model.activity import Activity
+from steptrace.model.activity import Activity, Detail
 from steptrace.model.loop import LoopStyle
 
 FEW_EXAMPLES = 4

@@ -6,9 +6,8 @@ from typing import Iterator, Optional
 from steptrace.analysis.findings.finding import Evidence, Finding
 from steptrace.analysis.loop.between_steps import BUSY_INTERPRETER
 from steptrace.analysis.loop.input_report import InputReport, PythonWork
-from steptrace.analysis.loop.parts import Detail
 from steptrace.model import executions
-from steptrace.model.activity import Activity
+from steptrace.model.activity import Activity, Detail
 
 CHECKER = "input_starvation"
 _SETS_THE_PACE = 0.15  # Of the step, or of a lone trace: a tenth, and what tracing adds.

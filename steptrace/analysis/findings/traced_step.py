@@ -9,13 +9,13 @@ import numpy as np
 from steptrace.analysis.digest.step_summary import StepSummary
 from steptrace.analysis.flops.executed_shapes import Work, work_of
 from steptrace.analysis.loop.account import LoopAccount
-from steptrace.analysis.loop.parts import Detail, costly_lines
+from steptrace.analysis.loop.parts import costly_lines
 from steptrace.analysis.loop.run_split import mostly_dispatch
 from steptrace.analysis.roofline import bounds, lines
 from steptrace.analysis.roofline.bounds import Bounded
 from steptrace.analysis.step import breakdown, op_totals
 from steptrace.model import executions
-from steptrace.model.activity import Activity
+from steptrace.model.activity import Activity, Detail
 from steptrace.model.executions import Column, Executions
 from steptrace.model.graph import Graph
 from steptrace.model.job import Machine

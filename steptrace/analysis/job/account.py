@@ -14,12 +14,11 @@ from steptrace.analysis.job.parts import ChildTime, JobPart, parts_of, parts_ove
 from steptrace.analysis.loop import own_steps
 from steptrace.analysis.loop.account import LoopAccount, account_of, pieces_of
 from steptrace.analysis.loop.measured_steps import MeasuredSteps
-from steptrace.analysis.loop.parts import Detail
 from steptrace.analysis.loop.phases import Phase
 from steptrace.analysis.loop.traces import LoopTraces
 from steptrace.capture.changes import RECENT_STEPS
 from steptrace.errors import InputError
-from steptrace.model.activity import Activity
+from steptrace.model.activity import Activity, Detail
 from steptrace.model.executions import Column, Executions
 from steptrace.model.job import Job, JobState
 from steptrace.model.loop import Loop, StepGroup

@@ -7,11 +7,11 @@ from steptrace.analysis.coverage import Coverage
 from steptrace.analysis.job.loose_runs import spans_of
 from steptrace.analysis.loop.call_sites import CallSites
 from steptrace.analysis.loop.measured_steps import MeasuredSteps
-from steptrace.analysis.loop.parts import Detail, costly_lines
+from steptrace.analysis.loop.parts import costly_lines
 from steptrace.model import stacks
-from steptrace.model.activity import Activity
+from steptrace.model.activity import Activity, Detail
 from steptrace.model.frames import Stack, users_frames
-from steptrace.model.job import MAIN_THREAD, Cause, Job
+from steptrace.model.job import MAIN_THREAD, Job
 from steptrace.model.loop import RunKind
 
 
@@ -32,7 +32,7 @@ def of_job(job: Job, measured: Iterable[MeasuredSteps]) -> List[ForwardWork]:
         sites = CallSites(steps)
         evaluators |= sites.evaluators
         runs.update({sites.place(kind.stack): kind for key, kind in steps.loop.kinds.items() if sites.evaluates(key)})
-    spans = [each for each in spans_of(job) if each.cause in (Cause.EVALUATION, Cause.PREDICTION)]
+    spans = [span for span in spans_of(job) if span.activity in (Activity.EVALUATION, Activity.PREDICTION)]
     inside = (
         Coverage((each.loop.start_us, each.loop.end_us, each.loop.us) for each in training),
         Coverage((each.start_us, each.end_us, each.us) for each in spans),

@@ -4,11 +4,11 @@ import enum
 import re
 from typing import Optional, Tuple
 
-from steptrace.analysis.loop.parts import Detail, Label
+from steptrace.analysis.loop.parts import Label
 from steptrace.model import stacks, waits
-from steptrace.model.activity import Activity
+from steptrace.model.activity import Activity, Detail
 from steptrace.model.frames import FRAMEWORKS, IMPORTER, Frame, Origin, Stack, users_frames
-from steptrace.model.job import Cause, Job, Span
+from steptrace.model.job import Job, Span
 from steptrace.model.loop import Loop, LoopStyle
 from steptrace.model.stacks import place_of
 
@@ -33,16 +33,19 @@ class Rank(enum.Enum):
 OWN = Label(Activity.STEPTRACE, "attaching, writing and reporting", detail=Detail.OWN_WORK)
 _BETWEEN_CELLS = Label(Activity.PYTHON, "between cells", detail=Detail.BETWEEN_CELLS)
 SETTING_UP = Label(Activity.RESTORE, "initializing variables")
-_BY_CAUSE = {
-    Cause.UNSEEN_IMPORTS: Label(Activity.IMPORTS, "starting Python and importing"),
-    Cause.LAUNCH: Label(Activity.STEPTRACE, "starting the script"),
-    Cause.STEPTRACE: OWN,
-    Cause.GRAPH_BUILD: Label(Activity.GRAPH_BUILD, "building the graph"),
-    Cause.RESTORE: Label(Activity.RESTORE, "restoring"),
-    Cause.CHECKPOINT: Label(Activity.CHECKPOINT, "saving"),
-    Cause.SET_UP: SETTING_UP,
-    Cause.PAUSED: Label(Activity.STUCK, "stopped from outside"),
-    Cause.EXIT: Label(Activity.PYTHON, "Python's exit"),
+_OF_SPANS = {
+    (label.kind, detail): label
+    for label, detail in [
+        (Label(Activity.IMPORTS, "starting Python and importing"), Detail.NONE),
+        (Label(Activity.STEPTRACE, "starting the script"), Detail.LAUNCH),
+        (OWN, Detail.NONE),
+        (Label(Activity.GRAPH_BUILD, "building the graph"), Detail.NONE),
+        (Label(Activity.RESTORE, "restoring"), Detail.NONE),
+        (Label(Activity.CHECKPOINT, "saving"), Detail.NONE),
+        (SETTING_UP, Detail.SET_UP),
+        (Label(Activity.STUCK, "stopped from outside"), Detail.NONE),
+        (Label(Activity.PYTHON, "Python's exit"), Detail.NONE),
+    ]
 }
 _SESSION = Label(Activity.RESTORE, "starting a session")
 
@@ -62,25 +65,21 @@ class Labels:
         """None for one that takes none of the job's time, or that is only a detail of what the samples show."""
         stack = self._job.stacks[span.stack]
         place, calls = place_of(stack), stacks.calls_in(stack)
-        if span.cause in _BY_CAUSE:
-            return _BY_CAUSE[span.cause]._replace(source=place)
-        if span.cause == Cause.TRACING:
-            return None if _in_a_pipeline(stack) else Label(Activity.COMPILE, f"tracing {span.name}", place)
-        if span.cause == Cause.OTHER_RUN:
-            return (
-                Label(calls[-1].activity, calls[-1].name, place) if calls else Label(Activity.PYTHON, span.name, place)
-            )
-        if span.cause == Cause.LEAD_IN:
-            return (
-                Label(calls[-1].activity, calls[-1].name, place)
-                if calls
-                else self._by_place.get(place, Label(Activity.TRAINING, span.name, place))
-            )
-        if span.cause == Cause.WRITING:
+        if span.kind in _OF_SPANS:
+            return _OF_SPANS[span.kind]._replace(source=place)
+        if span.detail == Detail.WRITING:
             return None
+        if span.activity == Activity.COMPILE:
+            return None if _in_a_pipeline(stack) else Label(Activity.COMPILE, f"tracing {span.name}", place)
+        if calls and (span.activity == Activity.OTHER_RUN or span.detail == Detail.LEAD_IN):
+            return Label(calls[-1].activity, calls[-1].name, place)
+        if span.activity == Activity.OTHER_RUN:
+            return Label(Activity.PYTHON, span.name, place)
+        if span.detail == Detail.LEAD_IN:
+            return self._by_place.get(place, Label(Activity.TRAINING, span.name, place))
         own = [frame for frame in users_frames(stack)[-1:] if frame.function[:1] != "<"]
         helper = next((f.function for f in own if (f.file, f.function) not in self._too_wide), None)
-        return Label(Activity(span.cause.value), calls[-1].name if calls else helper or span.name, place)
+        return Label(span.activity, calls[-1].name if calls else helper or span.name, place)
 
     def of_sample(self, stack: Stack) -> Tuple[Label, Rank]:
         place, calls, inside = place_of(stack), stacks.calls_in(stack), stacks.below_the_users(stack)
@@ -105,7 +104,7 @@ class Labels:
         if activity == Activity.COMPILE and not _in_a_pipeline(stack):
             return Label(Activity.COMPILE, "tracing", place), Rank.ANY
         if activity and activity in stacks.SAVING:
-            return _BY_CAUSE[Cause.of(activity)]._replace(source=place), Rank.ANY
+            return _OF_SPANS[activity, Detail.NONE]._replace(source=place), Rank.ANY
         building = Label(Activity.GRAPH_BUILD, "building models" if self._is_eager else "building the graph", place)
         if activity in stacks.BUILDING and not self._is_eager:
             return building, Rank.ANY

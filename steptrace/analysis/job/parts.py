@@ -16,11 +16,11 @@ from steptrace.analysis.job.loose_runs import spans_of
 from steptrace.analysis.job.timeline import Taken, Timeline
 from steptrace.analysis.loop.call_sites import CallSites
 from steptrace.analysis.loop.measured_steps import MeasuredSteps
-from steptrace.analysis.loop.parts import Basis, Detail, Label
+from steptrace.analysis.loop.parts import Basis, Label
 from steptrace.model import waits
-from steptrace.model.activity import Activity
+from steptrace.model.activity import Activity, Detail
 from steptrace.model.executions import Column
-from steptrace.model.job import MAIN_THREAD, Cause, Job, Sample, Span
+from steptrace.model.job import MAIN_THREAD, Job, Sample, Span
 from steptrace.model.loop import Loop, Purpose, StepGroup, Watch
 from steptrace.model.redaction import PRIVATE
 from steptrace.model.stacks import SAVING, activity_at, callee_of, place_of
@@ -134,9 +134,11 @@ class _Divider:
     def parts(self) -> List[Tuple[JobPart, List[Taken]]]:
         job = self._job
         # One inside another gets nothing, unless it is a pause.
-        spans = sorted(self._spans, key=lambda span: (span.cause != Cause.PAUSED, span.start_us, -span.end_us))
+        spans = sorted(self._spans, key=lambda span: (span.activity != Activity.STUCK, span.start_us, -span.end_us))
         loops = sorted(job.loops, key=lambda loop: loop.us)
-        is_run = [span.cause in (Cause.SET_UP, Cause.LEAD_IN, Cause.TRAINING, Cause.OTHER_RUN) for span in spans]
+        is_run = [
+            span.detail == Detail.SET_UP or span.activity in (Activity.TRAINING, Activity.OTHER_RUN) for span in spans
+        ]
         for hang in job.hangs:
             stack = job.stacks[hang.stack]
             label = Label(Activity.STUCK, f"waiting for {awaited_by(hang, stack).what}", place_of(stack))
@@ -185,9 +187,16 @@ class _Divider:
         for span in spans:
             label = self._labels.of_span(span)
             if label:
-                basis = Basis.INFERRED if span.cause == Cause.UNSEEN_IMPORTS else Basis.MEASURED
+                basis = Basis.INFERRED if span.activity == Activity.IMPORTS else Basis.MEASURED
                 taken = self.timeline.take(span.start_us, span.end_us, span.us)
-                self._add(label, taken, 0 if span.cause in (Cause.LEAD_IN, Cause.STEPTRACE) else span.times, basis)
+                self._add(
+                    label,
+                    taken,
+                    0
+                    if span.detail == Detail.LEAD_IN or span.kind == (Activity.STEPTRACE, Detail.NONE)
+                    else span.times,
+                    basis,
+                )
 
     def _add_samples(self, rank: Rank) -> None:
         chosen = [each for each in self._samples if self._sampled[each.stack][1] == rank]

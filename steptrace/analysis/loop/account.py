@@ -15,14 +15,14 @@ from steptrace.analysis.loop import between_steps, phases, slowdown, stalls, tra
 from steptrace.analysis.loop.input_report import InputReport
 from steptrace.analysis.loop.ledger import Ledger
 from steptrace.analysis.loop.measured_steps import MeasuredSteps
-from steptrace.analysis.loop.parts import Detail, Part, totals_by_kind
+from steptrace.analysis.loop.parts import Part, totals_by_kind
 from steptrace.analysis.loop.pauses import Pause
 from steptrace.analysis.loop.phases import Phase
 from steptrace.analysis.loop.slowdown import Slowdown
 from steptrace.analysis.loop.stalls import Stalls
 from steptrace.analysis.loop.traces import LoopTraces
 from steptrace.model import stacks
-from steptrace.model.activity import Activity
+from steptrace.model.activity import Activity, Detail
 from steptrace.model.loop import Feed, Loop, LoopStyle, Padding, RunKind
 from steptrace.model.redaction import PRIVATE
 from steptrace.units import duration

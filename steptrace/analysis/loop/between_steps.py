@@ -6,9 +6,8 @@ from typing import Counter, Dict
 from steptrace.analysis.coverage import Coverage
 from steptrace.analysis.loop.call_sites import BETWEEN_RUNS, CALLING, TO_TENSOR
 from steptrace.analysis.loop.ledger import Ledger
-from steptrace.analysis.loop.parts import Basis, Detail, Label, totals_by_kind
-from steptrace.model.activity import Activity
-from steptrace.model.job import Cause
+from steptrace.analysis.loop.parts import Basis, Label, totals_by_kind
+from steptrace.model.activity import Activity, Detail
 from steptrace.model.loop import LoopStyle, Purpose, RunKind
 
 # TensorFlow's own Python, with nothing to convert or wait for, in calls of an empty function on the job's machine.
@@ -88,7 +87,7 @@ def add_new_sessions(ledger: Ledger) -> None:
     pairs = [(before, after) for before, after in zip(chain, chain[1:]) if after.groups]
     if len(pairs) >= _LEAST_RESTARTS:
         starts, ends = [before.end_us for before, _ in pairs], [after.groups[0].end_us for _, after in pairs]
-        lost_us = sum(ends) - sum(starts) - float(Coverage.of(job, Cause.STEPTRACE).us(starts, ends).sum())
+        lost_us = sum(ends) - sum(starts) - float(Coverage.of(job, Activity.STEPTRACE).us(starts, ends).sum())
         rate = len(pairs) / sum(before.steps for before, _ in pairs) * ledger.scale
         label = Label(Activity.GRAPH_CHANGE, "new sessions", ledger.sites.place(loop.stack), Detail.NEW_SESSIONS)
         ledger.parts.add(label, lost_us / len(pairs) * rate, rate)

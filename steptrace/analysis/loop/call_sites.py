@@ -6,9 +6,9 @@ from typing import Dict, List, Optional
 from steptrace.analysis import awaited
 from steptrace.analysis.awaited import AwaitedWork
 from steptrace.analysis.loop.measured_steps import MeasuredSteps
-from steptrace.analysis.loop.parts import Detail, Label
+from steptrace.analysis.loop.parts import Label
 from steptrace.model import stacks, waits
-from steptrace.model.activity import Activity
+from steptrace.model.activity import Activity, Detail
 from steptrace.model.frames import Stack, users_frames
 from steptrace.model.loop import EVALUATION, LoopStyle, Purpose, RunKind
 from steptrace.model.stacks import place_of

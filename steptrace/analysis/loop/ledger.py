@@ -6,9 +6,9 @@ from typing import Dict, List, Optional
 from steptrace.analysis.loop.call_sites import NEW_OPS, CallSites
 from steptrace.analysis.loop.input_report import InputReporter
 from steptrace.analysis.loop.measured_steps import MeasuredSteps
-from steptrace.analysis.loop.parts import Basis, Detail, Label, PartList
+from steptrace.analysis.loop.parts import Basis, Label, PartList
 from steptrace.analysis.loop.traces import LoopTraces
-from steptrace.model.activity import Activity
+from steptrace.model.activity import Activity, Detail
 from steptrace.model.loop import LoopStyle, Purpose, Retrace, RunKind
 from steptrace.model.stacks import place_of
 

@@ -9,8 +9,9 @@ from steptrace.analysis import contention
 from steptrace.analysis.coverage import Coverage
 from steptrace.analysis.loop import pauses
 from steptrace.analysis.warm_up import warm_up_steps
+from steptrace.model.activity import Activity, Detail
 from steptrace.model.frames import users_frames
-from steptrace.model.job import Cause, Job
+from steptrace.model.job import Job
 from steptrace.model.loop import Loop, RunTally, StepGroup, Watch
 
 _ENOUGH = 8  # Steps, for a median that one or two stalls cannot move.
@@ -30,7 +31,7 @@ class MeasuredSteps:
     """
 
     def __init__(self, job: Job, loop: Loop) -> None:
-        self.job, self.loop, self._writing = job, loop, Coverage.of(job, Cause.WRITING)
+        self.job, self.loop, self._writing = job, loop, Coverage.of(job, Activity.STEPTRACE, Detail.WRITING)
         self.is_whole, self.pauses = True, pauses.find(job, loop)
         paused = {each.group.first for each in self.pauses}
         groups = [group for group in _with_draining_marked(loop) if group.first not in paused]

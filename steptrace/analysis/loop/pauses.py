@@ -6,7 +6,8 @@ from typing import List, NamedTuple
 from steptrace.analysis.coverage import Coverage
 from steptrace.analysis.loop import stalls
 from steptrace.analysis.warm_up import warm_up_steps
-from steptrace.model.job import Cause, Job
+from steptrace.model.activity import Activity
+from steptrace.model.job import Job
 from steptrace.model.loop import Loop, StepGroup, Watch
 
 _LEAST_US = 1e6  # Less than a second is lost among the others.
@@ -25,7 +26,7 @@ class Pause(NamedTuple):
 
 def find(job: Job, loop: Loop) -> List[Pause]:
     """Those in which the process was stopped, and stalls too few to be a habit of the loop's."""
-    stopped = Coverage.of(job, Cause.PAUSED).us([g.start_us for g in loop.groups], [g.end_us for g in loop.groups])
+    stopped = Coverage.of(job, Activity.STUCK).us([g.start_us for g in loop.groups], [g.end_us for g in loop.groups])
     found = [
         Pause(group, micros, True) for group, micros in zip(loop.groups, stopped.tolist()) if 2 * micros > group.max_us
     ]

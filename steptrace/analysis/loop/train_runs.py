@@ -5,9 +5,9 @@ from typing import Dict, List, Optional
 from steptrace.analysis.loop import device_wait, run_split
 from steptrace.analysis.loop.call_sites import SESSION_OVERHEAD
 from steptrace.analysis.loop.ledger import LARGE_BYTES, Ledger
-from steptrace.analysis.loop.parts import Basis, Detail, Label
+from steptrace.analysis.loop.parts import Basis, Label
 from steptrace.analysis.loop.run_split import RunSplit
-from steptrace.model.activity import Activity
+from steptrace.model.activity import Activity, Detail
 from steptrace.model.loop import EAGERLY, LoopStyle, Retrace, RunKind
 from steptrace.units import share
 

@@ -3,7 +3,7 @@
 import ast
 from typing import Iterator
 
-from steptrace.analysis.loop.parts import Detail
+from steptrace.model.activity import Detail
 from steptrace.remedies.edits.edit import Edit, Program
 from steptrace.remedies.inspection import Trait
 from steptrace.remedies.source import splices

@@ -12,7 +12,7 @@ from steptrace.analysis.job.parts import JobPart
 from steptrace.analysis.loop.account import LoopAccount
 from steptrace.model.activity import Activity
 from steptrace.model.executions import Column
-from steptrace.model.job import Cause, Job
+from steptrace.model.job import Job
 from steptrace.views import job_view, loop_view
 from steptrace.views.report.loop_data import loop_data
 from steptrace.views.report.payload import Band, PartOverTime, Segment
@@ -71,7 +71,7 @@ def _segments(job: Job, loops: List[LoopAccount]) -> List[Segment]:
         found.append(Segment(loop_view.title(loop), loop.kind, *during))
         phases = loop.phases if len(loop.phases) > 1 else []
         found += [Segment(f"steps {p.first_step:,} to {p.last_step:,}", loop.kind, *p.during_us) for p in phases]
-    saves = [span for span in spans_of(job) if span.cause == Cause.CHECKPOINT and span.times == 1]
+    saves = [span for span in spans_of(job) if span.activity == Activity.CHECKPOINT and span.times == 1]
     found += [Segment("checkpoint", Activity.CHECKPOINT, span.start_us, span.end_us) for span in saves]
     found += [Segment("hang", Activity.STUCK, hang.start_us, hang.end_us) for hang in job.hangs]
     found = [each for each in found if each.end_us > each.start_us]

@@ -7,10 +7,9 @@ from steptrace.analysis.advice import Diagnosis
 from steptrace.analysis.findings.finding import Finding
 from steptrace.analysis.job.parts import JobPart
 from steptrace.analysis.limits import Cost, Unchecked
-from steptrace.analysis.loop.parts import Detail
 from steptrace.analysis.roofline.lines import Line
 from steptrace.analysis.summary import Summary
-from steptrace.model.activity import Activity
+from steptrace.model.activity import Activity, Detail
 from steptrace.model.redaction import PRIVATE
 from steptrace.remedies import replacements
 from steptrace.remedies.catalogue import remedy_for

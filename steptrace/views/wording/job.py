@@ -4,8 +4,7 @@ from steptrace.analysis.findings.finding import Finding
 from steptrace.analysis.findings.job_parts import Calls, StoodStill
 from steptrace.analysis.findings.set_up import Again, LargeConstants, SlowStart, Unrolled
 from steptrace.analysis.job.forward_work import ForwardWork
-from steptrace.analysis.loop.parts import Detail
-from steptrace.model.activity import Activity
+from steptrace.model.activity import Activity, Detail
 from steptrace.units import duration, plural, size
 from steptrace.views.wording import loop
 from steptrace.views.wording.words import Topic, Words, cost, of_facts, sentences

@@ -9,10 +9,10 @@ from steptrace.analysis.findings.starved import Starved
 from steptrace.analysis.input.stages import AUTOTUNE
 from steptrace.analysis.loop.account import LoopAccount
 from steptrace.analysis.loop.input_report import PythonWork, QueueTime, StageTime
-from steptrace.analysis.loop.parts import Detail, Part
+from steptrace.analysis.loop.parts import Part
 from steptrace.analysis.loop.slowdown import Slowdown
 from steptrace.analysis.loop.stalls import Stalls
-from steptrace.model.activity import Activity
+from steptrace.model.activity import Activity, Detail
 from steptrace.model.loop import Feed, LoopStyle, Retrace
 from steptrace.units import duration, plural, size
 from steptrace.views.wording.words import Topic, Words, cost, made_at, of_facts, sentences

@@ -3,7 +3,6 @@
 import pytest
 
 from steptrace.model.activity import Activity
-from steptrace.model.job import Cause
 from tests.core.pages.reading import duration, facts, focus_of, follow, line_of, printed, rows
 from tests.records import MAIN, MadeJob, user
 
@@ -156,7 +155,7 @@ def test_a_dragged_stretch_has_the_parts_and_the_steps_that_lie_in_it(show, tmp_
         job.sampled(0.001 * (step > 1000), MAIN, user("log", 7))
         job.step(0.01 - 0.001 * (step > 1000))
     job.end()
-    job.span(Cause.CHECKPOINT, 5, "", MAIN)
+    job.span(Activity.CHECKPOINT, 5, "", MAIN)
     job.loop(Activity.EVALUATION, "eval")
     job.steps(100, 0.05)
     page = show(job.save(tmp_path / "run"))

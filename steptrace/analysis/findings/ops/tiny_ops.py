@@ -8,10 +8,9 @@ from steptrace.analysis.digest.step_summary import OpType
 from steptrace.analysis.findings.finding import Evidence, Finding
 from steptrace.analysis.findings.ops.costly_ops import Ops
 from steptrace.analysis.findings.traced_step import TracedStep
-from steptrace.analysis.loop.parts import Detail
 from steptrace.analysis.step import breakdown, loop_gaps
 from steptrace.model import names
-from steptrace.model.activity import Activity
+from steptrace.model.activity import Activity, Detail
 
 _MANY = 500  # Fewer take about a millisecond untraced, which is not worth saying.
 _TRIPS = 4  # Executions of each op, on average.
