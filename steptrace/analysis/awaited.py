@@ -43,9 +43,11 @@ def behind(job: Job, wait: Stack, during: Sequence[Tuple[float, float]]) -> Opti
     is_for_ops = waits.is_for_tensorflow(wait)
     if not (is_for_ops or waits.is_for_others(wait)):
         return None
-    seen = [(each, micros) for each, micros in _others(job, during) if _is_work(job.stacks[each.stack], is_for_ops)]
+    seen = [
+        (sample, micros) for sample, micros in _others(job, during) if _is_work(job.stacks[sample.stack], is_for_ops)
+    ]
     if waits.uses_a_pool(wait):
-        seen = [each for each in seen if each[0].thread < 0 or waits.uses_a_pool(job.stacks[each[0].stack])] or seen
+        seen = [row for row in seen if row[0].thread < 0 or waits.uses_a_pool(job.stacks[row[0].stack])] or seen
     # A run may be long for its own ops' sake, with a generator only keeping its buffer full.
     is_enough = sum(micros for _, micros in seen) >= is_for_ops * sum(end - start for start, end in during) / 2
     return _costliest(job, seen) if seen and is_enough else None
@@ -54,16 +56,18 @@ def behind(job: Job, wait: Stack, during: Sequence[Tuple[float, float]]) -> Opti
 def at(job: Job, source: str, during: Sequence[Tuple[float, float]]) -> Optional[AwaitedWork]:
     """For a line that is known already."""
     seen = [
-        (each, micros) for each, micros in _others(job, during) if stacks.place_of(job.stacks[each.stack]) == source
+        (sample, micros)
+        for sample, micros in _others(job, during)
+        if stacks.place_of(job.stacks[sample.stack]) == source
     ]
     return dataclasses.replace(_costliest(job, seen), is_elsewhere=False) if seen else None
 
 
 def _others(job: Job, during: Sequence[Tuple[float, float]]) -> List[Tuple[Sample, float]]:
-    samples = [each for each in job.samples if each.thread]
+    samples = [sample for sample in job.samples if sample.thread]
     inside = Coverage((start, end, end - start) for start, end in during)
-    times_us = inside.us([each.start_us for each in samples], [each.end_us for each in samples]).tolist()
-    return [(each, micros) for each, micros in zip(samples, times_us) if micros > 0]
+    times_us = inside.us([sample.start_us for sample in samples], [sample.end_us for sample in samples]).tolist()
+    return [(sample, micros) for sample, micros in zip(samples, times_us) if micros > 0]
 
 
 def _is_work(stack: Stack, is_for_ops: bool) -> bool:
@@ -73,13 +77,13 @@ def _is_work(stack: Stack, is_for_ops: bool) -> bool:
 
 def _costliest(job: Job, seen: List[Tuple[Sample, float]]) -> AwaitedWork:
     weights: Counter[str] = collections.Counter()
-    places = {number: stacks.place_of(job.stacks[number]) or "" for number in {each.stack for each, _ in seen}}
+    places = {number: stacks.place_of(job.stacks[number]) or "" for number in {sample.stack for sample, _ in seen}}
     for sample, micros in seen:
         weights[places[sample.stack]] += round(micros * (1 if sample.has_run else _ASLEEP))
     ((source, weight),) = weights.most_common(1)
-    own = [each for each, _ in seen if places[each.stack] == source]
-    doings = collections.Counter(_doing(each.kernel, job.stacks[each.stack]) for each in own if each.kernel)
-    doing = next((each for each, _ in doings.most_common(1)), None)
+    own = [sample for sample, _ in seen if places[sample.stack] == source]
+    doings = collections.Counter(_doing(sample.kernel, job.stacks[sample.stack]) for sample in own if sample.kernel)
+    doing = next((usual for usual, _ in doings.most_common(1)), None)
     if doing == Doing.COMPUTING and doings[Doing.INTERPRETER] >= _QUEUEING * sum(doings.values()):
         doing = Doing.INTERPRETER
     function, in_a_process = stacks.function_of(job.stacks[own[0].stack]), 2 * sum(e.thread < 0 for e in own) > len(own)

@@ -45,8 +45,8 @@ class Contention:
 
 def between(job: Job, start_us: float, end_us: float) -> Optional[Contention]:
     """From the readings that lie mostly inside it. None if it was too short to have any."""
-    loads = [each for each in job.loads if start_us <= (each.start_us + each.end_us) / 2 <= end_us]
-    wall_us = sum(each.end_us - each.start_us for each in loads)
+    loads = [load for load in job.loads if start_us <= (load.start_us + load.end_us) / 2 <= end_us]
+    wall_us = sum(load.end_us - load.start_us for load in loads)
     if wall_us < _LEAST_US:
         return None
 
@@ -55,8 +55,8 @@ def between(job: Job, start_us: float, end_us: float) -> Optional[Contention]:
         return None if None in values else sum(filter(None, values)) / wall_us * unit_us
 
     by_thread: Counter[int] = collections.Counter()
-    for each in (each for each in loads if each.thread != MAIN_THREAD):
-        by_thread[each.thread] += round(each.thread_us)
+    for busy in (load for load in loads if load.thread != MAIN_THREAD):
+        by_thread[busy.thread] += round(busy.thread_us)
     busiest = [_thread(job, number, us / wall_us, start_us, end_us) for number, us in by_thread.most_common(1)]
     own_cores, faults = mean(lambda load: load.cpu_us) or 0, mean(lambda load: load.page_faults) or 0
     faulting = min(
@@ -64,13 +64,13 @@ def between(job: Job, start_us: float, end_us: float) -> Optional[Contention]:
     )
     return Contention(
         own_cores,
-        mean(lambda each: each.others_us),
-        mean(lambda each: lost_to_others(each, job.machine.cores)),
-        mean(lambda each: each.throttled_us and min(each.throttled_us, each.end_us - each.start_us)),
-        mean(lambda each: each.disk_wait_us and min(each.disk_wait_us, each.end_us - each.start_us)),
-        mean(lambda each: each.read_bytes, 1e6),
-        mean(lambda each: each.swapped_in, 1e6),
-        min(mean(lambda each: each.locked_us) or 0, 1),
+        mean(lambda load: load.others_us),
+        mean(lambda load: lost_to_others(load, job.machine.cores)),
+        mean(lambda load: load.throttled_us and min(load.throttled_us, load.end_us - load.start_us)),
+        mean(lambda load: load.disk_wait_us and min(load.disk_wait_us, load.end_us - load.start_us)),
+        mean(lambda load: load.read_bytes, 1e6),
+        mean(lambda load: load.swapped_in, 1e6),
+        min(mean(lambda load: load.locked_us) or 0, 1),
         next(iter(busiest), None),
         faults * 1e6,
         faulting / (own_cores or 1),
@@ -88,7 +88,7 @@ def lost_to_others(load: Load, cores: int) -> Optional[float]:
 
 def _thread(job: Job, number: int, cores: float, start_us: float, end_us: float) -> BusyThread:
     seen: Counter[int] = collections.Counter()
-    for each in (each for each in job.samples if each.thread == number):
-        seen[each.stack] += round(max(min(each.end_us, end_us) - max(each.start_us, start_us), 0))
+    for sample in (sample for sample in job.samples if sample.thread == number):
+        seen[sample.stack] += round(max(min(sample.end_us, end_us) - max(sample.start_us, start_us), 0))
     stack = job.stacks[seen.most_common(1)[0][0] if seen else 0]
     return BusyThread(cores, stacks.function_of(stack), stacks.place_of(stack))

@@ -128,7 +128,7 @@ class _Side:
         self.walls = [step.wall_us / per for step in kept if step.wall_us is not None]
         self.types = [{total.type: total.total_us / per for total in step.op_types} for step in kept]
         self.ops = [ops[id(step)] for step in kept]
-        self.layers = [{each.name: each.micros / per for each in trees[id(step)].walk() if each.name} for step in kept]
+        self.layers = [{node.name: node.micros / per for node in trees[id(step)].walk() if node.name} for step in kept]
         lacking = [step.breakdown.idle_us / per for step in kept if step.lacks_small_ops and step.breakdown]
         self.unseen_us = max(lacking, default=0)  # The most that the ops which its traces lack can have taken.
         self.tree: Optional[Layer] = None
@@ -140,9 +140,9 @@ class _Side:
             self.tree = side_by_side.typical_tree(sizes, [trees[id(step)] for step in kept], per)
         loops = {task: loop for task, loop in recording.loops.items() if not loop.threads_share_steps}
         measured = [summarizer.accountants[task].measured(loop) for task, loop in loops.items()]
-        around = [each.outside_train_ops_us * each.loop.steps_per_iteration for each in measured if each.count]
+        around = [step.outside_train_ops_us * step.loop.steps_per_iteration for step in measured if step.count]
         self.around_us = statistics.mean(around) / per if around else None
-        self.untraced = [micros / per for each in measured for micros in each.iterations_us()]
+        self.untraced = [micros / per for step in measured for micros in step.iterations_us()]
 
     def only_here(self, other: "_Side") -> List[OpChange]:
         """Ops in most steps of this side and none of the other. An op that runs now and then has not come or gone."""
@@ -162,13 +162,13 @@ def _batch_size(loop: Optional[LoopAccount], step: Step, runs: Executions) -> in
     graph = step.context.indexed_graph
     known = [kind.examples for kind in loop.kinds if kind.trains] if loop else []
     read = [runs.usage(index).outputs for index in np.flatnonzero(runs.kind == executions.INPUT).tolist()]
-    known += [graph.batch_size if graph else 0, *(each[0].shape[0] for each in read if each and each[0].shape)]
+    known += [graph.batch_size if graph else 0, *(one[0].shape[0] for one in read if one and one[0].shape)]
     return next((size for size in known if size > 0), 0)
 
 
 def _by_family(types: List[Dict[str, float]], family: str) -> None:
     for step in types:
-        step[family] = sum([step.pop(each) for each in list(step) if op_totals.family_of(each) == family])
+        step[family] = sum([step.pop(one) for one in list(step) if op_totals.family_of(one) == family])
 
 
 def _for_one_step(loop: LoopAccount, per: int) -> LoopAccount:
@@ -176,8 +176,10 @@ def _for_one_step(loop: LoopAccount, per: int) -> LoopAccount:
         return [dataclasses.replace(part, us=part.us / per) for part in parts]
 
     phases = [
-        dataclasses.replace(each, step_us=each.step_us / per, median_us=each.median_us / per, parts=divided(each.parts))
-        for each in loop.phases
+        dataclasses.replace(
+            phase, step_us=phase.step_us / per, median_us=phase.median_us / per, parts=divided(phase.parts)
+        )
+        for phase in loop.phases
     ]
     return dataclasses.replace(loop, step_us=loop.step_us / per, parts=divided(loop.parts), phases=phases)
 
@@ -262,7 +264,7 @@ def _slow_share(before: List[float], after: List[float]) -> float:
 
 def _is_often_slow(slow_share: float, steps: int, before: LoopAccount, after: LoopAccount) -> bool:
     """And not because other processes took its cores."""
-    old, new = ((each.contention and each.contention.crowded_share) or 0 for each in (before, after))
+    old, new = ((side.contention and side.contention.crowded_share) or 0 for side in (before, after))
     is_crowded = (new - old) * after.step_us > (after.step_us - before.step_us) / 2
     return slow_share >= _MANY_SLOW_SHARE and slow_share * steps >= _MANY_SLOW and not is_crowded
 
@@ -296,10 +298,10 @@ def compare(
             side.types, side.ops, side.layers, side.tree = side.families, [], [], None
     differences = [] if is_port else make_up.differences(old.make_up, new.make_up)
     unseen_us = max(old.unseen_us, new.unseen_us)
-    differences = [each for each in differences if not (unseen_us and each.aspect in _COUNTED)]
-    for each in (each for each in differences if each.aspect == make_up.Aspect.FUSION):
+    differences = [change for change in differences if not (unseen_us and change.aspect in _COUNTED)]
+    for change in (change for change in differences if change.aspect == make_up.Aspect.FUSION):
         _by_family(
-            [*old.types, *new.types], each.name
+            [*old.types, *new.types], change.name
         )  # Or the one type would seem to grow by all of the other's time.
     parts = _part_changes(*loops) if loops else []
     slow_share = _slow_share(*samples) if loops else 0
@@ -336,7 +338,7 @@ def compare(
             side_by_side.paired_trees(old.tree, new.tree),
             side_by_side.paired(old.types, new.types),
             side_by_side.paired(
-                *([{name: pair[1] for name, pair in step.items()} for step in each.ops] for each in (old, new))
+                *([{name: pair[1] for name, pair in step.items()} for step in side.ops] for side in (old, new))
             ),
         ),
     )

@@ -17,10 +17,10 @@ class GpuLoad:
 
 def between(job: Job, start_us: float, end_us: float) -> List[GpuLoad]:
     by_gpu: Dict[int, List[GpuGauge]] = collections.defaultdict(list)
-    for each in (each for each in job.gpus if start_us <= each.time_us <= end_us):
-        by_gpu[each.gpu].append(each)
+    for gauge in (gauge for gauge in job.gpus if start_us <= gauge.time_us <= end_us):
+        by_gpu[gauge.gpu].append(gauge)
     return [
-        GpuLoad(gpu, _busy(own), max(each.used_bytes for each in own), own[-1].total_bytes)
+        GpuLoad(gpu, _busy(own), max(gauge.used_bytes for gauge in own), own[-1].total_bytes)
         for gpu, own in sorted(by_gpu.items())
     ]
 
@@ -30,4 +30,4 @@ def _busy(readings: List[GpuGauge]) -> float:
     weights = [after.time_us - before.time_us for before, after in zip(readings, readings[1:])]
     if not sum(weights):
         return readings[-1].busy_percent / 100
-    return sum(weight * each.busy_percent for weight, each in zip(weights, readings[1:])) / sum(weights) / 100
+    return sum(weight * gauge.busy_percent for weight, gauge in zip(weights, readings[1:])) / sum(weights) / 100

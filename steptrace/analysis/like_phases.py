@@ -37,15 +37,15 @@ def match(before: LoopAccount, after: LoopAccount) -> Optional[LikePhases]:
             changes.append(PhaseChange(first + offset, last + offset, earlier.median_us, later.median_us))
             olds.append(dataclasses.replace(earlier, iterations=last - first + 1))
             news.append(dataclasses.replace(later, iterations=last - first + 1))
-    old_us, new_us = (sum(each.median_us * each.iterations for each in side) for side in (olds, news))
+    old_us, new_us = (sum(one.median_us * one.iterations for one in side) for side in (olds, news))
     return LikePhases(changes, _over(before, olds), _over(after, news), new_us / old_us) if old_us else None
 
 
 def _from_zero(loop: LoopAccount) -> List[Phase]:
     offset = loop.phases[0].first_step
     return [
-        dataclasses.replace(each, first_step=each.first_step - offset, last_step=each.last_step - offset)
-        for each in loop.phases
+        dataclasses.replace(phase, first_step=phase.first_step - offset, last_step=phase.last_step - offset)
+        for phase in loop.phases
     ]
 
 

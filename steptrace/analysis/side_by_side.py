@@ -65,7 +65,7 @@ def paired_trees(before: Optional[Layer], after: Optional[Layer]) -> Optional[La
 
 def _pair(name: str, before: Optional[Layer], after: Optional[Layer]) -> LayerPair:
     old, new = ({child.name: child for child in side.children} if side else {} for side in (before, after))
-    children = [_pair(each, old.get(each), new.get(each)) for each in {**old, **new}]
+    children = [_pair(name, old.get(name), new.get(name)) for name in {**old, **new}]
     before, after = (side and dataclasses.replace(side, children=[]) for side in (before, after))
     return LayerPair(name, before, after, sorted(children, key=lambda child: -abs(child.change_us())))
 

@@ -41,10 +41,10 @@ def status(recording: Recording) -> Status:
     groups = recording.family.groups if recording.family else []
     children = [_of_task(child, task) for group in groups for child in group for task in child.jobs]
     if children and len(found) == 1 and recording.family and recording.family.shown:
-        found = [dataclasses.replace(max(children, key=lambda each: (each.state == JobState.RUNNING, each.seen)))]
+        found = [dataclasses.replace(max(children, key=lambda one: (one.state == JobState.RUNNING, one.seen)))]
     if not found:
         raise InputError(f"{recording.path}: holds no record of a job. `steptrace run` and the hooks write one.")
-    first, *others = sorted(found, key=lambda each: each.stuck is None)
+    first, *others = sorted(found, key=lambda one: one.stuck is None)
     first.other_tasks, first.children = others, children
     whole = recording.family and family.account_of(recording.family)
     if whole:
@@ -57,22 +57,22 @@ def _of_task(recording: Recording, task: str) -> Status:
     accountant = Accountant(recording, task)
     job, whole = accountant.job, accountant.whole()
     assert whole
-    latest = max((each for each in job.samples if each.thread == MAIN_THREAD), default=None)
+    latest = max((sample for sample in job.samples if sample.thread == MAIN_THREAD), default=None)
     source = stacks.place_of(job.stacks[latest.stack]) if latest else None
     resident = max(job.gauges).resident_bytes or None if job.gauges else None
     seen = job.started + job.wall_us / 1e6
     found = Status(whole.state, None, whole.stuck, task, job.wall_us, seen, source, resident, job=whole)
-    loop = max(job.own_loops(), key=lambda each: (each.activity == Activity.TRAINING, each.end_us), default=None)
+    loop = max(job.own_loops(), key=lambda loop: (loop.activity == Activity.TRAINING, loop.end_us), default=None)
     if loop and loop.groups:
-        found.step, found.since_step_us = loop.last_step, job.wall_us - max(each.end_us for each in loop.groups)
+        found.step, found.since_step_us = loop.last_step, job.wall_us - max(group.end_us for group in loop.groups)
         found.recent = accountant.recent(loop)
         per = loop.steps_per_iteration * loop.steps_per_execution
         found.steps_per_sec = per * 1e6 / found.recent.step_us if found.recent else None
     if loop and loop.worker:  # A coordinator's steps are those of all its workers.
-        shared = [each for each in job.own_loops() if each.worker and each.groups]
-        recent = filter(None, (accountant.recent(each) for each in shared if each.end_us >= loop.end_us - _LATELY_US))
+        shared = [other for other in job.own_loops() if other.worker and other.groups]
+        recent = filter(None, (accountant.recent(load) for load in shared if load.end_us >= loop.end_us - _LATELY_US))
         found.step, found.steps_per_sec = (
-            sum(each.steps for each in shared),
-            sum(1e6 / each.step_us for each in recent) or None,
+            sum(load.steps for load in shared),
+            sum(1e6 / load.step_us for load in recent) or None,
         )
     return found

@@ -140,7 +140,7 @@ class Summarizer:
 
     def source_of(self, summary: StepSummary) -> Tuple[Step, Executions]:
         """Only the latest step is still in memory, so any other is read again."""
-        index = next(index for index, each in enumerate(self._steps) if each is summary)
+        index = next(index for index, step in enumerate(self._steps) if step is summary)
         step, is_latest = self._sources[index], index == len(self._steps) - 1
         runs = self._latest_runs if is_latest else None
         return step, Executions(aligned([step.trace()])[0]) if runs is None else runs
@@ -199,11 +199,11 @@ def _add_accounts(summary: Summary, accountant: Accountant, recording: Recording
     if summary.shown_job and summary.is_of_whole_job:
         rivals = [loop for loop in accountant.job.own_loops() if loop.activity != Activity.TRAINING]
         longer = [
-            each
-            for each in map(accountant.loop, rivals)
-            if each.steps and each.wall_us > (account.wall_us if account else 0)
+            loop
+            for loop in map(accountant.loop, rivals)
+            if loop.steps and loop.wall_us > (account.wall_us if account else 0)
         ]
-        account = max(longer, key=lambda each: each.wall_us, default=account)
+        account = max(longer, key=lambda loop: loop.wall_us, default=account)
     if account and account.steps:
         summary.loop = account
     else:
@@ -212,7 +212,7 @@ def _add_accounts(summary: Summary, accountant: Accountant, recording: Recording
 
 def _focus_on_costliest_phase(summary: Summary, loop: LoopAccount, task: str) -> None:
     """A trace of another phase says little about where the loop's time went."""
-    phase = max(loop.phases, key=lambda each: each.step_us * each.iterations)
+    phase = max(loop.phases, key=lambda loop: loop.step_us * loop.iterations)
     usable = [step for step in steady(summary.steps) if step.breakdown and step.task == task]
     inside = [step for step in usable if phase.first_step <= (step.step or 0) <= phase.last_step]
     if summary.overall and inside and len(loop.phases) > 1:
@@ -222,9 +222,9 @@ def _focus_on_costliest_phase(summary: Summary, loop: LoopAccount, task: str) ->
 
 def _shows_compiled_ops(step: StepSummary) -> bool:
     """Otherwise a compiled function is one op, or none, beside the input and perhaps a counter."""
-    types = [each.type for each in step.op_types if each.kind == names.OpKind.COMPUTE]
-    is_opaque = any(each in ("unknown", *names.CALL_TYPES) or names.is_compiled_call(each) for each in types)
-    return not is_opaque and any(does_arithmetic(each) and not each.startswith("Assign") for each in types)
+    types = [kind.type for kind in step.op_types if kind.kind == names.OpKind.COMPUTE]
+    is_opaque = any(kind in ("unknown", *names.CALL_TYPES) or names.is_compiled_call(kind) for kind in types)
+    return not is_opaque and any(does_arithmetic(kind) and not kind.startswith("Assign") for kind in types)
 
 
 def _peaks(step: Step, runs: Executions) -> List[Peak]:
@@ -251,7 +251,7 @@ def summarize(recording: Recording, steps: List[Step], with_layers: bool = False
         tree.add_bounds(bounded)
         summary.layers, summary.lines = tree.root, lines.of(bounded, summary.focus.lacks_small_ops)
         by_name = {
-            name: lines.total(name, own) for name, own in lines.grouped(bounded, lambda each: each.op.name).items()
+            name: lines.total(name, own) for name, own in lines.grouped(bounded, lambda ran: ran.op.name).items()
         }
         for op in (op for op in summary.focus.ops if op.name in by_name):
             op.bound_us, op.limit = by_name[op.name].bound_us, by_name[op.name].limit

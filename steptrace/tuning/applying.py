@@ -38,7 +38,7 @@ def configured(config: Optional[Any], settings: Settings) -> Any:
         levels = tf.OptimizerOptions
         result.graph_options.optimizer_options.global_jit_level = levels.ON_1 if settings.xla else levels.OFF
     rewriter = result.graph_options.rewrite_options
-    toggles = {each.name: each.enum_type.values_by_name for each in rewriter.DESCRIPTOR.fields if each.enum_type}
+    toggles = {field.name: field.enum_type.values_by_name for field in rewriter.DESCRIPTOR.fields if field.enum_type}
     for name, value in settings.rewrites.items():
         if name not in toggles:
             raise unknown("Grappler pass", name, toggles)

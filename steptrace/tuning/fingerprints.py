@@ -28,11 +28,11 @@ class Fingerprints:
 
         def watch(*parts: Any) -> Any:
             batch = parts if is_unpacked else parts[0]
-            leaves = [each for each in tf.nest.flatten(batch, expand_composites=True) if isinstance(each, tf.Tensor)]
-            noted = tf.py_func(note, [each for each in leaves if each.dtype not in (tf.variant, tf.resource)], tf.bool)
+            leaves = [leaf for leaf in tf.nest.flatten(batch, expand_composites=True) if isinstance(leaf, tf.Tensor)]
+            noted = tf.py_func(note, [leaf for leaf in leaves if leaf.dtype not in (tf.variant, tf.resource)], tf.bool)
             with tf.control_dependencies([noted]):
                 return tf.nest.map_structure(
-                    lambda each: tf.identity(each) if isinstance(each, tf.Tensor) else each,
+                    lambda leaf: tf.identity(leaf) if isinstance(leaf, tf.Tensor) else leaf,
                     batch,
                     expand_composites=True,
                 )

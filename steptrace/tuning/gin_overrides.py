@@ -22,7 +22,7 @@ class GinOverrides:
     def unused(self) -> List[str]:
         """Those that no configurable of the script's has taken up."""
         used = {name for line in gin.operative_config_str().splitlines() for name in line.split(" = ")[:1]}
-        return [name for name in self._parameters if not any(_same_parameter(name, each) for each in used)]
+        return [name for name in self._parameters if not any(_same_parameter(name, binding) for binding in used)]
 
 
 def _same_parameter(first: str, second: str) -> bool:

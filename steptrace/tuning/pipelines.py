@@ -74,11 +74,13 @@ def stateful_ops(stage: Any) -> Iterator[str]:
     for wrapper in unwrapped(stage)._functions():
         graph = wrapper.function.graph
         called = list(map(internals.definition_of, graph._functions.values()))
-        types = {op.type for op in graph.get_operations()}.union(node.op for each in called for node in each.node_def)
-        types -= {each.signature.name for each in called}
+        types = {op.type for op in graph.get_operations()}.union(
+            node.op for function in called for node in function.node_def
+        )
+        types -= {function.signature.name for function in called}
         yield from (
-            each
-            for each in types
-            if re.search("PyFunc|Shuffle", each)  # TensorFlow 1 does not call a shuffle stateful.
-            or (internals.is_stateful(each) and not _HARMLESS.fullmatch(each))
+            kind
+            for kind in types
+            if re.search("PyFunc|Shuffle", kind)  # TensorFlow 1 does not call a shuffle stateful.
+            or (internals.is_stateful(kind) and not _HARMLESS.fullmatch(kind))
         )

@@ -21,7 +21,7 @@ def agree(first: Digests, second: Digests) -> bool:
 
 def judge(candidate: Digests, baseline: Digests, again: Digests) -> Examples:
     """Only the batches in which the baseline repeats itself count."""
-    triples = [each for digests in zip(candidate, baseline, again) for each in zip(*digests)]
+    triples = [column for digests in zip(candidate, baseline, again) for column in zip(*digests)]
     if any(first == second != own for own, first, second in triples):
         return Examples.CHANGED
     return Examples.SAME if agree(candidate, baseline) else Examples.UNKNOWN

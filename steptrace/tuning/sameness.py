@@ -146,7 +146,7 @@ def _verdict(ours: Weight, theirs: Optional[Weight], nudged: Optional[Weight], r
         if nudged and now > max(spread_steps, default=0):
             break
         grown = spread[min(np.searchsorted(spread_ages, now - since, "right") + _SHOWN_AFTER, len(spread) - 1)]
-        later = next((each for each in own_steps if each > max(now, since)), last)
+        later = next((step for step in own_steps if step > max(now, since)), last)
         moved = float(np.linalg.norm(np.subtract(ours.sketches[later], ours.sketches[since])))
         if gap > max(_MARGIN * grown, _LEAST_SHARE * moved):
             return _Verdict(seen_to, step, ours.name)

@@ -61,7 +61,7 @@ class Settings:
                     "a whole number from 1 to 10,000",
                 )
             else:
-                is_right = isinstance(value, dict) and all(isinstance(each, str) for each in (*value, *value.values()))
+                is_right = isinstance(value, dict) and all(isinstance(item, str) for item in (*value, *value.values()))
                 wanted = "a dict of text"
             if not is_right:
                 raise InputError(f"{GIN_NAME}.{name} must be {wanted}, not {value!r}.")
@@ -87,7 +87,7 @@ class Settings:
         """A command line, with each flag set where it stands, or else at the end."""
         result = list(arguments)
         for name, value in self.flags.items():
-            places = [at for at, each in enumerate(result) if each.partition("=")[0] == name]
+            places = [at for at, item in enumerate(result) if item.partition("=")[0] == name]
             for at in places:
                 is_apart = result[at] == name and at + 1 < len(result) and not result[at + 1].startswith("--")
                 result[at + is_apart] = value if is_apart else f"{name}={value}"
@@ -101,7 +101,7 @@ class Settings:
                 words += [f"num_parallel_calls={calls} at {place}" for place, calls in value.items()]
             elif name != "only_stateless":
                 words += [
-                    f"{key}={each}" for key, each in (value if isinstance(value, dict) else {name: value}).items()
+                    f"{key}={item}" for key, item in (value if isinstance(value, dict) else {name: value}).items()
                 ]
         return ", ".join(words) or "the script as it is"
 

@@ -180,7 +180,7 @@ def _why_no_more(result: Tuning) -> List[str]:
     if result.budget_needed:
         found[-1] += f" Try --budget={result.budget_needed:.0f}."
     for risk, what in _RISKS.items():
-        names = [name for name, each in result.held_back.items() if each == risk]
+        names = [name for name, held in result.held_back.items() if held == risk]
         found += [f"Not tried, as they can change {what}: {'; '.join(names)}. Add --allow={risk}."] if names else []
     found += [f"Not shown to be safe: {doubt.what} ({doubt.source}), as {doubt.why}." for doubt in result.unproven]
     if result.trials and result.trials[0].sought_network:
@@ -191,7 +191,7 @@ def _why_no_more(result: Tuning) -> List[str]:
 def _left(result: Tuning) -> List[str]:
     """A profile from before the last gain may show what that has mended, so it then gives only what no edit reaches."""
     patch, lines = result.profiled.patch, []
-    for finding in (advice.worded(each) for each in result.findings if each.checker != CROWDED):
+    for finding in (advice.worded(finding) for finding in result.findings if finding.checker != CROWDED):
         if not (result.improved and result.profiled != result.best and finding.tunable):
             name, _, line = (finding.source or "").rpartition(":")
             place = patch.before(Place(patch.path_of(name), int(line))) if line else None

@@ -27,12 +27,12 @@ def find(recording: Recording, tracks: List[Track], origin_us: float) -> List[Ab
     tracks = [track for track in tracks if any(loop.groups for loop in track.loops)]
     found = []
     for track in tracks if len(tracks) > 1 else ():
-        others = [each for each in tracks if each is not track]
+        others = [other for other in tracks if other is not track]
         for start_us, end_us, state, came_back in _pauses(recording, track, others):
-            went_on = any(each.steps((start_us + end_us) / 2, end_us - (end_us - start_us) / 10) for each in others)
+            went_on = any(other.steps((start_us + end_us) / 2, end_us - (end_us - start_us) / 10) for other in others)
             lost_us = (end_us - start_us) / (len(tracks) if went_on else 1)
             # Where all were killed together, one of them was merely seen last.
-            is_alone = state in _DEAD and not any(each.job and each.job.state == state for each in others)
+            is_alone = state in _DEAD and not any(other.job and other.job.state == state for other in others)
             if is_alone or (end_us - start_us >= _LEAST_US and (went_on or state in _DEAD)):
                 found.append(
                     Absence(track.task, start_us - origin_us, end_us - start_us, state, came_back, went_on, lost_us)
@@ -49,22 +49,22 @@ def _pauses(
 ) -> Iterator[Tuple[float, float, Optional[JobState], bool]]:
     choice, own = recording.choices.get(track.task), recording.jobs.get(track.task)
     groups = [group for loop in track.loops for group in loop.groups]
-    first_us, last_us = track.origin_us + groups[0].end_us, track.origin_us + max(each.end_us for each in groups)
+    first_us, last_us = track.origin_us + groups[0].end_us, track.origin_us + max(group.end_us for group in groups)
     is_coordinated, earlier = own is not track.job, choice.before if choice else None
     if earlier and earlier.state in _DEAD and _last_step_us(earlier) and not is_coordinated:
         died_us = earlier.started * 1e6 - track.offset_us + _last_step_us(earlier)
-        if any(each.origin_us < died_us for each in others) or (choice and choice.resumes):
+        if any(other.origin_us < died_us for other in others) or (choice and choice.resumes):
             yield died_us, first_us, earlier.state, True
     usual_us = sorted(group.us / group.steps for group in groups)[len(groups) // 2]
-    for group in (each for each in groups[1:] if is_coordinated and each.max_us >= _STEPS * usual_us):
+    for group in (group for group in groups[1:] if is_coordinated and group.max_us >= _STEPS * usual_us):
         end_us = track.origin_us + group.end_us
         yield end_us - group.max_us, end_us, earlier.state if earlier else None, True
     if is_coordinated:
-        end_us = max(each.origin_us + loop.end_us for each in others for loop in each.loops)
+        end_us = max(other.origin_us + loop.end_us for other in others for loop in other.loops)
         if end_us - last_us >= _STEPS * usual_us:
             yield last_us, end_us, own.state if own else None, False
     elif own and own.state in _DEAD:
         # Workers in lock step all end when one does. The first to go is the one that died.
-        ends = [each.origin_us + each.job.wall_us for each in others if each.job]
+        ends = [other.origin_us + other.job.wall_us for other in others if other.job]
         if ends and min(ends) >= track.origin_us + own.wall_us:
             yield last_us, max(ends), own.state, False

@@ -65,9 +65,9 @@ class StretchFinder:
         for span in self._spans():
             present = [track for track in self._tracks if track.steps(*span)]
             workers = all_workers.compare(present, *span)
-            hold_ups = [self._straggler(each, present, workers, span) for each in workers if each.straggler]
+            hold_ups = [self._straggler(worker, present, workers, span) for worker in workers if worker.straggler]
             # Workers that wait for a slow server need not all wait alike, but only traces can show that they do wait.
-            only_wait = all(each.why in (Slowness.IDLE, Slowness.UNKNOWN) and not each.waiting for each in hold_ups)
+            only_wait = all(held.why in (Slowness.IDLE, Slowness.UNKNOWN) and not held.waiting for held in hold_ups)
             if not hold_ups or (only_wait and any(track.traces(*span) for track in present)):
                 hold_ups = self._slow_servers(present, span) or hold_ups
             found.append(Stretch(span.start_us - origin_us, span.end_us - origin_us, workers, hold_ups))
@@ -84,27 +84,29 @@ class StretchFinder:
             for track, loop in loops
             for phase in self._accountant(track).loop(loop).phases[:-1]
         ]
-        for time in sorted(each for each in changes if edges[0] < each < last):
+        for time in sorted(change for change in changes if edges[0] < change < last):
             edges += [time] if len(edges) == 1 or time - edges[-1] >= _SAME_CHANGE_US else []
         return list(map(_Span, edges, [*edges[1:], last]))
 
     def _accountant(self, track: Track) -> Accountant:
-        return next(each for each in self._accountants.values() if each.job is track.job)
+        return next(accountant for accountant in self._accountants.values() if accountant.job is track.job)
 
     def _straggler(self, slow: Worker, tracks: List[Track], workers: List[Worker], span: _Span) -> HoldUp:
-        others = [each for each in workers if not each.straggler] or [each for each in workers if each is not slow]
-        step_us, period_us = slow.step_us or 1, median([each.step_us for each in others]) or 1
-        own, peer = (next(track for track in tracks if track.task == each.task) for each in (slow, others[0]))
+        others = [worker for worker in workers if not worker.straggler] or [
+            worker for worker in workers if worker is not slow
+        ]
+        step_us, period_us = slow.step_us or 1, median([other.step_us for other in others]) or 1
+        own, peer = (next(track for track in tracks if track.task == worker.task) for worker in (slow, others[0]))
         ended_us = own.origin_us + max(loop.end_us for loop in own.loops)  # It may have finished before the others.
         in_step, length_us = step_us <= STRAGGLER_FACTOR * period_us, min(span.end_us, ended_us) - span.start_us
         if in_step:
-            excess_us = (slow.own_us or 0) - max(each.own_us or 0 for each in others)
+            excess_us = (slow.own_us or 0) - max(other.own_us or 0 for other in others)
             lost_us = length_us * min(max(excess_us, 0) / step_us, 1)
         else:  # The steps that it failed to take, as a share of all.
             excess_us = step_us - period_us
             lost_us = length_us * excess_us / step_us / len(workers)
         found = HoldUp(
-            slow.task, lost_us, Slowness.UNKNOWN, [each.task for each in others] if in_step else [], length_us
+            slow.task, lost_us, Slowness.UNKNOWN, [other.task for other in others] if in_step else [], length_us
         )
         load, peers_load = self._load(slow.task, span), self._load(peer.task, span)
         machine, part = (
@@ -128,7 +130,7 @@ class StretchFinder:
 
     def _parts(self, track: Track, span: _Span) -> List[Part]:
         start_us, end_us = (time - track.origin_us for time in span)
-        loop = max(track.loops, key=lambda each: min(each.end_us, end_us) - max(each.start_us, start_us))
+        loop = max(track.loops, key=lambda loop: min(loop.end_us, end_us) - max(loop.start_us, start_us))
         account = self._accountant(track).between(loop, start_us, end_us)
         return account.parts if account else []
 
@@ -141,20 +143,20 @@ class StretchFinder:
 
     def _slow_servers(self, tracks: List[Track], span: _Span) -> List[HoldUp]:
         """By the traces; or where there are none, by what its own machine did to it."""
-        traces = [each for track in tracks for each in track.traces(*span)]
-        servers = {name for each in traces for name in each.held_us}
+        traces = [trace for track in tracks for trace in track.traces(*span)]
+        servers = {name for trace in traces for name in trace.held_us}
         servers |= {task for task in self._accountants if task.startswith("ps-")}
         loads = {name: self._load(name, span) for name in servers}
-        shares = {name: median([each.held_us.get(name, 0) / each.wall_us for each in traces]) for name in servers}
+        shares = {name: median([trace.held_us.get(name, 0) / trace.wall_us for trace in traces]) for name in servers}
         found = []
         for name in sorted(servers):
-            load, others = loads[name], max([shares[each] or 0 for each in servers - {name}], default=0)
-            why = _by_machine(load, next((loads[each] for each in sorted(servers - {name})), None), _HELD)
+            load, others = loads[name], max([shares[server] or 0 for server in servers - {name}], default=0)
+            why = _by_machine(load, next((loads[server] for server in sorted(servers - {name})), None), _HELD)
             lost = load.lost_share if load and why else 0
             share = (shares[name] or 0) - others if traces else lost
             if share >= _HELD:
                 busy = load and (Slowness.BUSY if load.own_cores >= _BUSY_CORES else Slowness.IDLE)
-                waiting, length_us = [each.task for each in tracks], span.end_us - span.start_us
+                waiting, length_us = [track.task for track in tracks], span.end_us - span.start_us
                 lost_us = share * _in_runs(tracks, span) * length_us
                 found.append(HoldUp(name, lost_us, why or busy or Slowness.UNKNOWN, waiting, length_us))
         return found
@@ -167,8 +169,10 @@ def _is_its_own(part: Part) -> bool:
 
 def _in_runs(tracks: List[Track], span: _Span) -> float:
     """The share of their steps that is not their own work."""
-    workers = [each for each in all_workers.compare(tracks, *span) if each.step_us and each.waiting_us is not None]
-    return median([(each.waiting_us or 0) / (each.step_us or 1) for each in workers]) or float(not workers)
+    workers = [
+        worker for worker in all_workers.compare(tracks, *span) if worker.step_us and worker.waiting_us is not None
+    ]
+    return median([(worker.waiting_us or 0) / (worker.step_us or 1) for worker in workers]) or float(not workers)
 
 
 def _by_machine(load: Optional[Contention], peers: Optional[Contention], least_share: float) -> Optional[Slowness]:

@@ -98,7 +98,7 @@ class ClusterWatcher:
         origin_us = min(starts_us(recording, offsets).values(), default=0)
         whole, stretches = workers.compare(tracks), StretchFinder(tracks, accountants, offsets).find(origin_us)
         for worker in whole:
-            worker.straggler |= any(each.task == worker.task for stretch in stretches for each in stretch.hold_ups)
+            worker.straggler |= any(held.task == worker.task for stretch in stretches for held in stretch.hold_ups)
         uneven = len(traffic) > 1 and any(traffic.values())
         return ClusterSummary(
             whole,

@@ -51,7 +51,7 @@ class Track:
     def traces(self, start_us: float, end_us: float) -> List[TracedTimes]:
         """Those of a stretch, or else any."""
         steady = warm_up.steady(self.traced, lambda time: time.info)
-        return [each for each in steady if start_us <= each.start_us - self.offset_us < end_us] or steady
+        return [group for group in steady if start_us <= group.start_us - self.offset_us < end_us] or steady
 
     def steps(self, start_us: float, end_us: float) -> int:
         groups = (group for loop in self.loops for group in loop.groups)
@@ -62,7 +62,7 @@ def tracks_of(recording: Recording, traced: Dict[str, List[TracedTimes]], offset
     tracks = []
     for task in recording.tasks:
         job, main, by_worker = recording.jobs.get(task), recording.loops.get(task), collections.defaultdict(list)
-        for loop in (each for each in (job.loops if job else ()) if each.worker):
+        for loop in (loop for loop in (job.loops if job else ()) if loop.worker):
             by_worker[loop.worker].append(loop)
         tracks += [Track(name, job, own, [], offsets.get(task, 0)) for name, own in by_worker.items()]
         if task and not by_worker:
@@ -75,7 +75,7 @@ def compare(tracks: List[Track], start_us: float = -math.inf, end_us: float = ma
     workers = [_worker(track, start_us, end_us) for track in tracks]
     for worker in workers:
         others = [other for other in workers if other is not worker]
-        period, own_time = median([each.step_us for each in others]), median([each.own_us for each in others])
+        period, own_time = median([other.step_us for other in others]), median([other.own_us for other in others])
         slower = period and (worker.step_us or 0) > STRAGGLER_FACTOR * period
         # Workers in lock step share one period, and the straggler is the one that the others wait for.
         in_step = not period or not worker.step_us or worker.step_us > period / STRAGGLER_FACTOR
@@ -85,7 +85,7 @@ def compare(tracks: List[Track], start_us: float = -math.inf, end_us: float = ma
 
 
 def _worker(track: Track, start_us: float, end_us: float) -> Worker:
-    times = [each for each in step_times.of_loops(track.loops) if start_us < track.origin_us + each.end_us <= end_us]
+    times = [time for time in step_times.of_loops(track.loops) if start_us < track.origin_us + time.end_us <= end_us]
     usual, traced = step_times.usual(times), track.traces(start_us, end_us)
     # A slow worker can meet a target on every step, and so have no untraced times.
     between = usual.between_runs_us if usual else median([time.info.between_runs_us for time in traced]) or 0

@@ -68,7 +68,7 @@ class LayerTree:
 
     def add_bounds(self, bounded: List[Bounded]) -> None:
         inside: Dict[str, List[Bounded]] = collections.defaultdict(list)
-        for name, own in lines.grouped(bounded, lambda each: each.op.name).items():
+        for name, own in lines.grouped(bounded, lambda ran: ran.op.name).items():
             path = layer_of(name, self._variables)
             for depth in range(len(path) + 1):
                 inside["/".join(path[:depth])] += own
@@ -105,9 +105,12 @@ class LayerTree:
             by_path.setdefault(path, []).append(number)
             self.layer_of_name[number] = "/".join(path)
         for path, members in by_path.items():
-            self._add(path, {figure: float(each[members].sum()) for figure, each in times.items()})
+            self._add(path, {figure: float(times_us[members].sum()) for figure, times_us in times.items()})
         if len(named) < len(ran):
-            self._add((SMALLER_OPS,), {figure: float(each.sum() - each[named].sum()) for figure, each in times.items()})
+            self._add(
+                (SMALLER_OPS,),
+                {figure: float(times_us.sum() - times_us[named].sum()) for figure, times_us in times.items()},
+            )
 
     def _add_costs(self, costs: Costs) -> None:
         known = {"float_ops": "float_ops", "params": "params", "bytes": "requested_bytes", "unknown_ops": "unknown_ops"}

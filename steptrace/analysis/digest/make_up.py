@@ -33,24 +33,24 @@ class Difference:
 
 class MakeUp:
     def __init__(self, bounded: List[Bounded], batch_size: int) -> None:
-        self.batch_size, total_us = batch_size, sum(each.us for each in bounded) or 1
+        self.batch_size, total_us = batch_size, sum(ran.us for ran in bounded) or 1
         self.shares: Dict[Tuple[Aspect, str], float] = collections.defaultdict(float)
         self.counts: Counter[str] = collections.Counter()
         self.fused: Counter[str] = collections.Counter()
         self.shapes: Dict[str, Tuple[List[Shape], Optional[str]]] = {}
-        for each in bounded:
-            family = family_of(each.op.type)
+        for ran in bounded:
+            family = family_of(ran.op.type)
             self.counts[family] += 1
-            self.fused[family] += each.op.type.startswith("_") and "Fused" in each.op.type
-            self.shapes[each.op.name] = each.work.outputs[:1], each.source
-            for key in ((Aspect.DTYPE, each.dtype), (Aspect.OP_COUNT, family), (Aspect.SHAPE, each.op.name)):
-                self.shares[key] += each.us / total_us
+            self.fused[family] += ran.op.type.startswith("_") and "Fused" in ran.op.type
+            self.shapes[ran.op.name] = ran.work.outputs[:1], ran.source
+            for key in ((Aspect.DTYPE, ran.dtype), (Aspect.OP_COUNT, family), (Aspect.SHAPE, ran.op.name)):
+                self.shares[key] += ran.us / total_us
 
     def dtypes(self) -> str:
         return " and ".join(sorted(name for name in self.costly(Aspect.DTYPE, _MUCH) if name))
 
     def costly(self, aspect: Aspect, least_share: float = _NOTICEABLE) -> Dict[str, float]:
-        return {name: share for (each, name), share in self.shares.items() if each == aspect and share >= least_share}
+        return {name: share for (known, name), share in self.shares.items() if known == aspect and share >= least_share}
 
 
 def differences(old: MakeUp, new: MakeUp) -> List[Difference]:
@@ -63,7 +63,7 @@ def differences(old: MakeUp, new: MakeUp) -> List[Difference]:
     if old.dtypes() and new.dtypes() and old.dtypes() != new.dtypes():
         found.append(Difference(Aspect.DTYPE, "", old.dtypes(), new.dtypes()))
     reshaped = []
-    for name in (each for each in _costliest(old, new, Aspect.SHAPE) if each in old.shapes and each in new.shapes):
+    for name in (key for key in _costliest(old, new, Aspect.SHAPE) if key in old.shapes and key in new.shapes):
         (before, _), (after, source) = old.shapes[name], new.shapes[name]
         if before and after and before[0] and after[0] and before[0] != after[0]:
             by_batch = all(b * new.batch_size == a * old.batch_size for b, a in zip(before[0], after[0]) if a != b)

@@ -24,8 +24,8 @@ def _nodes_as_run(metadata: Optional[Message], graph: Optional[Graph]) -> Dict[T
     """By name and type, since optimizers give a fused node the name of another."""
     graphs = [graph.meta.graph_def] if graph else []
     graphs += metadata.partition_graphs if metadata is not None else []
-    bodies = [node for each in graphs for function in each.library.function for node in function.node_def]
-    return {(node.name, node.op): node for node in (*bodies, *(node for each in graphs for node in each.node))}
+    bodies = [node for graph in graphs for function in graph.library.function for node in function.node_def]
+    return {(node.name, node.op): node for node in (*bodies, *(node for graph in graphs for node in graph.node))}
 
 
 def _senders(nodes: Dict[Tuple[str, str], Message]) -> Dict[str, Tuple[str, int]]:
@@ -73,9 +73,11 @@ def work_of(runs: Executions, metadata: Optional[Message], graph: Optional[Graph
         inputs = [tensor(*names.split_tensor(name)) for name in op.inputs if not name.startswith("^")]
         outputs = [output.shape for output in produced] or (graph.output_shapes(op.name) if graph else [])
         latest[op.name] = produced
-        dtypes = [each.dtype for each in (*produced, *inputs) if each and each.dtype]
+        dtypes = [tensor.dtype for tensor in (*produced, *inputs) if tensor and tensor.dtype]
         call = formulas.Call(
-            [each.shape if each else None for each in inputs], outputs, attribute_of(nodes.get((op.name, op.type)))
+            [tensor.shape if tensor else None for tensor in inputs],
+            outputs,
+            attribute_of(nodes.get((op.name, op.type))),
         )
         on_integers = dtypes and formulas.has_formula(op.type) and not any(map(protos.is_float, dtypes))
         yield Work(inputs, outputs, 0 if on_integers else formulas.float_ops(op.type, call))

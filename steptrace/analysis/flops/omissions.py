@@ -51,18 +51,18 @@ def of(runs: Executions, context: Context) -> Optional[Omission]:
         return None
     due, step = list(_due(graph, sorted(graph.step_nodes()), 1, seen)), runs.trace.info.step or 0
     short = [
-        each._replace(times=each.times - each.seen)
-        for each in due
-        if each.seen < each.times and 0 < each.float_ops <= _MOST_FLOAT_OPS and step * each.times > _LEARNT_AFTER
+        owed._replace(times=owed.times - owed.seen)
+        for owed in due
+        if owed.seen < owed.times and 0 < owed.float_ops <= _MOST_FLOAT_OPS and step * owed.times > _LEARNT_AFTER
     ]
     if _total(short, with_gradients=False) <= _NOTICEABLE * _total(due, with_gradients=False):
         return None
-    return Omission(sorted({each.op for each in short}), _total(short, with_gradients=True))
+    return Omission(sorted({owed.op for owed in short}), _total(short, with_gradients=True))
 
 
 def _total(due: List[_Due], with_gradients: bool) -> int:
-    counted = (each for each in due if with_gradients or not names.GRADIENT_SCOPE.search(each.op))
-    return sum(each.float_ops * each.times for each in counted)
+    counted = (owed for owed in due if with_gradients or not names.GRADIENT_SCOPE.search(owed.op))
+    return sum(owed.float_ops * owed.times for owed in counted)
 
 
 def _reports_only_slow_ops(runs: Executions) -> bool:
@@ -88,8 +88,8 @@ def _due(graph: Graph, nodes: Iterable[str], times: int, seen: _Counts) -> Itera
     for name in nodes:
         body = graph.body(name, "body") if graph.nodes[name].op in names.LOOP_TYPES else None
         if body:
-            shown = max((seen[body, each] for each in body.nodes), default=0)
+            shown = max((seen[body, name] for name in body.nodes), default=0)
             trips = times * (trip_counts.trips(graph, name) or 0) or shown or times
-            yield from (each._replace(op=name) for each in _due(body, body.nodes, trips, seen))
+            yield from (owed._replace(op=name) for owed in _due(body, body.nodes, trips, seen))
         else:
             yield _Due(name, static_float_ops(graph, name) or 0, times, seen[graph, name])

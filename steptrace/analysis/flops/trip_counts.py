@@ -16,8 +16,8 @@ def of_loop_op(graph: Graph, name: str, depth: int = 0) -> Optional[int]:
     if not (times and body):
         return None
     counts = [
-        of_loop_op(body, each, depth + 1) if node.op in names.CALL_TYPES else static_float_ops(body, each)
-        for each, node in body.nodes.items()
+        of_loop_op(body, member, depth + 1) if node.op in names.CALL_TYPES else static_float_ops(body, member)
+        for member, node in body.nodes.items()
     ]
     return None if None in counts else times * sum(filter(None, counts))
 
@@ -27,23 +27,23 @@ def trips(graph: Graph, name: str) -> Optional[int]:
     if names.GRADIENT_SCOPE.search(name):
         forward = _loop_before(graph, name)
         return trips(graph, forward) if forward else None
-    lists = [each for each in _producers(graph, name) if graph.nodes[each].op == "TensorListFromTensor"]
-    rows = {shape[0] if shape else -1 for shape in (graph.input_shapes(each)[0] for each in lists)}
+    lists = [producer for producer in _producers(graph, name) if graph.nodes[producer].op == "TensorListFromTensor"]
+    rows = {shape[0] if shape else -1 for shape in (graph.input_shapes(made)[0] for made in lists)}
     return rows.pop() if len(rows) == 1 and -1 not in rows else None
 
 
 def _producers(graph: Graph, name: str) -> List[str]:
-    return [each for each, slot in graph.inputs[name] if slot >= 0 and each in graph.nodes]
+    return [producer for producer, slot in graph.inputs[name] if slot >= 0 and producer in graph.nodes]
 
 
 def _loop_before(graph: Graph, name: str) -> Optional[str]:
     """The nearest whose results it takes as they are. An inlined call leaves identities between the two."""
     reached = _producers(graph, name)
-    for each in reached:
-        if graph.nodes[each].op in names.LOOP_TYPES and not names.GRADIENT_SCOPE.search(each):
-            return each
-        if graph.nodes[each].op in ("Identity", "IdentityN"):
-            reached += [producer for producer in _producers(graph, each) if producer not in reached]
+    for found in reached:
+        if graph.nodes[found].op in names.LOOP_TYPES and not names.GRADIENT_SCOPE.search(found):
+            return found
+        if graph.nodes[found].op in ("Identity", "IdentityN"):
+            reached += [producer for producer in _producers(graph, found) if producer not in reached]
     return None
 
 
@@ -59,15 +59,17 @@ def by_node(graph: Graph) -> Dict[str, int]:
     found: Dict[str, int] = {}
     for frame, body in bodies.items():
         times = rows.get(names.GRADIENT_SCOPE.split(frame)[-1])
-        is_nested = any(not body.isdisjoint(other) for each, other in bodies.items() if each != frame)
-        switches = (each for each in body if graph.nodes[each].op == "Switch")
-        branches = any(graph.nodes[graph.inputs[each][1][0]].op != "LoopCond" for each in switches)
+        is_nested = any(not body.isdisjoint(other) for known, other in bodies.items() if known != frame)
+        switches = (member for member in body if graph.nodes[member].op == "Switch")
+        branches = any(graph.nodes[graph.inputs[switch][1][0]].op != "LoopCond" for switch in switches)
         found.update(dict.fromkeys(body, times) if times and not (is_nested or branches) else {})
     return found
 
 
 def _rows_read(graph: Graph, entries: List[str]) -> Optional[int]:
-    producers = [graph.inputs[each][0][0] for each in entries]
-    scattered = [graph.input_shapes(each)[2] for each in producers if "TensorArrayScatter" in graph.nodes[each].op]
+    producers = [graph.inputs[entry][0][0] for entry in entries]
+    scattered = [
+        graph.input_shapes(producer)[2] for producer in producers if "TensorArrayScatter" in graph.nodes[producer].op
+    ]
     rows = {shape[0] if shape else -1 for shape in scattered}
     return rows.pop() if len(rows) == 1 and -1 not in rows else None

@@ -140,8 +140,10 @@ def fullest(candidates: List[Footprint], batch_size: Optional[int]) -> Footprint
 
     if candidates[0].factor(batch_size) < _MUCH_LARGER:
         return max(candidates, key=peak)
-    most = max(peak(each, only_growing=True) for each in candidates)
-    return min((each for each in candidates if peak(each, only_growing=True) >= _AS_FULL * most), key=peak)
+    most = max(peak(candidate, only_growing=True) for candidate in candidates)
+    return min(
+        (candidate for candidate in candidates if peak(candidate, only_growing=True) >= _AS_FULL * most), key=peak
+    )
 
 
 def resident_of(recording: Recording, footprint: Footprint) -> Optional[Resident]:

@@ -32,13 +32,13 @@ def weights(flow: StepFlow) -> Set[TensorId]:
     """Variables, and all that is computed from them without any example."""
     found: Set[TensorId] = set()
     for tensor_id, node, tensor in flow.tensors():
-        own = [flow.tensor(each) for each in node.inputs if each in found]
-        others = [flow.tensor(each) for each in node.inputs if each not in found]
+        own = [flow.tensor(tensor) for tensor in node.inputs if tensor in found]
+        others = [flow.tensor(tensor) for tensor in node.inputs if tensor not in found]
         if node.op.type in names.VARIABLE_TYPES or node.op.type == "ReadVariableOp":
             found.add(tensor_id)
         elif own and not _MEETS_THE_DATA.search(node.op.type):
-            has_only_arguments = all(each.elements <= _ARGUMENT_ELEMENTS for each in others)
-            if has_only_arguments or tensor.shape in [each.shape for each in own]:
+            has_only_arguments = all(other.elements <= _ARGUMENT_ELEMENTS for other in others)
+            if has_only_arguments or tensor.shape in [given.shape for given in own]:
                 found.add(tensor_id)
     return found
 
@@ -46,15 +46,15 @@ def weights(flow: StepFlow) -> Set[TensorId]:
 def _weight_gradients(flow: StepFlow, of_weights: Set[TensorId]) -> Set[TensorId]:
     """Back from each update, as far as the op that summed over the batch."""
     found: Set[TensorId] = set()
-    shapes = {flow.tensor(each).shape for each in of_weights}
+    shapes = {flow.tensor(weight).shape for weight in of_weights}
     for index in reversed(range(len(flow))):
         node = flow[index]
         sizes = {tensor.elements for slot, tensor in node.outputs.items() if (index, slot) in found}
         if _WRITES_A_VARIABLE.fullmatch(node.op.type):
-            found.update(each for each in node.inputs if flow.tensor(each).shape in shapes)
+            found.update(tensor for tensor in node.inputs if flow.tensor(tensor).shape in shapes)
         elif sizes and not (_MEETS_THE_DATA.search(node.op.type) or _REDUCES.search(node.op.type)):
             moves_parts = _REARRANGES.search(node.op.type)
-            found.update(each for each in node.inputs if moves_parts or flow.tensor(each).elements in sizes)
+            found.update(tensor for tensor in node.inputs if moves_parts or flow.tensor(tensor).elements in sizes)
     return found
 
 
@@ -62,7 +62,7 @@ def powers(flow: StepFlow, batch: int) -> Dict[TensorId, int]:
     """The power of the batch size that each tensor's size follows, where it is not 0."""
     of_weights = weights(flow)
     fixed = of_weights | _weight_gradients(flow, of_weights)
-    widths = {size for each in of_weights for size in flow.tensor(each).shape or ()}
+    widths = {size for weight in of_weights for size in flow.tensor(weight).shape or ()}
     found: Dict[TensorId, int] = {}
     for tensor_id, node, tensor in flow.tensors():
         if tensor_id in fixed or not tensor.shape or (_REDUCES.search(node.op.type) and batch not in tensor.shape):
@@ -71,14 +71,14 @@ def powers(flow: StepFlow, batch: int) -> Dict[TensorId, int]:
             fixed.add(tensor_id)
         elif (
             node.is_input
-            or any(each in found for each in node.inputs)
+            or any(tensor in found for tensor in node.inputs)
             or _is_made_for_the_batch(node, tensor, batch, fixed)
         ):
             compares_examples = (
                 tensor.shape == (batch, batch) and batch > 1 and batch not in widths and not node.is_input
             )
             found[tensor_id] = 2 if compares_examples else 1
-        elif node.inputs and all(each in fixed for each in node.inputs):
+        elif node.inputs and all(tensor in fixed for tensor in node.inputs):
             fixed.add(tensor_id)
     return found
 
@@ -91,7 +91,7 @@ def _has_batch(tensor: FlowTensor, batch: int) -> bool:
 
 def _is_made_for_the_batch(node: FlowNode, tensor: FlowTensor, batch: int, fixed: Set[TensorId]) -> bool:
     """Masks, zero states and what comes off a loop's stack depend on no example's tensor, and yet have their size."""
-    is_from_a_constant = any(each in fixed for each in node.inputs) and not _MEETS_THE_DATA.search(node.op.type)
+    is_from_a_constant = any(tensor in fixed for tensor in node.inputs) and not _MEETS_THE_DATA.search(node.op.type)
     is_multiple = (tensor.shape or (1,))[0] % batch == 0
     return _has_batch(tensor, batch) or (is_multiple and ("Random" in node.op.type or not is_from_a_constant))
 
@@ -123,8 +123,8 @@ def declared_batch(graph: Graph, flow: StepFlow) -> Optional[Batch]:
 def _where_data_meets_weights(flow: StepFlow) -> Optional[Batch]:
     of_weights = weights(flow)
     for node in flow:
-        if _MEETS_THE_DATA.search(node.op.type) and any(each in of_weights for each in node.inputs):
-            for producer, slot in (each for each in node.inputs if each not in of_weights):
+        if _MEETS_THE_DATA.search(node.op.type) and any(tensor in of_weights for tensor in node.inputs):
+            for producer, slot in (tensor for tensor in node.inputs if tensor not in of_weights):
                 shape = flow.tensor((producer, slot)).shape
                 if shape and shape[0] > 0 and not names.GRADIENT_SCOPE.search(node.op.name):
                     return Batch(shape[0], f"the first dimension of {flow[producer].op.name}")

@@ -24,9 +24,9 @@ def blocks(flow: StepFlow, powers: Dict[TensorId, int]) -> List[Block]:
     step, last_users = StepBlocks(flow, powers), _last_users(flow)
     for (index, slot), node, tensor in flow.tensors():
         finished = [
-            step.buffers[each]
-            for each in node.inputs
-            if each in step.buffers and last_users[each] == {index} and flow.tensor(each).bytes == tensor.bytes
+            step.buffers[given]
+            for given in node.inputs
+            if given in step.buffers and last_users[given] == {index} and flow.tensor(given).bytes == tensor.bytes
         ]
         reusable = [block for block in finished if not block.role and block.kind != MemoryKind.INPUT]
         stays_as_it_is = "Tensordot/transpose" in node.op.name and tensor in map(flow.tensor, node.inputs[:1])
@@ -44,7 +44,7 @@ def _last_users(flow: StepFlow) -> Dict[TensorId, Set[int]]:
     original: Dict[TensorId, TensorId] = {}
     users: Dict[TensorId, List[int]] = collections.defaultdict(list)
     for index, node in enumerate(flow):
-        sources = [original.get(each, each) for each in node.inputs]
+        sources = [original.get(tensor, tensor) for tensor in node.inputs]
         if sources and VIEWS.fullmatch(node.op.type):
             original[index, 0] = sources[0]
         elif node.op.type not in names.READS_ONLY_SHAPES:

@@ -59,13 +59,13 @@ def of_trace(runs: Executions) -> StepFlow:
     for index, inputs in enumerate(runs.dependencies()):
         outputs = {
             # A slice's record gives the size of the whole buffer, and a string's only that of its header.
-            each.slot: FlowTensor(
-                each.shape, (elements(each.shape) or 0) * protos.dtype_bytes(each.dtype) or each.bytes
+            output.slot: FlowTensor(
+                output.shape, (elements(output.shape) or 0) * protos.dtype_bytes(output.dtype) or output.bytes
             )
-            for each in runs.usage(index).outputs
+            for output in runs.usage(index).outputs
         }
         start, end = float(runs.start[index] - origin), float(runs.end[index] - origin)
-        data = [each for each in inputs if each[1] >= 0]
+        data = [tensor for tensor in inputs if tensor[1] >= 0]
         op = runs.ops[runs.op[index]]
         fed = _FED.fullmatch(op.name)
         flow.append(
@@ -83,10 +83,10 @@ def of_graph(graph: Graph, default_device: str) -> StepFlow:
     for name in filter(wanted.__contains__, graph.in_order()):
         node, inputs = graph.nodes[name], [(index[p], slot) for p, slot in graph.inputs[name] if p in index]
         start = max((flow[producer].end for producer, _ in inputs), default=0)
-        data, outputs = [each for each in inputs if each[1] >= 0], {}
+        data, outputs = [tensor for tensor in inputs if tensor[1] >= 0], {}
         for slot, shape in enumerate(graph.output_shapes(name)):
             if elements(shape) is None:
-                shape = _likely_shape(graph, name, shape, [flow.tensor(each) for each in data])
+                shape = _likely_shape(graph, name, shape, [flow.tensor(tensor) for tensor in data])
             outputs[slot] = FlowTensor(shape, (elements(shape) or 0) * graph.element_bytes(name, slot))
         index[name] = len(flow)
         flow.append(
@@ -109,14 +109,14 @@ def device_of(requested: str, default: str) -> str:
 
 def _likely_shape(graph: Graph, name: str, partial: Shape, inputs: List[FlowTensor]) -> Shape:
     """TensorFlow leaves many gradients' shapes open. Each is that of something that its forward op or it took in."""
-    known = [each.shape for each in inputs if each.elements]
+    known = [tensor.shape for tensor in inputs if tensor.elements]
     if VIEWS.fullmatch(graph.nodes[name].op):
         return inputs[0].shape if inputs and inputs[0].elements else partial
     forward = names.GRADIENT_OF.search(name)
     if forward and forward[1] in graph.nodes and graph.nodes[name].op in ("Tile", "BroadcastTo", "Fill"):
         known = [shape for shape in graph.input_shapes(forward[1]) if elements(shape)]
     return max(
-        (shape for shape in known if _agree(partial, shape)), key=lambda each: elements(each) or 0, default=partial
+        (shape for shape in known if _agree(partial, shape)), key=lambda shape: elements(shape) or 0, default=partial
     )
 
 

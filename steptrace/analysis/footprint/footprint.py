@@ -93,7 +93,7 @@ def _of_profile(step: Step, runs: Executions, batch_size: Optional[int]) -> Foot
     footprint = Footprint(_by_device(profiled.blocks(runs, written, variables, batch)), batch, step)
     if not graph:
         footprint.warnings.append("The graph is not here, so all that was held before the step counts as variables.")
-    if not any(each.shape for each in runs.trace.buffers):
+    if not any(buffer.shape for buffer in runs.trace.buffers):
         footprint.why_incomplete = "XLA allocates for a whole function at once, so this trace has no shapes."
     return footprint
 
@@ -155,7 +155,7 @@ def _whole(
 
 def _by_device(blocks: List[Block]) -> Dict[str, Levels]:
     by_device: Dict[str, List[Block]] = {}
-    for block in filter(lambda each: each.bytes > 0, blocks):
+    for block in filter(lambda block: block.bytes > 0, blocks):
         # The CPU devices of one process share their memory.
         device = f"{block.device.rpartition(':')[0]}:0" if "CPU" in block.device else block.device
         by_device.setdefault(device, []).append(block)

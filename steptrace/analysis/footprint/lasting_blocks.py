@@ -85,7 +85,7 @@ class InputBuffers:
             self.warnings.append(f"The queue {name} is not counted, as its size is not in the graph.")
 
     def _stage(self, stage: Stage, measured_element: Optional[int], device: str) -> Iterator[Block]:
-        is_batched = any("Batch" in each.type for each in stage.walk())
+        is_batched = any("Batch" in earlier.type for earlier in stage.walk())
         rows = self._batch if is_batched else None
         element = measured_element or self._element_bytes(stage.op, "output_shapes", "output_types", rows)
         if stage.type == "Prefetch" or "Shuffle" in stage.type:
@@ -117,14 +117,14 @@ class InputBuffers:
         upstream = list(stage.walk())[1:]
         lengths = [
             shape[0]
-            for each in upstream
-            if each.type == "TensorSlice"
-            for shape in self._constants(each).values()
+            for earlier in upstream
+            if earlier.type == "TensorSlice"
+            for shape in self._constants(earlier).values()
             if shape
         ]
-        if any("Repeat" in each.type for each in upstream):
+        if any("Repeat" in earlier.type for earlier in upstream):
             return stage.buffer_size
-        if lengths and all(each.type in ("TensorSlice", "Map", "ParallelMap", "Cache") for each in upstream):
+        if lengths and all(earlier.type in ("TensorSlice", "Map", "ParallelMap", "Cache") for earlier in upstream):
             return min(stage.buffer_size, lengths[0])
         if element:
             most = size(stage.buffer_size * element)

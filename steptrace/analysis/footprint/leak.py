@@ -60,7 +60,7 @@ class LeakAcrossLoops:
 def across_loops(job: Job) -> Optional[LeakAcrossLoops]:
     """From one to the next of the loops that one line runs, such as the trials of a search."""
     first_sizes = {
-        each.loop: each.resident_bytes for each in reversed(job.gauges) if each.steps and each.resident_bytes
+        gauge.loop: gauge.resident_bytes for gauge in reversed(job.gauges) if gauge.steps and gauge.resident_bytes
     }
     by_line: Dict[object, List[Loop]] = collections.defaultdict(list)
     for loop in (loop for loop in job.loops if loop.number in first_sizes):

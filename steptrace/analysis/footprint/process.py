@@ -30,14 +30,14 @@ class Resident:
 
 def resident(job: Job, loop: Loop, step_bytes: float) -> Optional[Resident]:
     """Heaps take some tens of steps to settle, so growth is a leak only if it is steady, and more than a step holds."""
-    samples = [each for each in job.gauges if each.loop == loop.number and each.resident_bytes]
+    samples = [gauge for gauge in job.gauges if gauge.loop == loop.number and gauge.resident_bytes]
     if not samples:
         return None
     late = [(gauge.steps, gauge.resident_bytes) for gauge in samples if gauge.steps >= samples[-1].steps / 4]
     growth, is_leaking = changes.growth(late if samples[-1].steps >= _LEAST_STEPS else [], step_bytes)
     first_traced = next((group.first for group in loop.groups if group.watch == Watch.TRACED), math.inf)
-    peak = max(each.peak_bytes for each in samples)
-    untraced_peak = max((each.peak_bytes for each in samples if each.steps < first_traced), default=peak)
+    peak = max(gauge.peak_bytes for gauge in samples)
+    untraced_peak = max((gauge.peak_bytes for gauge in samples if gauge.steps < first_traced), default=peak)
     return Resident(
         samples[0].resident_bytes,
         peak,

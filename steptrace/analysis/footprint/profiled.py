@@ -26,9 +26,9 @@ _FROM_WEIGHTS = re.compile(r"/(Cast|ReadVariableOp|transpose)(_\d+)?$")  # Mixed
 def batch_of(runs: Executions) -> Optional[Batch]:
     """The first dimension that most bytes of the forward pass have."""
     votes: Counter[int] = collections.Counter()
-    for each in runs.trace.buffers:
-        if each.shape and len(each.shape) > 1 and not (each.is_scratch or names.GRADIENT_SCOPE.search(each.op)):
-            votes[each.shape[0]] += each.bytes
+    for buffer in runs.trace.buffers:
+        if buffer.shape and len(buffer.shape) > 1 and not (buffer.is_scratch or names.GRADIENT_SCOPE.search(buffer.op)):
+            votes[buffer.shape[0]] += buffer.bytes
     size = next(iter(votes.most_common(1)), (0, 0))[0]
     return Batch(size, "the commonest first dimension of its tensors") if size else None
 
@@ -38,39 +38,41 @@ def blocks(runs: Executions, written: StepFlow, variables: List[Block], batch: O
     origin, buffers = runs.span()[0], runs.trace.buffers
     phase_of = _phases(runs, written)
     turn, found = _turn(buffers, phase_of), []
-    for each in buffers:
-        device, phase = device_of_allocator(each.allocator, "CPU:0"), phase_of[each.op]
-        block = Block(device, MemoryKind.TEMPORARIES, each.op, each.bytes, each.shape)
-        block.start, block.end = each.start_us - origin, each.end_us - origin
-        if each.start_us == -math.inf:
-            block.kind, block.role = MemoryKind.VARIABLES if each.end_us == math.inf else block.kind, _HELD_BEFORE
-        elif phase == names.OpKind.INPUT or _RECEIVES.search(each.op):
+    for buffer in buffers:
+        device, phase = device_of_allocator(buffer.allocator, "CPU:0"), phase_of[buffer.op]
+        block = Block(device, MemoryKind.TEMPORARIES, buffer.op, buffer.bytes, buffer.shape)
+        block.start, block.end = buffer.start_us - origin, buffer.end_us - origin
+        if buffer.start_us == -math.inf:
+            block.kind, block.role = MemoryKind.VARIABLES if buffer.end_us == math.inf else block.kind, _HELD_BEFORE
+        elif phase == names.OpKind.INPUT or _RECEIVES.search(buffer.op):
             block.kind = MemoryKind.INPUT
-        elif each.is_scratch and each.end_us < math.inf and not (each.start_us < turn < each.end_us):
+        elif buffer.is_scratch and buffer.end_us < math.inf and not (buffer.start_us < turn < buffer.end_us):
             block.role = "scratch"
         elif phase == "backward":
             block.kind = MemoryKind.GRADIENTS
-        elif phase == "forward" and each.op and each.start_us <= turn < each.end_us:
+        elif phase == "forward" and buffer.op and buffer.start_us <= turn < buffer.end_us:
             block.kind = MemoryKind.ACTIVATIONS
         found.append(block)
     if batch:
-        _mark_growth(found, written, {each.shape for each in variables}, batch.size)
+        _mark_growth(found, written, {buffer.shape for buffer in variables}, batch.size)
     return found + _carved_out(found, variables)
 
 
 def _phases(runs: Executions, written: StepFlow) -> Dict[str, str]:
     types = {op.name: op.type for op in (*(node.op for node in written), *runs.ops)}
-    ops = [Op(name, types.get(name, "")) for name in {*types, *(each.op for each in runs.trace.buffers)}]
-    return {op.name: PHASES[each] for op, each in zip(ops, phases(OpTable.of(ops)).tolist())}
+    ops = [Op(name, types.get(name, "")) for name in {*types, *(buffer.op for buffer in runs.trace.buffers)}]
+    return {op.name: PHASES[phase] for op, phase in zip(ops, phases(OpTable.of(ops)).tolist())}
 
 
 def _turn(buffers: List[Buffer], phase_of: Dict[str, str]) -> float:
     """When the forward pass made its last large tensor. Some gradient ops run before that, and metrics after."""
-    if not any(phase_of[each.op] == "backward" for each in buffers):
+    if not any(phase_of[buffer.op] == "backward" for buffer in buffers):
         return math.inf
-    forward = [each for each in buffers if each.op and phase_of[each.op] == "forward"]
-    least = _SMALL * max((each.bytes for each in forward), default=0)
-    return max((each.start_us for each in forward if each.bytes >= least and not each.is_scratch), default=math.inf)
+    forward = [buffer for buffer in buffers if buffer.op and phase_of[buffer.op] == "forward"]
+    least = _SMALL * max((buffer.bytes for buffer in forward), default=0)
+    return max(
+        (buffer.start_us for buffer in forward if buffer.bytes >= least and not buffer.is_scratch), default=math.inf
+    )
 
 
 def _mark_growth(found: List[Block], written: StepFlow, of_weights: Set[Shape], batch: int) -> None:
@@ -81,7 +83,7 @@ def _mark_growth(found: List[Block], written: StepFlow, of_weights: Set[Shape], 
         if tensor.elements:
             by_graph[node.op.name] = max(by_graph.get(node.op.name, 0), powers.get(tensor_id, 0))
     growing: Set[int] = set()  # Counts of elements.
-    for block in sorted(found, key=lambda each: each.start):
+    for block in sorted(found, key=lambda block: block.start):
         first, size = (block.shape or (0,))[0], elements(block.shape) or 0
         is_forward = block.kind != MemoryKind.GRADIENTS and not names.GRADIENT_SCOPE.search(block.op)
         is_multiple = is_forward and first > 0 and first % batch == 0 and not _FROM_WEIGHTS.search(block.op)

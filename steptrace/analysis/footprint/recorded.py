@@ -22,24 +22,26 @@ def blocks(runs: Executions, flow: StepFlow, powers: Dict[TensorId, int]) -> Lis
     for index, node in enumerate(flow):
         own = allocated.pop(index, [])
         for slot, tensor in node.outputs.items():
-            fits = [each for each in own if tensor.bytes <= each.bytes <= 2 * tensor.bytes + _ROUNDING_BYTES]
-            block = min((each for each in fits if each.end >= node.end), key=lambda each: each.bytes, default=None)
+            fits = [held for held in own if tensor.bytes <= held.bytes <= 2 * tensor.bytes + _ROUNDING_BYTES]
+            block = min((held for held in fits if held.end >= node.end), key=lambda held: held.bytes, default=None)
             if block and tensor.bytes:
-                own = [each for each in own if each is not block]
+                own = [held for held in own if held is not block]
                 step.add(index, block, slot)
             elif node.is_input or (node.op.type == "Const" and node.op.name not in constants):
                 constants.add(node.op.name)
                 step.add_until_last_use(index, slot)
             else:
                 step.share_an_input(index, slot)
-        growing = [flow.tensor(each) for each in (*node.inputs, *((index, s) for s in node.outputs)) if each in powers]
-        given = [step.buffers[each] for each in node.inputs if each in step.buffers]
+        growing = [
+            flow.tensor(tensor) for tensor in (*node.inputs, *((index, s) for s in node.outputs)) if tensor in powers
+        ]
+        given = [step.buffers[tensor] for tensor in node.inputs if tensor in step.buffers]
         for block in (*own, *given) if _REPLACES_A_VARIABLE.fullmatch(node.op.type) else ():
             if block.end == math.inf and not block.role:  # It takes the place of a buffer whose end is not recorded.
                 block.end = node.end
         for block in own:
             # Scratch of a tensor's own size grows with it. A convolution's is sized for the cache instead.
-            is_alike = any(block.bytes in [width * each.elements for width in (1, 2, 4, 8)] for each in growing)
+            is_alike = any(block.bytes in [width * held.elements for width in (1, 2, 4, 8)] for held in growing)
             block.role, block.power = "scratch" if block.end <= node.end else "", int(is_alike)
             step.add(index, block)
     return step.finish() + _without_owners(runs)

@@ -19,7 +19,7 @@ class StepBlocks:
         self.blocks: List[Block] = []
         self.buffers: Dict[TensorId, Block] = {}
         self._open_ended: Set[int] = set()  # Blocks that nothing recorded, and that end at their last use.
-        self._phases = [PHASES[each] for each in phases(OpTable.of([node.op for node in flow]))]
+        self._phases = [PHASES[phase] for phase in phases(OpTable.of([node.op for node in flow]))]
         self._weights = batch.weights(flow)
 
     def add(self, index: int, block: Block, slot: int = -1) -> None:
@@ -48,8 +48,8 @@ class StepBlocks:
 
     def share_an_input(self, index: int, slot: int) -> None:
         node = self.flow[index]
-        same = [each for each in node.inputs if self.flow.tensor(each).bytes == node.outputs[slot].bytes]
-        shared = [self.buffers[each] for each in same if each in self.buffers]
+        same = [tensor for tensor in node.inputs if self.flow.tensor(tensor).bytes == node.outputs[slot].bytes]
+        shared = [self.buffers[tensor] for tensor in same if tensor in self.buffers]
         if shared and not _is_far(shared[0].device, node.device):
             self.buffers[index, slot] = max(shared, key=lambda block: block.end)
 

@@ -51,7 +51,7 @@ def by_stage(last: Stage, totals: Dict[str, Tally]) -> Dict[str, Tally]:
 
 
 def mark_fused(last: Stage, paths: Iterable[str]) -> Stage:
-    for path in filter(lambda each: each.endswith("MapAndBatch"), paths):
+    for path in filter(lambda name: name.endswith("MapAndBatch"), paths):
         stage = _stage_at(last, path.split("::"))
         if stage and stage.type == "Map":
             stage.is_fused = True

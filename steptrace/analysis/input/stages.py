@@ -47,21 +47,21 @@ class Stage:
 
     def walk(self) -> Iterator["Stage"]:
         yield self
-        for each in self.inputs:
-            yield from each.walk()
+        for stage in self.inputs:
+            yield from stage.walk()
 
 
 def eager_pipeline(loop: Loop) -> Optional[Stage]:
     """The last stage of a pipeline that was in no graph."""
     stages: List[Stage] = []
-    for each in loop.stages:
-        inputs = [stages[place] for place in each.inputs]
-        settings = each.parallelism, each.batch_size, each.buffer_size
-        name, stack = f"{each.type}Dataset_{len(stages)}", loop.stacks[each.stack]
+    for stage in loop.stages:
+        inputs = [stages[place] for place in stage.inputs]
+        settings = stage.parallelism, stage.batch_size, stage.buffer_size
+        name, stack = f"{stage.type}Dataset_{len(stages)}", loop.stacks[stage.stack]
         stages.append(
-            Stage(name, each.type, inputs, *settings, set(each.python_tokens), each.function_ops, stack=stack)
+            Stage(name, stage.type, inputs, *settings, set(stage.python_tokens), stage.function_ops, stack=stack)
         )
-        stages[-1].components, stages[-1].element_bytes = each.components, each.element_bytes
+        stages[-1].components, stages[-1].element_bytes = stage.components, stage.element_bytes
         stages[-1].is_keras_own = bool(calls_in(stack))
     return stages[-1] if stages else None
 
@@ -73,7 +73,7 @@ def _is_dataset(node: Message) -> bool:
 class Pipelines:
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
-        self._functions = {each.signature.name: each for each in graph.meta.graph_def.library.function}
+        self._functions = {body.signature.name: body for body in graph.meta.graph_def.library.function}
 
     def behind(self, waiting_op: str) -> List[Stage]:
         """The last stage of each pipeline that may feed the op. Several may, where its iterator is chosen by a feed."""
@@ -130,14 +130,14 @@ class Pipelines:
         kind = _type(node)
         if kind in _INVISIBLE and inputs:
             return inputs[0]
-        body = [each for each in self._with_bodies([node]) if each is not node]
+        body = [inner for inner in self._with_bodies([node]) if inner is not node]
         stage = Stage(
-            name, kind, inputs, python_tokens=self.python_tokens([node]), function_ops=[each.op for each in body]
+            name, kind, inputs, python_tokens=self.python_tokens([node]), function_ops=[inner.op for inner in body]
         )
         stage.components, stage.element_bytes = _element(node)
         if "GeneratorDataset" in stage.function_ops:  # `from_generator` is a flat map over one constant.
             stage.type, stage.inputs = "Generator", []
-        numbers = {re.sub(r"_\d+$", "", each.rpartition("/")[2]): self._integer(each) for each in producers}
+        numbers = {re.sub(r"_\d+$", "", producer.rpartition("/")[2]): self._integer(producer) for producer in producers}
         if "Batch" in kind and kind != "Unbatch":
             stage.batch_size = max(numbers.get("batch_size") or 1, 1)
         stage.buffer_size = numbers.get("buffer_size") or 0

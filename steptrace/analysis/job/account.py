@@ -100,8 +100,8 @@ class JobAccount:
 
     def end_at(self, wall_us: float) -> None:
         """For the verdict, whose own making has lengthened the job since it was read."""
-        own = [each for each in self.parts if each.detail == Detail.OWN_WORK]
-        unexplained = [each for each in self.parts if each.kind == Activity.UNEXPLAINED]
+        own = [part for part in self.parts if part.detail == Detail.OWN_WORK]
+        unexplained = [part for part in self.parts if part.kind == Activity.UNEXPLAINED]
         for part in (own or unexplained)[:1]:  # A record that was cut short has no such part of steptrace's.
             part.us, self.wall_us = part.us + wall_us - self.wall_us, wall_us
         self.parts.sort(key=lambda part: -part.us)
@@ -138,14 +138,16 @@ class Accountant:
                 self._measured[loop.number].loop, self.measured(loop), self._traces_of(loop)
             )
             account.wall_us = self.turns.us(loop)
-            if self.job.state is None or loop is next(each for each in self.job.loops if each.stage == loop.stage):
+            if self.job.state is None or loop is next(other for other in self.job.loops if other.stage == loop.stage):
                 account.startup_us = {**self._start_up(loop), **account.startup_us}
         return self._accounts[loop.number]
 
     def recent(self, loop: Loop) -> Optional[LoopAccount]:
         """Of its latest steps alone."""
-        first = min((each.first for each in loop.groups if each.end_us >= loop.end_us - _RECENT_US), default=1)
-        first = max(each.first for each in loop.groups if each.first <= max(min(first, loop.steps - RECENT_STEPS), 1))
+        first = min((group.first for group in loop.groups if group.end_us >= loop.end_us - _RECENT_US), default=1)
+        first = max(
+            group.first for group in loop.groups if group.first <= max(min(first, loop.steps - RECENT_STEPS), 1)
+        )
         return self._of_steps(loop, first, loop.steps)
 
     def between(self, loop: Loop, start_us: float, end_us: float) -> Optional[LoopAccount]:
@@ -159,7 +161,7 @@ class Accountant:
     def least_op_us(self, loop: Loop, step: int) -> Dict[str, float]:
         """Over the traces of the phase that has that step."""
         phases = self.loop(loop).phases
-        phase = next((each for each in phases if step <= each.last_step), phases[-1])
+        phase = next((phase for phase in phases if step <= phase.last_step), phases[-1])
         bounds = (phase.first_step, phase.last_step) if len(phases) > 1 else (0, sys.maxsize)
         return self._traces_of(loop).least_op_us(*bounds)
 
@@ -193,13 +195,15 @@ class Accountant:
 
     def measured(self, loop: Loop) -> MeasuredSteps:
         """For a short loop, the steps of all the calls of `fit`, or the like, on its model."""
-        calls = [each for each in self.alike(loop) if each.session == loop.session] if loop.steps < _SHORT_LOOP else []
+        calls = (
+            [other for other in self.alike(loop) if other.session == loop.session] if loop.steps < _SHORT_LOOP else []
+        )
         if len(calls) < 2:
             return self._measured[loop.number]
         if loop.session not in self._pools:
             groups: List[StepGroup] = []
             steps = 0
-            calls = [self._measured[each.number].loop for each in calls]
+            calls = [self._measured[call.number].loop for call in calls]
             for call in calls:
                 groups += [dataclasses.replace(group, first=steps + group.first) for group in call.groups]
                 steps += call.steps
@@ -230,7 +234,7 @@ class Accountant:
 
 
 def _stuck(job: Job) -> Optional[Stuck]:
-    hang = next((each for each in job.hangs if not each.is_over), None)
+    hang = next((hang for hang in job.hangs if not hang.is_over), None)
     if hang is None or job.state == JobState.FINISHED:
         return None
     stack = job.stacks[hang.stack]
@@ -239,8 +243,8 @@ def _stuck(job: Job) -> Optional[Stuck]:
 
 def _restart(job: Job, previous: Optional[Job]) -> Optional[Restart]:
     now, before = (
-        [loop for loop in each.own_loops() if loop.activity == Activity.TRAINING and loop.groups] if each else []
-        for each in (job, previous)
+        [loop for loop in one.own_loops() if loop.activity == Activity.TRAINING and loop.groups] if one else []
+        for one in (job, previous)
     )
     if not (now and before and previous and previous.state):
         return None
@@ -248,7 +252,7 @@ def _restart(job: Job, previous: Optional[Job]) -> Optional[Restart]:
     again = [
         group for loop in previous.leading_up_to(last) for group in loop.groups if group.last_step >= first.first_step
     ]
-    again_us = sum(each.us * min((each.last_step - first.first_step + 1) / each.steps, 1) for each in again)
+    again_us = sum(loop.us * min((loop.last_step - first.first_step + 1) / loop.steps, 1) for loop in again)
     down_us, start_us = max((job.started - previous.started) * 1e6 - last.end_us, 0), first.groups[0].end_us
     steps_again = max(last.last_step - first.first_step + 1, 0)
     return Restart(first.first_step, steps_again, again_us, down_us, start_us, again_us + down_us + start_us)

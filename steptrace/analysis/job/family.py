@@ -13,7 +13,7 @@ from steptrace.model.recording import Family
 def account_of(family: Family) -> Optional[JobAccount]:
     ((task, job), *_), children, alike = family.parent.jobs.items(), [], []
     for group in family.groups:
-        own = [(each, Accountant(each, name).whole()) for each in group for name in each.jobs]
+        own = [(child, Accountant(child, name).whole()) for child in group for name in child.jobs]
         accounts = [
             dataclasses.replace(account, folder=os.path.relpath(child.path, family.parent.path))
             for child, account in own
@@ -24,19 +24,22 @@ def account_of(family: Family) -> Optional[JobAccount]:
         children += accounts
         alike += [_added_up(accounts)] if accounts else []
     times = [
-        ChildTime(each.start_us, each.wall_us, {part.kind: each.us(part.kind) for part in each.parts})
-        for each in children
+        ChildTime(child.start_us, child.wall_us, {part.kind: child.us(part.kind) for part in child.parts})
+        for child in children
     ]
     whole = Accountant(family.parent, task).whole(times)
     if whole:
-        whole.children, whole.like_children = sorted(children, key=lambda each: each.start_us), alike
-        whole.stuck = whole.stuck or next(filter(None, (each.stuck for each in children)), None)
+        whole.children, whole.like_children = sorted(children, key=lambda child: child.start_us), alike
+        whole.stuck = whole.stuck or next(filter(None, (child.stuck for child in children)), None)
     return whole
 
 
 def _added_up(accounts: List[JobAccount]) -> LikeChildren:
-    loops = [loop for each in accounts for loop in each.loops if loop.kind == Activity.TRAINING]
-    source = max(loops, key=lambda each: each.wall_us).source if loops else None
-    wall_us, training_us = sum(each.wall_us for each in accounts), sum(each.us(Activity.TRAINING) for each in accounts)
-    steps = sum(each.steps_run for each in loops)
+    loops = [loop for account in accounts for loop in account.loops if loop.kind == Activity.TRAINING]
+    source = max(loops, key=lambda loop: loop.wall_us).source if loops else None
+    wall_us, training_us = (
+        sum(account.wall_us for account in accounts),
+        sum(account.us(Activity.TRAINING) for account in accounts),
+    )
+    steps = sum(loop.steps_run for loop in loops)
     return LikeChildren(source, len(accounts), wall_us, training_us, steps, accounts[0].folder)

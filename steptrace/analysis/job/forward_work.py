@@ -25,30 +25,30 @@ class ForwardWork(NamedTuple):
 
 def of_job(job: Job, measured: Iterable[MeasuredSteps]) -> List[ForwardWork]:
     """By samples. Python outside every loop and run is left to the job's own parts."""
-    training = [each for each in measured if each.loop.activity == Activity.TRAINING]
+    training = [steps for steps in measured if steps.loop.activity == Activity.TRAINING]
     evaluators: stacks.Functions = set()
     runs: Dict[Optional[str], RunKind] = {}
-    for steps in (each for each in training if each.are_enough):
+    for steps in (steps for steps in training if steps.are_enough):
         sites = CallSites(steps)
         evaluators |= sites.evaluators
         runs.update({sites.place(kind.stack): kind for key, kind in steps.loop.kinds.items() if sites.evaluates(key)})
     spans = [span for span in spans_of(job) if span.activity in (Activity.EVALUATION, Activity.PREDICTION)]
     inside = (
-        Coverage((each.loop.start_us, each.loop.end_us, each.loop.us) for each in training),
-        Coverage((each.start_us, each.end_us, each.us) for each in spans),
+        Coverage((steps.loop.start_us, steps.loop.end_us, steps.loop.us) for steps in training),
+        Coverage((span.start_us, span.end_us, span.us) for span in spans),
     )
-    samples = [each for each in job.samples if each.thread == MAIN_THREAD] if evaluators or runs else []
-    starts, ends = [each.start_us for each in samples], [each.end_us for each in samples]
+    samples = [sample for sample in job.samples if sample.thread == MAIN_THREAD] if evaluators or runs else []
+    starts, ends = [sample.start_us for sample in samples], [sample.end_us for sample in samples]
     totals: Dict[Tuple[Detail, str], Dict[Optional[str], float]] = collections.defaultdict(
         lambda: collections.defaultdict(float)
     )
-    works = {stack: _work_at(job.stacks[stack], evaluators, runs) for stack in {each.stack for each in samples}}
-    for sample, *covered_us in zip(samples, *(each.us(starts, ends).tolist() for each in inside)):
+    works = {stack: _work_at(job.stacks[stack], evaluators, runs) for stack in {sample.stack for sample in samples}}
+    for sample, *covered_us in zip(samples, *(cover.us(starts, ends).tolist() for cover in inside)):
         work, stack = works[sample.stack], job.stacks[sample.stack]
         if work is not None and max(covered_us):
             totals[work, stacks.function_of(stack) or ""][stacks.place_of(stack)] += max(covered_us)
     found = [(*key, sum(by_line.values()), costly_lines(by_line)) for key, by_line in totals.items()]
-    return [ForwardWork(*each, runs.get(each[-1][0])) for each in found if each[-1]]
+    return [ForwardWork(*row, runs.get(row[-1][0])) for row in found if row[-1]]
 
 
 def _work_at(stack: Stack, evaluators: stacks.Functions, runs: Dict[Optional[str], RunKind]) -> Optional[Detail]:

@@ -49,7 +49,7 @@ def is_meant(stack: Stack) -> bool:
 
 
 def awaited_by(hang: Hang, stack: Stack) -> Awaited:
-    known = [_BY_FUNCTION[each.function] for each in stack if each.is_framework and each.function in _BY_FUNCTION]
+    known = [_BY_FUNCTION[frame.function] for frame in stack if frame.is_framework and frame.function in _BY_FUNCTION]
     in_python = (
         what
         for frame in stacks.below_the_users(stack)
@@ -64,7 +64,7 @@ def _in_a_run(run: BlockedRun) -> Optional[Tuple[Wait, str]]:
     for beginning, wait, what in _BY_OP:
         ops = [op for op in run.blockers if op.type.startswith(beginning)]
         if ops:
-            op = next((each for each in ops if each.runner_threads == 0), ops[0])
+            op = next((op for op in ops if op.runner_threads == 0), ops[0])
             what += f" in the queue {op.queue}" if op.queue else ""
             what += f", at {op.name} [{op.type}]" + (f" ({op.place})" if op.place else "")
             if op.runner_threads == 0 and beginning == "QueueDequeue":

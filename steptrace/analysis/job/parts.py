@@ -98,8 +98,8 @@ def parts_over_time(
     divider = _Divider(job, measured, turns, job.wall_us, edges_us.tolist())
     parts, slices, found = divider.parts(), edges_us.searchsorted(divider.timeline.edges[:-1], "right") - 1, []
     for part, taken in parts:
-        where = np.concatenate([slices[each.first : each.first + len(each.us)] for each in taken])
-        found.append((part, np.bincount(where, np.concatenate([each.us for each in taken]), len(edges_us) - 1)))
+        where = np.concatenate([slices[piece.first : piece.first + len(piece.us)] for piece in taken])
+        found.append((part, np.bincount(where, np.concatenate([piece.us for piece in taken]), len(edges_us) - 1)))
     return found
 
 
@@ -116,19 +116,21 @@ class _Divider:
         self._job, self._measured, self._labels = job, measured, Labels(job)
         self._spans, self._turns = spans_of(job), turns
         self._totals: Dict[Label, _Total] = collections.defaultdict(_Total)
-        self._samples = sorted(each for each in job.samples if each.thread == MAIN_THREAD and each.start_us < until_us)
+        self._samples = sorted(
+            sample for sample in job.samples if sample.thread == MAIN_THREAD and sample.start_us < until_us
+        )
         self._sampled = {stack: self._labels.of_sample(job.stacks[stack]) for stack in {s.stack for s in self._samples}}
         idle = [
-            each
-            for each in job.loads
-            if each.cpu_us + (each.queued_us or 0) < _IDLE_CORES * (each.end_us - each.start_us)
+            load
+            for load in job.loads
+            if load.cpu_us + (load.queued_us or 0) < _IDLE_CORES * (load.end_us - load.start_us)
         ]
-        self._idle = Coverage((each.start_us, each.end_us, each.end_us - each.start_us) for each in idle)
+        self._idle = Coverage((load.start_us, load.end_us, load.end_us - load.start_us) for load in idle)
         self._awaited = self._followed()
         self._loop_starts = np.sort([loop.start_us for loop in job.loops])
-        ends = [(each.start_us, each.end_us) for each in job.loops] + [each[:2] for each in self._samples]
-        ends += [(each.start_us, each.end_us) for each in self._spans] + [each[:2] for each in job.hangs]
-        ends += [(each.start_us, each.start_us + each.us) for each in children]
+        ends = [(loop.start_us, loop.end_us) for loop in job.loops] + [sample[:2] for sample in self._samples]
+        ends += [(span.start_us, span.end_us) for span in self._spans] + [hang[:2] for hang in job.hangs]
+        ends += [(child.start_us, child.start_us + child.us) for child in children]
         self._children, self.timeline = children, Timeline(until_us, [*cuts, *(time for pair in ends for time in pair)])
 
     def parts(self) -> List[Tuple[JobPart, List[Taken]]]:
@@ -170,7 +172,7 @@ class _Divider:
             )
             for label, total in self._totals.items()
         ]
-        return sorted(zip(parts, (each.taken for each in self._totals.values())), key=lambda pair: -pair[0].us)
+        return sorted(zip(parts, (total.taken for total in self._totals.values())), key=lambda pair: -pair[0].us)
 
     def _add(self, label: Label, taken: Taken, times: int = 0, basis: Basis = Basis.MEASURED) -> _Total:
         micros = taken.total_us
@@ -199,11 +201,11 @@ class _Divider:
                 )
 
     def _add_samples(self, rank: Rank) -> None:
-        chosen = [each for each in self._samples if self._sampled[each.stack][1] == rank]
-        starts, ends = np.array([each.start_us for each in chosen]), np.array([each.end_us for each in chosen])
+        chosen = [sample for sample in self._samples if self._sampled[sample.stack][1] == rank]
+        starts, ends = np.array([sample.start_us for sample in chosen]), np.array([sample.end_us for sample in chosen])
         occasions = np.searchsorted(self._loop_starts, ends).tolist()
         taken, idle = self.timeline.take_each(starts, ends), self._idle.us(starts, ends).tolist()
-        callees = {stack: callee_of(self._job.stacks[stack]) for stack in {each.stack for each in chosen}}
+        callees = {stack: callee_of(self._job.stacks[stack]) for stack in {sample.stack for sample in chosen}}
         for sample, own, occasion, idle_us in zip(chosen, taken, occasions, idle):
             micros = own.total_us
             if micros:
@@ -218,7 +220,7 @@ class _Divider:
     def _followed(self) -> Dict[int, Optional[AwaitedWork]]:
         """By the stack at which the main thread waited for long."""
         by_stack: Dict[int, List[Tuple[float, float]]] = collections.defaultdict(list)
-        for sample in (each for each in self._samples if self._sampled[each.stack][1] != Rank.ANY):
+        for sample in (sample for sample in self._samples if self._sampled[sample.stack][1] != Rank.ANY):
             by_stack[sample.stack].append(sample[:2])
         return {
             stack: awaited.behind(self._job, self._job.stacks[stack], during)
@@ -241,14 +243,16 @@ class _Divider:
 
     def _at_work(self) -> List[Sample]:
         """A wait may show no frame of its own, as in `os.system`. The process is then seen to be idle at that stack."""
-        starts, ends = [each.start_us for each in self._samples], [each.end_us for each in self._samples]
-        read = Coverage((each.start_us, each.end_us, each.end_us - each.start_us) for each in self._job.loads)
+        starts, ends = [sample.start_us for sample in self._samples], [sample.end_us for sample in self._samples]
+        read = Coverage((load.start_us, load.end_us, load.end_us - load.start_us) for load in self._job.loads)
         lead_us: Dict[int, float] = collections.defaultdict(float)
         for sample, idle_us, read_us in zip(self._samples, self._idle.us(starts, ends), read.us(starts, ends)):
             lead_us[sample.stack] += 2 * idle_us - read_us
         stacks = self._job.stacks
         return [
-            each for each in self._samples if lead_us[each.stack] <= 0 and not waits.is_for_others(stacks[each.stack])
+            sample
+            for sample in self._samples
+            if lead_us[sample.stack] <= 0 and not waits.is_for_others(stacks[sample.stack])
         ]
 
     def _add_loops(self, loops: List[Loop]) -> None:
@@ -277,32 +281,34 @@ def _apart_from_steps(measured: MeasuredSteps, label: Label) -> Iterator[_Apart]
     loop, sites = measured.loop, CallSites(measured)
     own_us = [group.steptrace_us for group in loop.groups]
     yield _Apart(OWN, sum(own_us), _in(zip(loop.groups, own_us)), 0, Basis.MEASURED)
-    for pause in (each for each in measured.pauses if not each.is_from_outside):
+    for pause in (pause for pause in measured.pauses if not pause.is_from_outside):
         slow = Label(Activity.UNEXPLAINED, f"{pause.name}, beyond a usual one", label.source)
         yield _Apart(slow, pause.us, _in([(pause.group, pause.us)]), 1, Basis.INFERRED)
     kinds, usual = loop.kinds, {key: measured.mean_us(key) for key in loop.kinds}
     steps = [usual[key] for key, kind in kinds.items() if kind.is_step and not kind.is_new and usual[key]]
     for key, kind in kinds.items():
         tallies = [(group, group.runs[key]) for group in loop.groups if key in group.runs]
-        count, micros = sum(each.count for _, each in tallies), sum(each.us for _, each in tallies)
-        times = [(group, each.us) for group, each in tallies]
+        count, micros = sum(tally.count for _, tally in tallies), sum(tally.us for _, tally in tallies)
+        times = [(group, tally.us) for group, tally in tallies]
         if kind.purpose == Purpose.SET_UP and (loop.activity != Activity.TRAINING or measured.is_rare(key)):
             if activity_at(loop.stacks[kind.stack]) not in SAVING:  # Or else it has a span.
                 yield _Apart(
                     SETTING_UP._replace(source=sites.place(kind.stack)), micros, _in(times), count, Basis.MEASURED
                 )
         elif kind.is_new and kind.purpose != Purpose.TRACING:
-            alike = [usual[k] for k, each in kinds.items() if each.name == kind.name and not each.is_new and usual[k]]
+            alike = [
+                usual[k] for k, other in kinds.items() if other.name == kind.name and not other.is_new and usual[k]
+            ]
             for usual_us in sorted(alike or (steps if kind.is_step else []))[:1]:
                 first = Label(Activity.COMPILE, "first runs, beyond a usual one", label.source)
                 yield _Apart(first, max(micros - count * usual_us, 0), _in(times), count, Basis.INFERRED)
         elif kind.trains and measured.untraced_count:
-            traced = [(group, each) for group, each in tallies if group.watch == Watch.TRACED]
-            extra_us = max(sum(each.us - each.count * usual[key] for _, each in traced), 0)
-            where = _in((group, each.us) for group, each in traced)
-            yield _Apart(_TRACED, extra_us, where, sum(each.count for _, each in traced), Basis.INFERRED)
+            traced = [(group, tally) for group, tally in tallies if group.watch == Watch.TRACED]
+            extra_us = max(sum(tally.us - tally.count * usual[key] for _, tally in traced), 0)
+            where = _in((group, tally.us) for group, tally in traced)
+            yield _Apart(_TRACED, extra_us, where, sum(tally.count for _, tally in traced), Basis.INFERRED)
         elif kind.purpose == Purpose.OTHER and count and sites.evaluates(key):
             own = sites.of_run(key)
             if own.kind == Activity.EVALUATION:
                 evaluation = Label(Activity.EVALUATION, own.name, own.source)
-                yield _Apart(evaluation, micros, _in(times), sum(each.steps for _, each in tallies), Basis.MEASURED)
+                yield _Apart(evaluation, micros, _in(times), sum(tally.steps for _, tally in tallies), Basis.MEASURED)

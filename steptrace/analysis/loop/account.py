@@ -127,8 +127,8 @@ def account_of(loop: Loop, measured: MeasuredSteps, traces: LoopTraces) -> LoopA
         only = Phase(loop.first_step, loop.last_step, account.step_us, account.verdict, account.parts)
         only.median_us, account.phases = account.median_step_us, [only]
         only.iterations, only.during_us = account.steps / account.steps_per_iteration, (loop.start_us, loop.end_us)
-    account.warnings += [_describe(each) for each in measured.pauses[:_MOST_PAUSES] if measured.is_whole]
-    account.number = [each.number for each in job.loops].index(loop.number) + 1
+    account.warnings += [_describe(pause) for pause in measured.pauses[:_MOST_PAUSES] if measured.is_whole]
+    account.number = [other.number for other in job.loops].index(loop.number) + 1
     account.kind, account.name = loop.activity, stacks.name_of(loop)
     account.source, account.session_source = map(stacks.place_of, (stacks.of_steps(loop), loop.stacks[loop.stack]))
     account.wall_us, account.steps_run, account.style = loop.us, loop.steps, loop.style
@@ -238,7 +238,7 @@ def pieces_of(
     if len(starts) < 2 or not measured.are_enough:
         return []
     found, own_traces = [], traces.within(phase.first_step, phase.last_step) if has_others else traces
-    for first, last in zip(starts, [*(each.first - 1 for each in starts[1:]), groups[-1].first]):
+    for first, last in zip(starts, [*(start.first - 1 for start in starts[1:]), groups[-1].first]):
         own = measured.between(first.first, last)
         end = own.groups[-1]
         first_step = first.last_step - first.steps * loop.steps_per_execution + 1

@@ -38,7 +38,7 @@ class CallSites:
         evaluations = [loop.stacks[kind.stack] for key, kind in loop.kinds.items() if self.evaluates(key)]
         self._rare = {loop.stacks[stack] for stack in _sampled_only_now_and_then(measured)}
         evaluations += filter(stacks.calls_model, self._rare)
-        self.evaluators = {(f.file, f.function) for each in evaluations for f in users_frames(each)}
+        self.evaluators = {(f.file, f.function) for call in evaluations for f in users_frames(call)}
         self.evaluators -= self._around_loop
 
     def evaluates(self, key: str) -> bool:
@@ -52,7 +52,7 @@ class CallSites:
 
     def _is_frequent_later(self, kind: RunKind) -> bool:
         """A first run is rare by itself, so it goes by the later ones from its line."""
-        later = [key for key, each in self._loop.kinds.items() if each.name == kind.name and not each.is_new]
+        later = [key for key, other in self._loop.kinds.items() if other.name == kind.name and not other.is_new]
         return kind.is_new and not all(map(self._measured.is_rare, later))
 
     def place(self, stack: int) -> Optional[str]:
@@ -72,7 +72,7 @@ class CallSites:
         if self.evaluates(key):
             return Label(Activity.EVALUATION, kind.name, place)
         if kind.purpose == Purpose.SUMMARY:
-            places = {self.place(each.stack) for each in self._loop.kinds.values() if each.has_summaries}
+            places = {self.place(other.stack) for other in self._loop.kinds.values() if other.has_summaries}
             own = place if place and len(places) > 1 else ""  # Each line has its own period.
             return Label(Activity.SUMMARY, "summaries", place, subject=own)
         detail = Detail.OTHER_INPUT if kind.purpose == Purpose.INPUT else Detail.NONE
@@ -163,7 +163,9 @@ def _inside_tensorflow(frames: Stack, place: str, is_rare: bool) -> Label:
     if "_on_one_batch" in functions:  # steptrace's frame around those methods of Keras 2.
         return Label(Activity.OVERHEAD, "Keras's work around one batch", place, Detail.ONE_BATCH)
     # Dropping an iterator waits for its threads, in no function of its own.
-    is_pipelines = re.search(r"python.data.ops", files) and not any(each.endswith("_on_batch") for each in functions)
+    is_pipelines = re.search(r"python.data.ops", files) and not any(
+        function.endswith("_on_batch") for function in functions
+    )
     if is_pipelines or (is_rare and "fit" in functions and functions <= {"fit", "error_handler"}):
         return Label(Activity.OVERHEAD, "starting and ending epochs", place, Detail.EPOCHS)
     if functions & {"fit", "evaluate", "predict", "train_on_batch", "test_on_batch", "predict_on_batch"}:

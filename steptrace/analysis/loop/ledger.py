@@ -56,7 +56,7 @@ class Ledger:
             name, place = f"compiling and running {kind.name} for a new shape", self.sites.place(kind.stack)
             return Label(Activity.GRAPH_CHANGE, name, place, Detail.RETRACING, kind.name)
         tracing = [key for key in self.rates if kinds[key].purpose == Purpose.TRACING]
-        key = max(tracing, key=lambda each: (kinds[each].name == kind.name, self.rates[each]), default=None)
+        key = max(tracing, key=lambda other: (kinds[other].name == kind.name, self.rates[other]), default=None)
         traced = kind if key is None else kinds[key]
         place = self.sites.place(traced.stack)
         return Label(Activity.GRAPH_CHANGE, f"retracing {traced.name}", place, Detail.RETRACING, traced.name)
@@ -68,8 +68,8 @@ class Ledger:
         before, extending, after = (us / kind.probed.count for us in (kind.before_us, kind.extending_us, kind.after_us))
         shrink = min(micros / kind.probed.mean_us, 1) if before + extending + after > micros / 2 else 1
         place, bare_us = self.sites.place(kind.stack), _BARE_RUN_CALLS * self.machine.call_us
-        feed = next((each for each in kind.feeds if each.is_converted and each.bytes >= _SMALL_FEED_BYTES), None)
-        feed = feed or next((each for each in kind.feeds if each.bytes >= LARGE_BYTES), None)
+        feed = next((feed for feed in kind.feeds if feed.is_converted and feed.bytes >= _SMALL_FEED_BYTES), None)
+        feed = feed or next((feed for feed in kind.feeds if feed.bytes >= LARGE_BYTES), None)
         feeding = max(before - bare_us, 0) if feed else 0
         fetching = max(after - bare_us, 0) if kind.fetched_bytes else 0
         # Every run looks for new ops, and one that lost its core just then would seem to have found some.

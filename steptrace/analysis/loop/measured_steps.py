@@ -33,9 +33,9 @@ class MeasuredSteps:
     def __init__(self, job: Job, loop: Loop) -> None:
         self.job, self.loop, self._writing = job, loop, Coverage.of(job, Activity.STEPTRACE, Detail.WRITING)
         self.is_whole, self.pauses = True, pauses.find(job, loop)
-        paused = {each.group.first for each in self.pauses}
+        paused = {pause.group.first for pause in self.pauses}
         groups = [group for group in _with_draining_marked(loop) if group.first not in paused]
-        written = self._writing.us([each.start_us for each in groups], [each.end_us for each in groups]).tolist()
+        written = self._writing.us([group.start_us for group in groups], [group.end_us for group in groups]).tolist()
         calm = [
             group
             for group, micros in zip(groups, written)
@@ -43,7 +43,7 @@ class MeasuredSteps:
         ]
         self.sampled = [group for group in calm if group.first > _LEAST]  # Whose samples can be believed.
         skipped = 0 if loop.has_only_step_times else warm_up_steps(loop.steps)
-        warm, calm = ([group for group in each if group.first > skipped] for each in (groups, calm))
+        warm, calm = ([group for group in chosen if group.first > skipped] for chosen in (groups, calm))
         self.is_contended = _steps(_only(calm, _UNTRACED)) < min(_ENOUGH, _steps(_only(warm, _UNTRACED)) // 3 + 1)
         self.is_contended &= len(calm) < len(warm)
         chosen = warm if self.is_contended else calm
@@ -53,7 +53,9 @@ class MeasuredSteps:
     def _take(self, groups: List[StepGroup]) -> None:
         self.groups, self.untraced = groups, _only(groups, _UNTRACED)
         self.count, self.untraced_count = _steps(groups), _steps(self.untraced)
-        self._tallies: Dict[Watch, Dict[str, List[RunTally]]] = {each: collections.defaultdict(list) for each in Watch}
+        self._tallies: Dict[Watch, Dict[str, List[RunTally]]] = {
+            watch: collections.defaultdict(list) for watch in Watch
+        }
         for group in groups:
             for kind, tally in group.runs.items():
                 self._tallies[group.watch][kind].append(tally)
@@ -73,13 +75,13 @@ class MeasuredSteps:
     def is_handed_steps(self) -> bool:
         """Its thread is one of several that take steps, and between those it idles in a pool, so it has no loop."""
         groups = self.sampled if self.loop.threads_share_steps else ()
-        samples = [each for group in groups for gap in group.gaps.values() for each in gap.samples_us.items()]
+        samples = [item for group in groups for gap in group.gaps.values() for item in gap.samples_us.items()]
         return sum(-micros if users_frames(self.loop.stacks[stack]) else micros for stack, micros in samples) > 0
 
     @property
     def during_us(self) -> List[Tuple[float, float]]:
         groups = self.loop.groups if self.is_whole else self.groups
-        return [(groups[0].start_us, max(each.end_us for each in groups))] if groups else []
+        return [(groups[0].start_us, max(group.end_us for group in groups))] if groups else []
 
     @property
     def gap_us(self) -> float:
@@ -98,23 +100,23 @@ class MeasuredSteps:
         return self.runs(kind) / self.count
 
     def runs(self, kind: str) -> int:
-        return sum(each.count for each in self._of(kind))
+        return sum(tally.count for tally in self._of(kind))
 
     def is_rare(self, kind: str) -> bool:
         """Most steps go by without it."""
-        return 2 * sum(each.steps for each in self._of(kind)) <= self.count
+        return 2 * sum(tally.steps for tally in self._of(kind)) <= self.count
 
     def mean_us(self, kind: str) -> float:
         if not (self.loop.kinds[kind].trains or self.loop.kinds[kind].leads_to_steps):
             return _mean(self._of(kind))
-        plain, sampled = (self._of(kind, [each]) for each in _UNTRACED)
+        plain, sampled = (self._of(kind, [watch]) for watch in _UNTRACED)
         if len(plain) >= _ENOUGH and sampled and abs(_median(sampled) / _median(plain) - 1) > _SAMPLING_EFFECT:
             return _mean(plain)
         return _mean(plain + sampled) or _mean(self._of(kind))
 
     def quick_us(self, kind: str) -> float:
         """The lower quartile of its untraced runs."""
-        usual = sorted(each.mean_us for each in self._of(kind, _UNTRACED))
+        usual = sorted(tally.mean_us for tally in self._of(kind, _UNTRACED))
         return usual[len(usual) // 4] if usual else 0
 
     def refilled_us(self, kind: str) -> Optional[float]:
@@ -122,7 +124,7 @@ class MeasuredSteps:
 
         Where other processes take the cores, a run is also quick whenever they pause.
         """
-        after = [each.mean_us for each in self._of(kind, [Watch.AFTER_TRACE])]
+        after = [tally.mean_us for tally in self._of(kind, [Watch.AFTER_TRACE])]
         if not after:
             return None
         after_us = statistics.median_low(after)
@@ -148,13 +150,13 @@ class MeasuredSteps:
     def outside_train_ops_us(self) -> float:
         """For each step. It needs no untraced step."""
         others = [key for key, kind in self.loop.kinds.items() if not kind.trains]
-        return self.gap_us + sum(each.us for key in others for each in self._of(key)) / self.count
+        return self.gap_us + sum(tally.us for key in others for tally in self._of(key)) / self.count
 
     def busy_cores(self) -> Optional[float]:
         """The process's CPU time over the wall time, between readings that steptrace left alone."""
-        readings = [each for each in self.job.gauges if each.loop == self.loop.number and each.steps >= _LEAST]
-        starts, ends = [each.time_us for each in readings[:-1]], [each.time_us for each in readings[1:]]
-        traced = Coverage((each.start_us, each.end_us, each.us) for each in _only(self.loop.groups, [Watch.TRACED]))
+        readings = [gauge for gauge in self.job.gauges if gauge.loop == self.loop.number and gauge.steps >= _LEAST]
+        starts, ends = [gauge.time_us for gauge in readings[:-1]], [gauge.time_us for gauge in readings[1:]]
+        traced = Coverage((group.start_us, group.end_us, group.us) for group in _only(self.loop.groups, [Watch.TRACED]))
         disturbed = (traced.us(starts, ends) + self._writing.us(starts, ends)).tolist()
         calm = [
             (after.time_us - before.time_us, after.cpu_us - before.cpu_us)
@@ -206,8 +208,8 @@ def _steps(groups: List[StepGroup]) -> int:
 
 
 def _mean(tallies: List[RunTally]) -> float:
-    return sum(each.us for each in tallies) / max(sum(each.count for each in tallies), 1)
+    return sum(tally.us for tally in tallies) / max(sum(tally.count for tally in tallies), 1)
 
 
 def _median(tallies: Sequence[RunTally]) -> float:
-    return statistics.median(each.mean_us for each in tallies) or 1
+    return statistics.median(tally.mean_us for tally in tallies) or 1

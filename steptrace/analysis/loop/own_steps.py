@@ -22,7 +22,7 @@ def of(loop: Loop, turns: Turns) -> Loop:
     for other, times_us in turns.inside_steps(loop):
         key = _LEFT_OUT
         if loop.activity == Activity.TRAINING != other.activity:
-            step = [each for each in other.kinds.values() if each.is_step][-1]
+            step = [kind for kind in other.kinds.values() if kind.is_step][-1]
             key = f"{step.name} at {step.stack}"
             kinds[key] = RunKind(stacks.name_of(other), Purpose.OTHER_LOOP, step.stack, runs_model=True)
         by_kind[key] = by_kind.get(key, 0) + times_us
@@ -34,7 +34,7 @@ def _groups(loop: Loop, by_kind: Dict[str, Column]) -> List[StepGroup]:
     for place in np.flatnonzero(np.sum(list(by_kind.values()), axis=0)).tolist():
         group = groups[place]
         group = groups[place] = dataclasses.replace(group, runs=dict(group.runs), gaps=dict(group.gaps))
-        timed_us = sum(each.us for key, each in group.runs.items() if loop.kinds[key].purpose == Purpose.OTHER_LOOP)
+        timed_us = sum(tally.us for key, tally in group.runs.items() if loop.kinds[key].purpose == Purpose.OTHER_LOOP)
         for key, times_us in by_kind.items():
             micros, timed_us = float(times_us[place]) - timed_us, max(timed_us - float(times_us[place]), 0)
             taken = _take_from_gaps(loop, group, micros)
@@ -52,7 +52,9 @@ def _take_from_gaps(loop: Loop, group: StepGroup, micros: float) -> RunTally:
         gap = group.gaps[size]
         own_us = min(gap.us, micros - taken_us)
         if own_us > 0:
-            outside = {each: us for each, us in gap.samples_us.items() if not stacks.is_in_runtime(loop.stacks[each])}
+            outside = {
+                stack: us for stack, us in gap.samples_us.items() if not stacks.is_in_runtime(loop.stacks[stack])
+            }
             group.gaps[size] = Gap(gap.us - own_us, outside)
             taken_us, times = taken_us + own_us, times + gap.us / (0.75 * 2**size)
     count = min(max(round(times), 1), group.steps)

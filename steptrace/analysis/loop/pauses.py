@@ -30,12 +30,14 @@ def find(job: Job, loop: Loop) -> List[Pause]:
     found = [
         Pause(group, micros, True) for group, micros in zip(loop.groups, stopped.tolist()) if 2 * micros > group.max_us
     ]
-    known, skipped = {each.group.first for each in found}, warm_up_steps(loop.steps)
+    known, skipped = {pause.group.first for pause in found}, warm_up_steps(loop.steps)
     warm = [
-        each for each in loop.groups if each.first > skipped and each.watch != Watch.TRACED and each.first not in known
+        group
+        for group in loop.groups
+        if group.first > skipped and group.watch != Watch.TRACED and group.first not in known
     ]
     # Any other kind of run, and any gap, has a part of its own to explain it.
-    counts = collections.Counter(key for each in warm for key in each.runs if loop.kinds[key].is_step)
+    counts = collections.Counter(key for group in warm for key in group.runs if loop.kinds[key].is_step)
     long = stalls.stalled([key for key, _ in counts.most_common(1)], warm) if warm else []
     is_rare = len(long) < stalls.LEAST_STALLS <= len(warm) - len(long)
     return found + [Pause(group, micros, False) for group, micros in long if is_rare and micros >= _LEAST_US]

@@ -60,7 +60,9 @@ def _exact(groups: List[StepGroup], bins: _Bins, start: int, cut: int, end: int)
     """Within the two bins at a cut, the step that leaves the fewest groups on the wrong side."""
     before_us, after_us = np.median(bins.step_us[start:cut]), np.median(bins.step_us[cut:end])
     near = [group for group in groups if bins.firsts[cut - 1] <= group.first <= bins.firsts[cut + 1]]
-    is_like_before = [((each.us / each.steps) ** 2 < before_us * after_us) == (before_us < after_us) for each in near]
+    is_like_before = [
+        ((change.us / change.steps) ** 2 < before_us * after_us) == (before_us < after_us) for change in near
+    ]
     return near[int(np.argmax(np.cumsum([0, *np.where(is_like_before[:-1], 1, -1)])))].first
 
 

@@ -150,4 +150,4 @@ def _fitted(traced: Dict[Activity, float], micros: float) -> Dict[Activity, floa
     total = sum(parts.values())
     if micros > _AGREEMENT * total:
         return {**parts, Activity.UNEXPLAINED: micros - total}
-    return {kind: each * micros / total if total else 0 for kind, each in parts.items()}
+    return {kind: us * micros / total if total else 0 for kind, us in parts.items()}

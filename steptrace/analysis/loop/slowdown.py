@@ -70,7 +70,7 @@ def find(phases: List[Phase], traces: LoopTraces, changed_feeds: Dict[str, Chang
     quick = min(phases, key=lambda phase: phase.step_us)
     lost = [(phase.step_us - quick.step_us) * phase.iterations for phase in phases]
     slow, before = phases[lost.index(max(lost))], {(part.kind, part.name): part.us for part in quick.parts}
-    part = max(slow.parts, key=lambda each: each.us - before.get((each.kind, each.name), 0))
+    part = max(slow.parts, key=lambda part: part.us - before.get((part.kind, part.name), 0))
     is_creeping = len(phases) > 2 and all(a.step_us < b.step_us for a, b in zip(phases, phases[1:]))
     ops = _grown_ops(quick, slow, traces) if part.kind == Activity.COMPUTE else None
     later = max(quick, slow, key=lambda phase: phase.first_step)

@@ -37,7 +37,7 @@ def find(loop: Loop, untraced: List[StepGroup]) -> Optional[Stalls]:
         return None
     apart = [later.last_step - group.last_step for (group, _), (later, _) in zip(stalls, stalls[1:])]
     period, slack = statistics.median_low(apart), max(group.steps for group, _ in stalls) - 1
-    kept = sum(abs(each - period) <= max(_REGULAR * period, slack) for each in apart)
+    kept = sum(abs(gap - period) <= max(_REGULAR * period, slack) for gap in apart)
     return Stalls(
         len(stalls),
         statistics.median(micros for _, micros in stalls),

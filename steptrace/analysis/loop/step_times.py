@@ -32,9 +32,9 @@ def loops_with(job: Optional[Job], loop: Optional[Loop]) -> List[Loop]:
 
 def of_loops(loops: List[Loop]) -> List[StepTime]:
     found = []
-    for each in loops:
-        steps = {key for key, kind in each.kinds.items() if kind.is_step}
-        for group in each.groups if each.has_only_step_times else each.groups[1:]:
+    for loop in loops:
+        steps = {key for key, kind in loop.kinds.items() if kind.is_step}
+        for group in loop.groups if loop.has_only_step_times else loop.groups[1:]:
             if group.watch != Watch.TRACED:
                 run_us = sum(tally.us for key, tally in group.runs.items() if key in steps) / group.steps
                 middle = group.last_step - (group.steps - 1) / 2
@@ -44,8 +44,8 @@ def of_loops(loops: List[Loop]) -> List[StepTime]:
 
 def usual(times: List[StepTime], near: Optional[int] = None) -> Optional[StepTime]:
     """The medians of the groups nearest to a step, or of them all."""
-    chosen = times if near is None else sorted(times, key=lambda each: abs(each.step - near))[:_NEAREST]
+    chosen = times if near is None else sorted(times, key=lambda time: abs(time.step - near))[:_NEAREST]
     if not chosen:
         return None
     middle, _, run_us, between_us, end_us = map(statistics.median, zip(*chosen))
-    return StepTime(middle, sum(each.steps for each in chosen), run_us, between_us, end_us)
+    return StepTime(middle, sum(time.steps for time in chosen), run_us, between_us, end_us)

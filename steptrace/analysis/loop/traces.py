@@ -53,7 +53,7 @@ class LoopTraces:
     def ops(self, first_step: int, last_step: int) -> Dict[str, TracedOp]:
         """Of the quickest trace among some global steps, which noise has disturbed least."""
         found = [ops for step, ops in self._ops.items() if first_step <= step <= last_step]
-        return min(found, key=lambda ops: sum(each.us for each in ops.values()), default={})
+        return min(found, key=lambda ops: sum(op.us for op in ops.values()), default={})
 
     def least_op_us(self, first_step: int, last_step: int) -> Dict[str, float]:
         """Each costly op's time in its own quickest trace among those steps. Other processes can only add to it."""

@@ -141,7 +141,7 @@ def _add_ops(
     )
     divided = run_split.divide(split, micros, signs)
     if signs.is_buffered:
-        runs = sum(each for key, each in ledger.rates.items() if ledger.loop.kinds[key].trains)
+        runs = sum(rate for key, rate in ledger.rates.items() if ledger.loop.kinds[key].trains)
         hidden_us = ledger.hidden_wait_us(divided[Activity.INPUT], runs)
         divided[Activity.INPUT], micros = divided[Activity.INPUT] + hidden_us, micros + hidden_us
     if kind.is_eager:
@@ -153,7 +153,7 @@ def _add_ops(
         Activity.INPUT: waiting_op or "input",
         Activity.UNEXPLAINED: f"inside {kind.name}, but not in its traces",
     }
-    for part, each in divided.items():
+    for part, us in divided.items():
         op = split.costliest.get(part)
         label = Label(part, names.get(part, ""), ledger.traces.context.tracebacks.place(op) if op else None)
         if part == Activity.SUMMARY:
@@ -166,8 +166,8 @@ def _add_ops(
             )
         elif part == Activity.OVERHEAD:
             label = label._replace(detail=Detail.DISPATCH)
-        is_as_traced = run_split.agree(each, split.us.get(part, each))
-        ledger.parts.add(label, each * rate, basis=Basis.MEASURED if is_as_traced else Basis.INFERRED)
+        is_as_traced = run_split.agree(us, split.us.get(part, us))
+        ledger.parts.add(label, us * rate, basis=Basis.MEASURED if is_as_traced else Basis.INFERRED)
     traced_wait, wait = split.us[Activity.INPUT], divided[Activity.INPUT]
     if waiting_op and (ledger.waiting_op is None or wait > _MAIN_WAIT * micros):
         ledger.waiting_op = waiting_op

@@ -47,7 +47,7 @@ class Bounded(NamedTuple):
 
     def sizes(self) -> List[int]:
         """The elements of each tensor that it takes or gives, where those are known."""
-        shapes = [*(each.shape for each in self.work.inputs if each), *self.work.outputs]
+        shapes = [*(tensor.shape for tensor in self.work.inputs if tensor), *self.work.outputs]
         return list(filter(None, map(formulas.elements, shapes)))
 
 
@@ -140,21 +140,23 @@ def _needs(runs: Executions, index: int, op: Op, work: Work) -> Tuple[str, Optio
         graph, name = work.written
         dtypes = [graph.dtype(name) or 0]
         widths = [
-            graph.element_bytes(*each) if each[0] in graph.nodes else 1 for each in graph.inputs[name] if each[1] >= 0
+            graph.element_bytes(*tensor) if tensor[0] in graph.nodes else 1
+            for tensor in graph.inputs[name]
+            if tensor[1] >= 0
         ]
         given = [(shape, graph.element_bytes(name, slot)) for slot, shape in enumerate(work.outputs)]
     else:
         produced = runs.usage(index).outputs
-        dtypes = [each.dtype for each in (*produced, *work.inputs) if each]
-        widths = [protos.dtype_bytes(each.dtype) if each else 0 for each in work.inputs]
-        given = [(each.shape, protos.dtype_bytes(each.dtype)) for each in produced]
-    dtype = next((_name(each) for each in dtypes if protos.is_float(each)), "")
+        dtypes = [tensor.dtype for tensor in (*produced, *work.inputs) if tensor]
+        widths = [protos.dtype_bytes(tensor.dtype) if tensor else 0 for tensor in work.inputs]
+        given = [(tensor.shape, protos.dtype_bytes(tensor.dtype)) for tensor in produced]
+    dtype = next((_name(dtype) for dtype in dtypes if protos.is_float(dtype)), "")
     if names.moves_nothing(plain):
         return dtype, 0
     if names.DRAWS_RANDOM.fullmatch(plain) or "PyFunc" in plain:  # No formula says what those take.
         return dtype, None
-    taken = [(each.shape if each else None, width) for each, width in zip(work.inputs, widths)]
-    read, written = ([(formulas.elements(shape) or 0) * width for shape, width in each] for each in (taken, given))
+    taken = [(tensor.shape if tensor else None, width) for tensor, width in zip(work.inputs, widths)]
+    read, written = ([(formulas.elements(shape) or 0) * width for shape, width in side] for side in (taken, given))
     if not any(formulas.elements(shape) is not None for shape, _ in given or taken):
         return dtype, None
     if work.float_ops is None and (names.is_product(op.type) or (formulas.has_formula(op.type) and not work.written)):

@@ -23,8 +23,8 @@ class Line:
 
 def grouped(bounded: Sequence[Bounded], key: Callable[[Bounded], Optional[str]]) -> Dict[str, List[Bounded]]:
     groups: Dict[str, List[Bounded]] = collections.defaultdict(list)
-    for each in bounded:
-        groups[key(each) or ""].append(each)
+    for ran in bounded:
+        groups[key(ran) or ""].append(ran)
     groups.pop("", None)
     return groups
 
@@ -33,13 +33,13 @@ def total(source: str, bounded: Sequence[Bounded]) -> Line:
     by_limit: Dict[Limit, float] = collections.defaultdict(float)
     by_type: Dict[str, float] = collections.defaultdict(float)
     known_us = 0.0
-    for each in bounded:
-        by_type[each.op.type] += each.us
-        if each.limit:
-            by_limit[each.limit] += each.bound_us or 0
-            known_us += each.us
-    micros, float_ops = sum(by_type.values()), sum(each.work.float_ops or 0 for each in bounded)
-    moved_bytes = sum(each.moved_bytes or 0 for each in bounded)
+    for member in bounded:
+        by_type[member.op.type] += member.us
+        if member.limit:
+            by_limit[member.limit] += member.bound_us or 0
+            known_us += member.us
+    micros, float_ops = sum(by_type.values()), sum(ran.work.float_ops or 0 for ran in bounded)
+    moved_bytes = sum(ran.moved_bytes or 0 for ran in bounded)
     line = Line(source, micros, None, None, max(by_type, key=by_type.__getitem__), float_ops, moved_bytes)
     line.unknown_ops = sum(ran.work.float_ops is None for ran in bounded)
     if by_limit and known_us >= _KNOWN * micros:
@@ -49,7 +49,7 @@ def total(source: str, bounded: Sequence[Bounded]) -> Line:
 
 def of(bounded: Sequence[Bounded], lacks_small_ops: bool = False) -> List[Line]:
     """The largest first. The ops that a trace lacks may be any line's."""
-    found = [total(source, own) for source, own in grouped(bounded, lambda each: each.source).items()]
+    found = [total(source, own) for source, own in grouped(bounded, lambda ran: ran.source).items()]
     for line in found:
         line.unknown_ops += lacks_small_ops
     return sorted(found, key=lambda line: -line.us)

@@ -39,5 +39,5 @@ def exchanges(runs: Executions) -> Optional[Exchanges]:
     return Exchanges(
         covered((runs.start[negotiates], runs.end[negotiates])),
         covered((runs.start[~negotiates], runs.end[~negotiates])),
-        sorted(tensors.values(), key=lambda each: -each.negotiation_us - each.collective_us),
+        sorted(tensors.values(), key=lambda tensor: -tensor.negotiation_us - tensor.collective_us),
     )

@@ -67,7 +67,7 @@ def use_of(runs: Executions) -> Optional[GpuUse]:
         products[runs.kernel_names[index]] += float(micros[index])
     total_us = sum(products.values())
     unclear_us = sum(us for name, us in products.items() if not kernel_name(name) or _TRITON.search(name))
-    is_new = any(_traits(each.name)[1] for each in kernels)
+    is_new = any(_traits(kernel.name)[1] for kernel in kernels)
 
     def part(*patterns: "re.Pattern[str]") -> Optional[float]:
         is_clear = is_new and 2 * unclear_us <= total_us
@@ -119,19 +119,19 @@ def _by_name(runs: Executions) -> List[Kernel]:
 
 def _waits(runs: Executions, gpu: int) -> Tuple[float, float, float]:
     here, device = runs.device == gpu, names.parse_device(runs.devices[gpu])
-    copies = [each for each in runs.transfers if device in map(names.parse_device, (each.source, each.destination))]
-    starts = np.array([each.start_us for each in copies], dtype=float)
+    copies = [copy for copy in runs.transfers if device in map(names.parse_device, (copy.source, copy.destination))]
+    starts = np.array([copy.start_us for copy in copies], dtype=float)
     computes, collectives = runs.kind == executions.COMPUTE, runs.of_type(names.is_collective)
     # A GPU that sends to another or receives from one may be waiting for that one's kernels.
-    has_peers = any("CPU" not in each.source + each.destination for each in runs.transfers)
+    has_peers = any("CPU" not in copy.source + copy.destination for copy in runs.transfers)
     elsewhere = computes & (~runs.by_kernel_time | (~here & has_peers))
     layers = [
         [breakdown.on_gpu(runs, here & computes)],
-        [(starts, starts + [each.duration_us for each in copies])],
+        [(starts, starts + [copy.duration_us for copy in copies])],
         [breakdown.on_gpu(runs, here & collectives), breakdown.on_host(runs, collectives & (here | ~runs.launched))],
         [*breakdown.working(runs, elsewhere), breakdown.on_host(runs, runs.kind == executions.INPUT)],
     ]
-    so_far = [breakdown.covered(*(each for layer in layers[: count + 1] for each in layer)) for count in range(4)]
+    so_far = [breakdown.covered(*(kernel for layer in layers[: count + 1] for kernel in layer)) for count in range(4)]
     first, last = runs.window()
     return so_far[1] - so_far[0], so_far[2] - so_far[1], max(last - first - runs.between_runs_us() - so_far[3], 0)
 
@@ -139,6 +139,6 @@ def _waits(runs: Executions, gpu: int) -> Tuple[float, float, float]:
 def _longest_gaps(runs: Executions, gpu: int) -> List[GpuPause]:
     own: Column = np.flatnonzero(runs.device[runs.kernel_owner] == gpu)  # They are in order of start.
     gaps = runs.kernel_start[own][1:] - np.maximum.accumulate(runs.kernel_end[own])[:-1]
-    longest = [each for each in np.argsort(-gaps)[:_GAPS_KEPT].tolist() if gaps[each] > 0]
-    ending = (runs.ops[runs.op[runs.kernel_owner[own[each + 1]]]].name for each in longest)
-    return [GpuPause(runs.devices[gpu], float(gaps[each]), name) for each, name in zip(longest, ending)]
+    longest = [place for place in np.argsort(-gaps)[:_GAPS_KEPT].tolist() if gaps[place] > 0]
+    ending = (runs.ops[runs.op[runs.kernel_owner[own[gap + 1]]]].name for gap in longest)
+    return [GpuPause(runs.devices[gpu], float(gaps[gap]), name) for gap, name in zip(longest, ending)]

@@ -18,8 +18,8 @@ def layer_of(op_name: str, variables: Collection[str]) -> LayerPath:
     scope = forward_scope(op_name.rpartition("/")[0])
     # An optimizer's scope is "update_" and its variable's name. A layer may be called so too, and has no such variable.
     readings = [scope, *(scope[match.end() :] for match in _UPDATE_OF.finditer(scope))]
-    around = (_around_variable(each.split("/"), variables) for each in readings)
-    kept = next((each for each in around if each is not None), scope.split("/"))
+    around = (_around_variable(reading.split("/"), variables) for reading in readings)
+    kept = next((scope for scope in around if scope is not None), scope.split("/"))
     if kept and does_arithmetic(_NUMBER.sub("", kept[-1])):  # An op's helpers, as in "MatMul/ReadVariableOp".
         kept = kept[:-1]
     return tuple(parts_of("/".join(kept))[:_MOST_LEVELS]) if any(kept) else ()

@@ -55,13 +55,13 @@ def _scopes(ops: OpTable) -> Tuple[Tuple[str, ...], Tuple[str, ...]]:
                 _outer_scopes(form[: root.end()]), _outer_scopes(forward_scope(form.rpartition("/")[0]) + "/")
             )
     updates = ops.by_type(
-        lambda each: bool(names.OPTIMIZER_TYPES.fullmatch(each) or (backward and _DESCENDS.fullmatch(each)))
+        lambda kind: bool(names.OPTIMIZER_TYPES.fullmatch(kind) or (backward and _DESCENDS.fullmatch(kind)))
     )
     update: Set[str] = set()
     for form in ops.forms(updates):
         average = _MOVING_AVERAGE.match(form)
         scopes = [f"{average[0]}/"] if average else _outer_scopes(form)
-        update.update(itertools.islice((each for each in scopes if each not in trained), 1))
+        update.update(itertools.islice((scope for scope in scopes if scope not in trained), 1))
     return tuple(backward), tuple(update)
 
 

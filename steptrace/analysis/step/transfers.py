@@ -40,15 +40,15 @@ def sized(runs: Executions) -> List[Transfer]:
 
 def _with_destinations(runs: Executions, copies: List[Transfer]) -> List[Transfer]:
     """Only its sender records a copy between GPUs. It went to the other GPU that uses its tensor, if one does."""
-    if all(each.destination or not each.source for each in copies):
+    if all(copy.destination or not copy.source for copy in copies):
         return copies
     users, producers, _ = runs.edges()
     crosses = (runs.device[users] != runs.device[producers]) & runs.on_gpu()[users]
     takers: Dict[str, Set[str]] = collections.defaultdict(set)
     for user, producer in zip(users[crosses].tolist(), producers[crosses].tolist()):
         takers[runs.ops[runs.op[producer]].name].add(runs.devices[runs.device[user]])
-    others = [set() if each.destination else takers[each.tensor] - {each.source} for each in copies]
-    return [each._replace(destination=min(to)) if len(to) == 1 else each for each, to in zip(copies, others)]
+    others = [set() if copy.destination else takers[copy.tensor] - {copy.source} for copy in copies]
+    return [copy._replace(destination=min(to)) if len(to) == 1 else copy for copy, to in zip(copies, others)]
 
 
 def _unlogged(runs: Executions, logged: List[Transfer]) -> List[Transfer]:

@@ -111,7 +111,7 @@ def measure(
 def steps_to_average(recording: Recording, step: Optional[int]) -> List[Step]:
     """One step, or for None or -1 all but the warm-ups."""
     steps = choosing.steps(recording, None if step is None or step < 0 else step)
-    return warm_up.steady(steps, lambda each: each.info)
+    return warm_up.steady(steps, lambda step: step.info)
 
 
 def _add_graph(
@@ -214,8 +214,8 @@ def _add_steps(costs: Costs, recording: Recording, steps: Sequence[Step], graph:
         runs = Executions(trace)
         _add_step(costs, runs, step.metadata(), graph, totals)
         omitted += filter(None, [omissions.of(runs, step.context)])
-    costs.warnings += [each.warning for each in omitted[-1:]]
-    for name in (name for each in omitted for name in each.ops if name in costs.ops):
+    costs.warnings += [left.warning for left in omitted[-1:]]
+    for name in (name for left in omitted for name in left.ops if name in costs.ops):
         totals[name]["unknown_ops"] = 1
     for name, total in totals.items():
         unknown = bool(total.pop("unknown_ops", 0))
@@ -237,7 +237,7 @@ def _add_step(
             op = costs.ops.setdefault(ran.name, OpCost(ran.name, ran.type, set(), inputs))
             op.type, op.devices = op.type if ran.type == "unknown" else ran.type, set()
             op.types.add(op.type)
-            op.input_shapes = [each.shape if each else None for each in work.inputs]
+            op.input_shapes = [shape.shape if shape else None for shape in work.inputs]
             op.shapes = op.shapes if op.type in names.VARIABLE_TYPES and op.shapes else work.outputs
         costs.ops[ran.name].devices.add(runs.devices[device])
         total = totals[ran.name]
@@ -256,7 +256,7 @@ def _add_step(
             total["unknown_ops"] = 1
         elif work.float_ops:
             total["float_ops"] += work.float_ops
-            total["moved_bytes"] += output_bytes + sum([each.bytes for each in work.inputs if each])
+            total["moved_bytes"] += output_bytes + sum([shape.bytes for shape in work.inputs if shape])
         if usage.outputs or usage.requested_bytes:
             total["requested_bytes"] += usage.requested_bytes
             total["peak_bytes"] += usage.peak_bytes

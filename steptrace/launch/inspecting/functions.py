@@ -128,7 +128,7 @@ class Functions:
         if kind != Kind.OBJECT or inspect.ismodule(value):
             return kind
         classes = (value if inspect.isclass(value) else type(value)).__mro__
-        homes = {each.__module__ for each in classes if each not in (object, abc.ABC)}
+        homes = {kind.__module__ for kind in classes if kind not in (object, abc.ABC)}
         files = [getattr(sys.modules.get(home), "__file__", None) for home in homes]
         return kind if all(file and self._log.path_of(file) for file in files) else Kind.FOREIGN
 

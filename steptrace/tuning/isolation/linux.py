@@ -19,7 +19,7 @@ def _libc() -> ctypes.CDLL:
 
 
 def _call(name: str, *arguments: object) -> int:
-    given = [os.fsencode(each) if isinstance(each, str) else each for each in arguments]
+    given = [os.fsencode(argument) if isinstance(argument, str) else argument for argument in arguments]
     result = int(getattr(_libc(), name)(*given))
     if result < 0:
         raise OSError(ctypes.get_errno(), f"{name}: {os.strerror(ctypes.get_errno())}")

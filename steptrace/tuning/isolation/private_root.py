@@ -104,7 +104,7 @@ class PrivateRoot:
     def _names_in(self, folder: str) -> Set[str]:
         """A folder may forbid listing, and still lead to a mount or a place."""
         known = _below(folder, [*self._mounts, *self._places])
-        names = {os.path.relpath(each, folder).partition("/")[0] for each in known}
+        names = {os.path.relpath(mount, folder).partition("/")[0] for mount in known}
         return names.union(os.listdir(folder) if os.access(folder, os.R_OK) else ())
 
     def _show_read_only(self, path: str) -> None:
@@ -143,13 +143,13 @@ class PrivateRoot:
                 os.makedirs(copy if os.path.isdir(other) else os.path.dirname(copy), exist_ok=True)
                 if os.path.isfile(other) and os.path.getsize(other) <= _COPIED_BYTES:
                     shutil.copy2(other, copy)
-        lower, upper, work = (re.sub(r"[\\,:]", r"\\\g<0>", each) for each in (path, upper, work))
+        lower, upper, work = (re.sub(r"[\\,:]", r"\\\g<0>", folder) for folder in (path, upper, work))
         linux.mount("overlay", target, "overlay", options=f"lowerdir={lower},upperdir={upper},workdir={work},userxattr")
 
 
 def _mount_points() -> List[str]:
     points = [line.split()[4] for line in pathlib.Path("/proc/self/mountinfo").read_bytes().split(b"\n") if line]
-    return [os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), each)) for each in points]
+    return [os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), point)) for point in points]
 
 
 def _below(folder: str, paths: Sequence[str]) -> List[str]:

@@ -180,7 +180,7 @@ def _thread_moves(job: ProfiledJob) -> Iterator[TuningMove]:
 
 
 def _variable(name: str, *values: object) -> List[Settings]:
-    return [Settings(environment={name: str(each)}) for each in values if os.environ.get(name) != str(each)]
+    return [Settings(environment={name: str(value)}) for value in values if os.environ.get(name) != str(value)]
 
 
 def _library_moves(job: ProfiledJob) -> Iterator[TuningMove]:

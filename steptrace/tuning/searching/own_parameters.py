@@ -46,7 +46,7 @@ def given_value(flag: str, program: Sequence[str]) -> Optional[str]:
 
 def _declared_batch(settings: Settings, varied: Sequence[Varied], program: Sequence[str]) -> Optional[int]:
     """Where a varied parameter's name says that it is the batch size."""
-    for name in (each.name for each in varied if _NAMES_THE_BATCH.search(each.name)):
+    for name in (parameter.name for parameter in varied if _NAMES_THE_BATCH.search(parameter.name)):
         value = {**settings.flags, **settings.gin_params}.get(name) or given_value(name, program) or ""
         if value.isdecimal():
             return int(value)

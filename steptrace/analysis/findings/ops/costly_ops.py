@@ -14,8 +14,8 @@ from steptrace.model import names
 from steptrace.model.activity import Activity
 from steptrace.model.executions import Column
 
-_MUCH = 0.2  # Of the ops' time, for ops of which something was measured.
-_LARGE, _LARGE_AND_FAR = 0.4, 0.3  # Likewise, for a line that only costs much.
+_MUCH = 0.2  # Of the ops' time, for ops of which something was measured, if only that they are far from their bound.
+_LARGE = 0.4  # Likewise, for a line that only costs much.
 _FAR = 5  # Times what one core would need. A sound convolution may well run at a quarter of the best product's rate.
 _ONE_OP_US = 5000  # An op that only lost its core for a moment can take nearly this long.
 _ONE_OP = 0.6  # Of the ops' time. A layer's own gradient costs at least as much, so no trained op gets past half.
@@ -71,7 +71,7 @@ def large_lines(evidence: Evidence) -> Iterator[Finding]:
     for members in sorted(by_kind.values(), key=lambda group: -sum(ran.us for ran in group)):
         whole, chosen = lines.total("", members), trace.among(members) & (trace.runs.cost_us >= TINY_US)
         checker = "far_from_bound" if whole.bound_us and whole.us >= _FAR * whole.bound_us else "expensive_ops"
-        least_share = _LARGE_AND_FAR if is_far(evidence, whole) else _LARGE
+        least_share = _MUCH if is_far(evidence, whole) else _LARGE
         if not _outlasts_a_wait(evidence, chosen, least_share):
             continue
         for finding in about(evidence, checker, chosen, least_share=least_share):
