@@ -188,7 +188,7 @@ def _report(part: Part, loop: LoopAccount) -> Remedy:
 
 def _less_often(part: Part, loop: LoopAccount, verb: str, how: str = "") -> Remedy:
     """At the round interval that brings it under its fair share."""
-    rate = part.runs_per_step
+    rate = (part.runs_per_step or 0) / part.in_a_row
     if not rate or round(rate, 1) > 1:
         return Remedy(f"{verb} less often{how}.", Change.OUTPUTS)
     least = part.us / rate / (_FAIR_SHARE * max(loop.step_us - part.us, 1))

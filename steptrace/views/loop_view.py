@@ -88,6 +88,8 @@ def plan_lines(loop: LoopAccount) -> Page:
 
 def how_often(part: Part) -> Optional[str]:
     rate = part.runs_per_step
+    if part.in_a_row > 1:
+        return f"{part.in_a_row:,} in a row"
     if not rate or 0.9 < rate < 1.1:
         return None
     return f"every {1 / rate:.3g} steps" if rate < 1 else f"{rate:.3g} a step"

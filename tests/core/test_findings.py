@@ -6,7 +6,9 @@ from hypothesis import strategies as st
 
 from steptrace.analysis.advice import diagnose
 from steptrace.analysis.findings.finding import Scope
+from steptrace.model.job import Rates
 from steptrace.model.loop import ChangedInput, LoopStyle
+from steptrace.model.tracebacks import Tracebacks
 from steptrace.record.reader import open_path
 from steptrace.units import duration
 from steptrace.views.wording import advice
@@ -156,3 +158,14 @@ def test_a_long_gap_that_was_never_sampled_is_not_keras_own_work(tmp_path, gap_s
     job.end()
     found = findings(job.save(tmp_path, traces={20: [("MatMul", 450), ("MatMul", 450)]}))
     assert [each["checker"] for each in found] == checkers
+
+
+@pytest.mark.parametrize(("op_type", "checkers"), [("Reshape", ["far_from_bound"]), ("Tanh", [])])
+def test_a_quarter_of_the_ops_time_is_a_finding_only_if_it_is_far_from_its_bound(job, tmp_path, op_type, checkers):
+    """With no shapes, only an op that moves nothing has a bound."""
+    job.steps(40, 0.1)
+    ops = [(op_type, 25_000), ("MatMul", 37_500), ("Conv2D", 37_500)]
+    job.save(tmp_path, traces=dict.fromkeys((10, 20, 30), ops), rates=Rates({"float32": 1000}, 100, 400, 2))
+    stacks = {kind.lower(): (user("model", line),) for line, (kind, _) in enumerate(ops, 1)}
+    (tmp_path / "tracebacks.json").write_text(Tracebacks(stacks).dumps())
+    assert [found["checker"] for found in findings(tmp_path)] == checkers

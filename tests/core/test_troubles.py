@@ -368,6 +368,17 @@ def test_runs_with_summaries_are_told_apart_by_what_they_compute_and_who_calls_t
     ]
 
 
+def test_an_evaluation_is_told_by_its_runs_in_a_row_and_costs_what_the_job_spent_on_it(job, tmp_path):
+    for _ in range(2):
+        job.steps(200, 0.01)
+        for _ in range(50):
+            job.run("accuracy", 0.02, [user("main", 93)], runs_model=True, gives_scalars=True)
+    (found,) = findings(job.save(tmp_path, traces=TRACE))
+    assert (found["checker"], found["job_saving_us"]) == ("evaluation", pytest.approx(2e6, rel=0.01))
+    assert "It makes 50 runs in a row, which take 1 s." in found["evidence"]
+    assert "50 in a row" in cli("summary", tmp_path).out
+
+
 @pytest.mark.parametrize(("python_secs", "checkers"), [(0.04, ["python"]), (0, ["evaluation"])])
 def test_evaluating_less_often_gives_way_to_what_is_slow_inside_it(job, tmp_path, python_secs, checkers):
     evaluate = (user("main", 93), library("tensorflow_estimator/python/estimator/estimator.py", "evaluate"))

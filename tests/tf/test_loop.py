@@ -338,10 +338,13 @@ def test_a_gradient_made_dense_is_traced_to_the_use_of_the_whole_table(tmp_path)
     table = tf.get_variable("table", [200_000, 32])
     loss = tf.reduce_sum(tf.square(tf.gather(table, tf.random.uniform([16], 0, 200_000, tf.int32))))
     loss += tf.nn.l2_loss(table)
+    other = tf.get_variable("other", [200_000, 32], trainable=False)
+    loss += tf.reduce_sum(tf.gather(other, tf.random.uniform([8], 0, 200_000, tf.int32)))
     train([TraceHook(tmp_path, "5,8")], tf.train.AdagradOptimizer(0.1).minimize(loss, global_step()), 12)
     (finding,) = (each for each in findings(tmp_path) if each["checker"] == "dense_gradient")
     assert line_of(finding) == "loss += tf.nn.l2_loss(table)"
     assert ("also use an optimizer" in finding["fix"], finding["changes"]) == (True, "numbers")
+    assert "looks up 16 of its 200,000 rows" in finding["evidence"]
 
 
 def test_a_finding_names_the_call_that_tells_layers_apart(tmp_path):

@@ -66,8 +66,22 @@ def others(evidence: Evidence) -> Iterator[Finding]:
 
 
 def evaluations(evidence: Evidence) -> Iterator[Finding]:
-    """To evaluate less often is the last resort, so these come after whatever is slow inside one."""
-    return _of(evidence, evidence.parts(Activity.EVALUATION))
+    """To evaluate less often is the last resort, so these come after whatever is slow inside one.
+
+    One that follows a loop's last step is in none of its steps, so the job's account says what they cost in all.
+    """
+    for finding in _of(evidence, evidence.parts(Activity.EVALUATION)):
+        whole = [part for part in evidence.job_parts(Activity.EVALUATION) if part.source == finding.source]
+        in_steps_us = sum(
+            part.us * loop.steps_run / loop.steps_per_iteration
+            for loop in (evidence.job.loops if evidence.job else ())
+            for part in loop.parts
+            if (part.kind, part.source) == (Activity.EVALUATION, finding.source)
+        )
+        if whole and in_steps_us:
+            finding.job_us = sum(part.us for part in whole) * min(finding.job_us / in_steps_us, 1)
+            finding.claims.update(evidence.of_job(whole, finding.job_us))
+        yield finding
 
 
 def _of(evidence: Evidence, parts: List[Part]) -> Iterator[Finding]:

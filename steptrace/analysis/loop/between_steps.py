@@ -34,7 +34,7 @@ def add_other_run(ledger: Ledger, key: str) -> None:
         label = ledger.new_ops(kind)
     elif label.kind == Activity.OTHER_RUN:
         micros = ledger.take_python_around(kind, micros, rate, bare_label=label)
-    ledger.parts.add(label, micros * rate, rate)
+    ledger.parts.add(label, micros * rate, rate, in_a_row=ledger.measured.in_a_row(key))
 
 
 def _add_wait(ledger: Ledger, kind: RunKind, micros: float, rate: float) -> None:

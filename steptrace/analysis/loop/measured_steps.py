@@ -106,6 +106,11 @@ class MeasuredSteps:
         """Most steps go by without it."""
         return 2 * sum(tally.steps for tally in self._of(kind)) <= self.count
 
+    def in_a_row(self, kind: str) -> int:
+        """How many of a rare kind come between two steps, as the batches of an evaluation do."""
+        steps = sum(tally.steps for tally in self._of(kind))
+        return max(round(self.runs(kind) / steps), 1) if steps and self.is_rare(kind) else 1
+
     def mean_us(self, kind: str) -> float:
         if not (self.loop.kinds[kind].trains or self.loop.kinds[kind].leads_to_steps):
             return _mean(self._of(kind))

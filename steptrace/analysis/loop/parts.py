@@ -30,6 +30,7 @@ class Part:
     detail: Detail = field(default=Detail.NONE, metadata={PRIVATE: True})
     subject: str = field(default="", metadata={PRIVATE: True})  # The feed, function, hook or line that it is about.
     other_sources: List[str] = field(default_factory=list, metadata={PRIVATE: True})  # Each a fair share of it.
+    in_a_row: int = field(default=1, metadata={PRIVATE: True})  # Its runs come so many at once, between two steps.
 
     def label(self) -> "Label":
         """Without its line, as a `PartList` files it."""
@@ -48,7 +49,7 @@ class Label(NamedTuple):
 class _Entry:
     by_source: Dict[Optional[str], float] = field(default_factory=lambda: collections.defaultdict(float))
     by_basis: Dict[Basis, float] = field(default_factory=lambda: collections.defaultdict(float))
-    costliest_runs: Tuple[float, float] = (0, 0)  # A checkpoint takes several kinds, so that says how often it happens.
+    costliest_runs: Tuple[float, float, int] = (0, 0, 1)  # A checkpoint takes several kinds, and these say how often.
 
 
 class PartList:
@@ -57,13 +58,15 @@ class PartList:
     def __init__(self) -> None:
         self._entries: Dict[Label, _Entry] = collections.defaultdict(_Entry)
 
-    def add(self, label: Label, micros: float, runs_per_step: float = 0, basis: Basis = Basis.MEASURED) -> None:
+    def add(
+        self, label: Label, micros: float, runs_per_step: float = 0, basis: Basis = Basis.MEASURED, in_a_row: int = 1
+    ) -> None:
         if micros > 0:
             entry = self._entries[label._replace(source=None)]
             entry.by_source[label.source] += micros
             entry.by_basis[basis] += micros
             if runs_per_step:
-                entry.costliest_runs = max(entry.costliest_runs, (micros, runs_per_step))
+                entry.costliest_runs = max(entry.costliest_runs, (micros, runs_per_step, in_a_row))
 
     def shrink(self, part: Part, by_share: float) -> None:
         by_source = self._entries[part.label()].by_source
@@ -81,6 +84,7 @@ class PartList:
                 label.detail,
                 label.subject,
                 costly_lines(entry.by_source)[1:],
+                entry.costliest_runs[2],
             )
             for label, entry in self._entries.items()
             if any(entry.by_source.values())

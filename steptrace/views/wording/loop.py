@@ -139,6 +139,8 @@ def _how_often(part: Part) -> str:
     rate = part.runs_per_step
     if not rate:
         return ""
+    if part.in_a_row > 1:
+        return f"It makes {part.in_a_row:,} runs in a row, which take {duration(part.us / rate * part.in_a_row)}."
     often = f"every {1 / rate:.0f} steps" if rate < 1 else f"{rate:.3g} times a step"
     return f"It runs {'on every step' if 0.9 < rate < 1.1 else often}, for {duration(part.us / rate)} each time."
 

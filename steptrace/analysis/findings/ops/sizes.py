@@ -2,7 +2,7 @@
 
 import collections
 import re
-from typing import Dict, Iterator, List, NamedTuple, Optional, Set, Tuple
+from typing import Counter, Dict, Iterator, List, NamedTuple, Optional, Set, Tuple
 
 from steptrace.analysis.findings.finding import Evidence, Finding
 from steptrace.analysis.findings.ops import costly_ops, flow
@@ -199,18 +199,22 @@ def _made_of(graph: Graph, tensors: List[str]) -> Set[str]:
 
 
 def _tables(trace: TracedStep) -> List[Tuple[Tuple[int, ...], int]]:
-    """The shape of each table of which a step takes few rows, and how many."""
+    """The shape of each table of which a step takes few rows, and how many. Like tables go by the busiest."""
     graph = trace.graph
-    used: Dict[Tuple[int, ...], int] = {}
+    used: Dict[Tuple[int, ...], Counter[str]] = collections.defaultdict(collections.Counter)
     for op, work in ((ran.op, ran.work) for ran in trace.bounded() if _GATHERS.fullmatch(ran.op.type)):
         if len(work.inputs) > 1 and work.inputs[1]:
             shape: Shape = work.inputs[0].shape if work.inputs[0] else None
             inputs = op.inputs or (work.written[0].nodes[work.written[1]].input if work.written else [""])
-            if op.type == "ResourceGather" and graph and names.split_tensor(inputs[0])[0] in graph.nodes:
-                shape = graph.stored_shape(names.split_tensor(inputs[0])[0])
+            table = names.split_tensor(inputs[0])[0]
+            if op.type == "ResourceGather" and graph and table in graph.nodes:
+                shape = graph.stored_shape(table)
+            while graph and table in graph.nodes and graph.nodes[table].op in ("Identity", "ReadVariableOp"):
+                table = graph.inputs[table][0][0]
             if shape and len(shape) > 1:
-                used[shape] = used.get(shape, 0) + (elements(work.inputs[1].shape) or 0)
-    return [(shape, rows) for shape, rows in used.items() if 0 < rows < _FEW_ROWS * shape[0]]
+                used[shape][table] += elements(work.inputs[1].shape) or 0
+    most = {shape: max(rows.values()) for shape, rows in used.items()}
+    return [(shape, rows) for shape, rows in most.items() if 0 < rows < _FEW_ROWS * shape[0]]
 
 
 def _works_on_all(ran: Bounded, table: Shape) -> bool:
