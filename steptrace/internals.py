@@ -135,8 +135,12 @@ _OPTIMIZERS_2 = (
 )
 
 
+def _in_keras_2(*paths: str) -> List[str]:
+    return [f"{package}.{path}" for package in _KERAS_2 for path in paths]
+
+
 def _in_keras(in_3: str, *in_2: str) -> List[str]:
-    return [f"keras.src.{in_3}", *(f"{package}.{each}" for package in _KERAS_2 for each in in_2)]
+    return [f"keras.src.{in_3}", *_in_keras_2(*in_2)]
 
 
 def _of_a_model(method: str) -> List[str]:
@@ -154,7 +158,7 @@ LATE_NAMES: Dict[str, List[str]] = {
     "Layer.made": _in_keras("layers.layer:Layer._initialize_tracker", "engine.base_layer:Layer._init_set_name"),
     **{f"Model.{method}": _of_a_model(method) for method in ("compile", "fit", "fit_generator", "evaluate", "predict")},
     **{
-        f"Model.{stage}_on_batch": [f"{package}.engine.training:Model.{stage}_on_batch" for package in _KERAS_2]
+        f"Model.{stage}_on_batch": _in_keras_2(f"engine.training:Model.{stage}_on_batch")
         for stage in ("train", "test", "predict")
     },
     "Model.__call__": _of_a_model("__call__"),

@@ -25,6 +25,7 @@ class Trait(TextEnum):
     BATCH_CALLBACK = "batch callback"
     VALIDATION_CALLBACK = "validation callback"  # One may act on the validation's results.
     VARYING_SHAPES = "varying shapes"
+    UNKNOWN_LENGTH = "unknown length"  # Only the end of its data, or of its validation data, ends an epoch.
     # Of an eager call of a model or an optimizer.
     WATCHED = "watched"  # So what it ran of the user's is in `Inspection.step`.
     PLAIN_TENSORS = "plain tensors"  # It takes and gives only those, with no mask.

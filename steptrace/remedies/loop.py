@@ -207,7 +207,11 @@ def _short_steps(facts: ShortSteps, finding: Finding) -> Remedy:
         ).tunable()
     if finding.checker == "tiny_batch":
         return Remedy("Use larger batches and fewer steps, and tune the learning rate again.", Change.NUMBERS)
-    text = "Pass steps_per_execution=32 to compile. Callbacks then see only every 32nd batch"
+    text = (
+        "Pass steps_per_execution=32 to compile, or a number near it that divides any steps_per_epoch and "
+        "validation_steps that you give. Keras 2 needs those for data of unknown length. "
+        "Callbacks then see only every 32nd batch"
+    )
     if loop.batch_callbacks:
         return Remedy(f"{text}, and that includes {', '.join(loop.batch_callbacks)}.", Change.NUMBERS)
     return Remedy(f"{text}, and none of yours looks at batches.").tunable()

@@ -112,36 +112,43 @@ def test_a_long_job_is_cut_short_and_its_time_is_called_a_projection():
     assert "start-up and the first" in tuning_view.headline(endless)
 
 
+class HalvedByAnEdit(Imagined):
+    def __init__(self, monkeypatch):
+        super().__init__(None)
+        monkeypatch.setattr(survey, "edits_for", lambda _: [Edit("an edit", Place("t.py", 1), 10)])
+
+    def run(self, candidate, plan, limit_secs):
+        self.step_us = lambda _: 500 if candidate.edits else 1000
+        return super().run(candidate, plan, limit_secs)
+
+
+@pytest.mark.parametrize(("budget", "extent"), [(200, "projected"), (400, "whole")])
 @pytest.mark.parametrize("crashes", [False, True])
-def test_an_edit_that_is_timed_on_its_first_steps_must_also_let_the_job_end(monkeypatch, crashes):
-    class Edited(Imagined):
+def test_an_edit_must_also_let_the_job_end(monkeypatch, crashes, budget, extent):
+    class Edited(HalvedByAnEdit):
         steps = 380
 
         def run(self, candidate, plan, limit_secs):
-            self.step_us = lambda _: 500 if candidate.edits else 1000
             trial = super().run(candidate, plan, limit_secs)
             fails = crashes and candidate.edits and trial.steps > 300
             return Trial(candidate.settings, Outcome.CRASHED, trial.seconds) if fails else trial
 
-    monkeypatch.setattr(survey, "edits_for", lambda _: [Edit("an edit", Place("t.py", 1), 10)])
-    result = Edited(None).tune(200)
-    assert (result.extent, result.improved, result.failed) == ("projected", not crashes, ["an edit"] * crashes)
+    result = Edited(monkeypatch).tune(budget)
+    assert (result.extent, result.improved, result.failed) == (extent, not crashes, ["an edit"] * crashes)
 
 
 @pytest.mark.parametrize("drifts", [False, True])
 def test_spare_time_watches_an_edit_to_the_end_of_the_job(monkeypatch, drifts):
-    class Edited(Imagined):
+    class Edited(HalvedByAnEdit):
         steps = 150
 
         def run(self, candidate, plan, limit_secs):
-            self.step_us = lambda _: 500 if candidate.edits else 1000
             trial, late = super().run(candidate, plan, limit_secs), drifts and bool(candidate.edits)
             sketches = {step: [step + late * max(step - 130, 0)] for step, _ in trial.course.ticks}
             trial.course.weights = [Weight("w", 1, True, sketches)]
             return trial
 
-    monkeypatch.setattr(survey, "edits_for", lambda _: [Edit("an edit", Place("t.py", 1), 10)])
-    result = Edited(None).tune()
+    result = Edited(monkeypatch).tune()
     assert (result.improved, result.refused) == (not drifts, ["an edit"] * drifts)
     assert drifts or "for 150 steps" in tuning_view._learning(result)[0]
 

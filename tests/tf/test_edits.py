@@ -1,5 +1,6 @@
 """Which edits are made, and which are not, from real profiles. The patched script, run by itself, is the oracle."""
 
+import contextlib
 import json
 import pathlib
 import re
@@ -206,6 +207,27 @@ def test_steps_stay_apart_under_a_callback_for_each_batch_even_one_that_the_tria
     assert "acts on each batch" in said(edits_of("keras_fit.py", "rates"), "steps in each call")["model.compile("]
     cut_short = edits_of("keras_fit.py", plan=Plan(last_step=60))
     assert "on_train_batch_end" in said(cut_short, "steps in each call")["model.compile("]
+
+
+FILTERED_FIT = """
+import tensorflow as tf
+from tensorflow import keras
+keras.utils.set_random_seed(0)
+rows = tf.data.Dataset.range(100).filter(lambda n: n % 3 > 0).map(lambda n: ([n / 100], [1.0])).batch(1)
+model = keras.Sequential([keras.Input([1]), keras.layers.Dense(1)])
+model.compile("sgd", "mse")
+model.fit(rows, verbose=0)
+print(model.get_weights()[0].round(4))
+"""
+
+
+@needs_eager
+def test_data_of_unknown_length_gets_many_steps_in_a_call_only_where_keras_takes_that(edits_of, tmp_path):
+    (tmp_path / "job.py").write_text(FILTERED_FIT)
+    edits = [edit for edit in edits_of("job.py") if "steps in each call" in edit.what]
+    assert [bool(edit.doubt) for edit in edits] == [internals.version() < (2, 16)]
+    with pytest.raises(AssertionError, match="infer the size") if edits[0].doubt else contextlib.nullcontext():
+        assert_prints_the_same("job.py", [edits[0]._replace(doubt="")])
 
 
 SHORT_JOB = """\"\"\"A docstring.\"\"\"

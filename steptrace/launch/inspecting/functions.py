@@ -121,14 +121,14 @@ class Functions:
         code = self._users_code(value)
         self._callees += [(function.kinds[path], code)] if code else []
         function.models += [path] * (_is_a_model(value) and path not in function.models)
-        return Kind.USERS if code else self._kind_of(value)
+        return Kind.USERS if code else self._kind_by_its_owner(value)
 
-    def _kind_of(self, value: Any) -> Kind:
+    def _kind_by_its_owner(self, value: Any) -> Kind:
         kind = _kind_of(value)
         if kind != Kind.OBJECT or inspect.ismodule(value):
             return kind
         classes = (value if inspect.isclass(value) else type(value)).__mro__
-        homes = {kind.__module__ for kind in classes if kind not in (object, abc.ABC)}
+        homes = {base.__module__ for base in classes if base not in (object, abc.ABC)}
         files = [getattr(sys.modules.get(home), "__file__", None) for home in homes]
         return kind if all(file and self._log.path_of(file) for file in files) else Kind.FOREIGN
 

@@ -10,7 +10,7 @@ import tensorflow.compat.v1 as tf
 
 from steptrace.interception import Patches
 from steptrace.launch.inspecting.call_log import CallLog, Entry
-from steptrace.launch.inspecting.datasets import Datasets, is_a_dataset
+from steptrace.launch.inspecting.datasets import Datasets, is_a_dataset, length
 from steptrace.launch.inspecting.functions import Functions
 from steptrace.launch.watching.python_seeds import state_of_draws
 from steptrace.remedies.inspection import LARGE_BATCH, USUAL_BATCH, Trait
@@ -60,6 +60,11 @@ class ModelCalls:
         entry.mark(Trait.SINGLE_ELEMENTS, method == "adapt" and shapes and all(shape == () for shape in shapes))
         is_fixed = shapes and all(shape is not None and shape.rank and shape[1:].is_fully_defined() for shape in shapes)
         entry.mark(Trait.VARYING_SHAPES, not (rows or is_fixed))
+        entry.mark(
+            Trait.UNKNOWN_LENGTH,
+            (_lacks_a_length(data) and not (given.get("steps") or given.get("steps_per_epoch")))
+            or (_lacks_a_length(given.get("validation_data")) and not given.get("validation_steps")),
+        )
         examples = [data, given.get("y"), given.get("sample_weight")]
         if method.startswith("fit"):
             entry.mark(Trait.VALIDATES, given.get("validation_data") is not None or given.get("validation_split"))
@@ -107,6 +112,10 @@ def _rows(data: Any) -> int:
         tuple(getattr(array, "shape", ())) if hasattr(array, "__array__") else () for array in tf.nest.flatten(data)
     ]
     return int(shapes[0][0] or 0) if shapes and all(shapes) else 0
+
+
+def _lacks_a_length(data: Any) -> bool:
+    return length(data) is None if is_a_dataset(data) else hasattr(data, "__next__") and not hasattr(data, "__len__")
 
 
 def _acts_on_batches(callback: Any) -> bool:

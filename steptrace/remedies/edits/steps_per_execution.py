@@ -48,6 +48,8 @@ def _doubt(program: Program) -> str:
     for calls in program.seen.calls:
         if Trait.BATCH_CALLBACK in calls.ever:
             return f"a callback at {calls.place} acts on each batch"
+        if Trait.UNKNOWN_LENGTH in calls.ever and calls.method != "adapt" and not program.seen.is_keras_3:
+            return f"Keras 2 would need to be told how many batches the data at {calls.place} has"
     seen = [node for _, node in program.calls("fit", "evaluate", "predict")]
     for node in program.project.nodes:
         name = node.name if isinstance(node, ast.FunctionDef) else node.arg if isinstance(node, ast.keyword) else ""

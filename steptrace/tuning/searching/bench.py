@@ -135,7 +135,8 @@ class Bench:
         """As `verify` judges it."""
         plan = Plan(watches=True, last_step=reach)
         verifier = Verifier(lambda side, plan: self._watch(old if side == Side.OLD else new, plan))
-        return verifier.compare(self._watch(old, plan), self._watch(new, plan), plan)
+        course = self._watch(new, plan)  # First, so that if time runs out it is at least known to end.
+        return verifier.compare(self._watch(old, plan), course, plan)
 
     def examples(self, old: Candidate, new: Candidate, reach: Reach) -> Examples:
         plan = Plan(watches=True, last_step=reach)

@@ -221,11 +221,16 @@ class Tuner:
         bench, best = self._bench, self.result.best
         reach = horizon.furthest(reach, self._reach)
         before, after = bench.trial_secs(AS_IT_IS, reach), bench.trial_secs(best, reach)
-        ending = bench.trial_secs(best, None) * bool(reach and bench.horizon.is_whole and not bench.has_finished(best))
+        ending = self._ending_secs(reach)
         if best == AS_IT_IS:
             return confirmation.LEAST_PAIRS * (before + after / _OVERWHELMING) + ending
         pairs = confirmation.LEAST_PAIRS + 0.3 if before > _OVERWHELMING * after else _RESERVED_PAIRS
         return pairs * (before + after) + ending
+
+    def _ending_secs(self, reach: Reach) -> float:
+        """For running the best to its end, where trials of that reach will not."""
+        bench, best = self._bench, self.result.best
+        return bench.trial_secs(best, None) * bool(reach and bench.horizon.is_whole and not bench.has_finished(best))
 
     def _confirm(self) -> Conclusion:
         result, bench, sides = self.result, self._bench, (AS_IT_IS, self.result.best)
@@ -233,12 +238,10 @@ class Tuner:
         can_be_whole = bench.horizon.is_whole and not is_by_example and self._reserve(None) <= bench.left_secs
         reach = result.timed_steps = None if can_be_whole else self._reach
         result.extent = Extent.WHOLE if reach is None else Extent.PROJECTED if bench.horizon.is_whole else Extent.START
-        if result.extent == Extent.PROJECTED and not self._runs_to_its_end():
-            return Conclusion.UNCONFIRMED
         runs: Tuple[List[Trial], List[Trial]] = ([], [])
         while (
             len(runs[0]) < confirmation.MOST_PAIRS
-            and sum(bench.trial_secs(side, reach) for side in sides) <= bench.left_secs
+            and sum(bench.trial_secs(side, reach) for side in sides) + self._ending_secs(reach) <= bench.left_secs
         ):
             try:
                 for side in (0, 1) if len(runs[0]) % 2 else (1, 0):
@@ -246,16 +249,17 @@ class Tuner:
             except OutOfTimeError:
                 break
             if not all(side[-1].step_us for side in runs):
+                result.failed += [] if runs[1][-1].step_us else [gain.what for gain in result.favoured]
                 break  # What fails now and then is no win.
             secs = [[bench.measure(trial, reach, is_by_example) for trial in side] for side in runs]
             result.speedup = confirmation.speedup(*secs)
             if result.speedup and result.speedup.is_hopeless:
                 return Conclusion.NOTHING_BETTER
             if result.speedup and result.speedup.is_a_win:
-                if self._differs_later():
-                    result.refused.append(" with ".join(gain.what for gain in result.favoured))
-                    result.favoured, result.candidate, result.speedup = [], {}, None
-                    return Conclusion.NOTHING_BETTER
+                flaw = self._flaw_at_the_end()
+                if flaw:
+                    result.speedup = None
+                    return flaw
                 result.improved, result.settings, result.changes = True, result.candidate, result.favoured
                 result.baseline_us, result.best_us = (
                     confirmation.typical(t.step_us or 0 for t in side) for side in runs
@@ -267,29 +271,33 @@ class Tuner:
                 return Conclusion.FASTER
         return Conclusion.UNCONFIRMED
 
-    def _differs_later(self) -> bool:
-        """The source cannot show everything, such as files that are rewritten. So spare time watches the whole job."""
-        result, bench, sides = self.result, self._bench, (self._reference, self.result.best)
-        is_affordable = sum(bench.trial_secs(side, None) for side in sides) <= bench.left_secs
-        if not (bench.horizon.is_whole and is_affordable and result.best.edits != self._reference.edits):
-            return False
-        try:
-            learning = bench.learning(*sides, None)
-        except OutOfTimeError:
-            return False
-        if result.learning and learning.steps >= result.learning.steps:
-            result.learning = learning
-        return learning.same == Same.DIFFERENT
+    def _flaw_at_the_end(self) -> Optional[Conclusion]:
+        """An edit could make the job fail after the steps that were timed, so the patched job must end once.
 
-    def _runs_to_its_end(self) -> bool:
-        """An edit could make the job fail after the steps that are timed."""
-        best = self.result.best
+        Nor can the source show everything, such as files that are rewritten. So spare time watches that run.
+        """
+        result, bench, best = self.result, self._bench, self.result.best
+        sides = self._reference, best
+        if not (bench.horizon.is_whole and best.edits):
+            return None
+        learning = None
         try:
-            is_whole = not best.edits or self._bench.has_finished(best) or bool(self._bench.time(best, None).step_us)
+            if best.edits != sides[0].edits and sum(bench.trial_secs(side, None) for side in sides) <= bench.left_secs:
+                learning = bench.learning(*sides, None)
+            elif not bench.has_finished(best):
+                bench.time(best, None)
         except OutOfTimeError:
-            return False
-        self.result.failed += [] if is_whole else [edit.what for edit in best.edits]
-        return is_whole
+            return None if bench.has_finished(best) else Conclusion.UNCONFIRMED
+        if not bench.has_finished(best):
+            result.failed += [gain.what for gain in result.favoured]
+            return Conclusion.UNCONFIRMED
+        if learning and result.learning and learning.steps >= result.learning.steps:
+            result.learning = learning
+        if learning and learning.same == Same.DIFFERENT:
+            result.refused.append(" with ".join(gain.what for gain in result.favoured))
+            result.favoured, result.candidate = [], {}
+            return Conclusion.NOTHING_BETTER
+        return None
 
     def _budget_for(self, late: List[TuningMove], budget_secs: float) -> float:
         """An option that looks better is run again beside the best so far, and is then watched."""
