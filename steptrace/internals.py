@@ -120,6 +120,7 @@ NAMES: Dict[str, Name] = {
     "random_ops": _in_tensorflow_2(Feature.TUNING, "ops.random_ops:gen_random_ops"),
     "is_for_xla": _in_tensorflow_2(Feature.TUNING, "ops.control_flow_util:GraphOrParentsInXlaContext"),
     "Variable.__init__": _in_tensorflow(Feature.TUNING, "ops.resource_variable_ops:BaseResourceVariable.__init__"),
+    "Optimizer.apply_in_a_graph": _in_tensorflow(Feature.TUNING, "training.optimizer:Optimizer.apply_gradients"),
     "Session.place": _in_tensorflow(Feature.PLACING, f"{_SESSION}._extend_graph"),
     "registered_kernels": _in_tensorflow(Feature.KERNELS, "framework.kernels:get_all_registered_kernels"),
 }

@@ -16,6 +16,7 @@ import wrapt
 
 from steptrace.capture import keras_backend
 from steptrace.capture.role import RunRole
+from steptrace.hooks.attaching.callbacks import acts_on_batches
 from steptrace.hooks.attaching.eager_loop import NOT_A_STEP, TracedLoop, counter_of
 from steptrace.hooks.attaching.step_finder import ONE_STEP, Mark, StepFinder
 from steptrace.hooks.attaching.tf_function import EagerWatcher
@@ -28,7 +29,6 @@ from steptrace.record.manifest import LoopState
 
 _KERAS_WORDS = {TRAIN: "train", EVAL: "test", PREDICT: "predict"}
 _METHODS = {TRAIN: "fit", EVAL: "evaluate", PREDICT: "predict"}
-_BATCH_METHODS = ("on_batch_begin", "on_batch_end", "on_train_batch_begin", "on_train_batch_end")
 _KERAS_OWN = ("keras.", "tf_keras.", "tensorflow.")
 _MOST_INPUTS = 20
 _MOST_MODELS = 4  # Whose evaluations or predictions may take turns, and still be numbered on.
@@ -82,7 +82,7 @@ class KerasAdapter:
         mark = self._training(finder, model) if stage == TRAIN else self._without_training(stage, model)
         mark.loop.name_hooks(callbacks)
         mark.loop.begin_call()
-        mark.loop.log.loop.batch_callbacks = [type(each).__name__ for each in callbacks if _acts_on_batches(each)]
+        mark.loop.log.loop.batch_callbacks = [type(own).__name__ for own in callbacks if acts_on_batches(own)]
         graph = mark.loop.loop.functions
         graph.compiled_at, graph.batch_size = (
             self._watcher.probe.keras_lines.made_at.get(id(model), ()),
@@ -194,12 +194,6 @@ class KerasAdapter:
         self._watcher.safely(finder.end_mark, error)
         if not isinstance(error, (StopIteration, tf.errors.OutOfRangeError)):  # Those only end an epoch.
             self._on_error()
-
-
-def _acts_on_batches(callback: Any) -> bool:
-    """By a method that is neither Keras's nor steptrace's, as a `LambdaCallback`'s may be."""
-    modules = (str(getattr(getattr(callback, name, None), "__module__", "keras.")) for name in _BATCH_METHODS)
-    return not all(module.startswith((*_KERAS_OWN, "steptrace.")) for module in modules)
 
 
 def _function_of(stage: str) -> str:

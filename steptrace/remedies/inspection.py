@@ -8,6 +8,7 @@ from steptrace.text_enum import TextEnum
 USUAL_BATCH, LARGE_BATCH = 32, 512
 TAPE, TRACED_TAPE, MODEL_CALL = "a tape", "a tape in a tf.function", "a model"  # These count as methods.
 UPDATES = ("apply_gradients", "apply")  # An optimizer's methods.
+GRAPH_UPDATES = ("apply_gradients", "minimize")  # Those of TensorFlow 1's.
 
 
 class Trait(TextEnum):
@@ -30,6 +31,10 @@ class Trait(TextEnum):
     WATCHED = "watched"  # So what it ran of the user's is in `Inspection.step`.
     PLAIN_TENSORS = "plain tensors"  # It takes and gives only those, with no mask.
     KEEPS_LOGITS = "keeps logits"  # On its result, where Keras's cross-entropies look for them.
+    # Of an update that is added to a graph.
+    PLAIN_ADAM = "plain Adam"
+    SPARSE = "sparse"  # One of its gradients is.
+    PRECEDES_DRAWS = "precedes draws"  # A random op was added later, with no seed of its own.
     # Of a stage of a pipeline.
     PURE = "pure"  # Its own function keeps no state.
     FIXED = "fixed"  # It gives the same elements in the same order in every epoch.

@@ -98,6 +98,14 @@ def _lookups(facts: Lookups, finding: Finding) -> Remedy:
     """A sparse gradient gains nothing unless the optimizer keeps it sparse, so the two changes go together."""
     assert isinstance(finding.facts, Ops)
     ran = [member.op for member in finding.facts.members]
+    trace = finding.evidence.trace
+    scatters = trace and any("ScatterAdd" in member.op.type for member in trace.bounded())
+    # Adam's sparse update adds to a few rows of its moments, and then takes the root of all.
+    if finding.evidence.style == LoopStyle.SESSION and scatters and any(op.type == "Sqrt" for op in ran):
+        return Remedy(
+            "Adam moves every row anyway, and does so in one kernel if the gradient is dense. So pass each gradient "
+            "through tf.convert_to_tensor before apply_gradients."
+        ).tunable()
     if facts.is_differentiated:
         text = f"Apply it only to the rows that were looked up, and also use {_LAZY}. Either alone gains nothing."
     elif any("MovingAv" in op.name for op in ran):

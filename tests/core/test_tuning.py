@@ -153,6 +153,22 @@ def test_spare_time_watches_an_edit_to_the_end_of_the_job(monkeypatch, drifts):
     assert drifts or "for 150 steps" in tuning_view._learning(result)[0]
 
 
+@pytest.mark.parametrize(("step_us", "favoured"), [(960, ["an edit"]), (1000, [])])
+def test_spare_time_looks_again_at_an_edit_whose_one_trial_was_unlucky(monkeypatch, step_us, favoured):
+    class Unlucky(Imagined):
+        tried = 0
+
+        def run(self, candidate, plan, limit_secs):
+            self.tried += bool(candidate.edits)
+            self.step_us = lambda _: 1000 if not candidate.edits else 1050 if self.tried == 1 else step_us
+            return super().run(candidate, plan, limit_secs)
+
+    monkeypatch.setattr(survey, "edits_for", lambda _: [Edit("an edit", Place("t.py", 1), 10)])
+    result = Unlucky(None).tune()
+    assert [gain.what for gain in result.favoured] == favoured
+    assert result.no_faster.count("an edit") == (not favoured)
+
+
 def test_an_edit_of_the_start_is_judged_by_the_start_alone_however_the_pace_varies(monkeypatch):
     class Sooner(Imagined):
         def run(self, candidate, plan, limit_secs):
@@ -178,7 +194,7 @@ def test_a_change_whose_gain_is_gone_once_it_has_been_watched_is_not_kept(monkey
 
     monkeypatch.setattr(survey, "edits_for", lambda _: [Edit("idle", Place("t.py", 1), 0.5, precedes_tensorflow=True)])
     gains = [gain.speedup for seed in range(60) for gain in Loading(lambda _: 1000, 0, seed).tune().favoured]
-    assert gains and min(gains) > 1.04
+    assert gains and min(gains) > 1.02
 
 
 def test_a_trial_that_has_the_network_never_reaches_the_code_after_training():

@@ -209,6 +209,17 @@ def test_steps_stay_apart_under_a_callback_for_each_batch_even_one_that_the_tria
     assert "on_train_batch_end" in said(cut_short, "steps in each call")["model.compile("]
 
 
+@oldest_and_newest_only
+def test_only_plain_adam_gets_its_sparse_gradients_as_dense_ones(edits_of):
+    (edit,) = (edit for edit in edits_of("tables.py") if "dense gradients" in edit.what)
+    patched = Patch(edit.splices).contents()["tables.py"].decode()
+    assert (edit.changes, patched.count("convert_to_tensor")) == ("nothing", 3)
+    assert re.findall(r"^(\w+) = .*\.minimize\(", patched, re.MULTILINE) == ["momentum", "subclass", "dense"]
+    assert_prints_the_same("tables.py", [edit])
+    reseeds = set(said(edits_of("tables.py", "draws"), "dense gradients").values())
+    assert reseeds == {"numbers" if internals.seeds_count_ops() else "nothing"}
+
+
 FILTERED_FIT = """
 import tensorflow as tf
 from tensorflow import keras

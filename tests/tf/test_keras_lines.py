@@ -247,7 +247,9 @@ def test_a_library_call_outside_the_loop_is_told_by_its_calls_and_not_to_use_arr
 @pytest.mark.parametrize("has_own", [False, True])
 def test_only_the_programs_own_callbacks_on_batches_are_noted(tmp_path, has_own):
     callbacks = [
-        keras.callbacks.LambdaCallback(**{"on_batch_end" if has_own else "on_epoch_end": lambda *_, **__: None})
+        keras.callbacks.LambdaCallback(
+            **{"on_batch_end" if has_own else "on_epoch_end": lambda *_, **__: print(end="")}
+        )
     ]
     with steptrace.attach(tmp_path, steps=[2]):
         model = keras.Sequential([keras.Input([4]), keras.layers.Dense(1)])

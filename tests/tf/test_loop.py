@@ -347,6 +347,14 @@ def test_a_gradient_made_dense_is_traced_to_the_use_of_the_whole_table(tmp_path)
     assert "looks up 16 of its 200,000 rows" in finding["evidence"]
 
 
+def test_adams_sparse_update_of_a_whole_table_has_a_fix_that_learns_the_same(tmp_path):
+    table = tf.get_variable("table", [200_000, 32])
+    loss = tf.reduce_sum(tf.square(tf.gather(table, tf.random.uniform([16], 0, 200_000, tf.int32))))
+    train([TraceHook(tmp_path, "5,8")], tf.train.AdamOptimizer(0.1).minimize(loss, global_step()), 12)
+    (finding,) = (each for each in findings(tmp_path) if each["checker"] == "dense_gradient")
+    assert ("convert_to_tensor" in finding["fix"], finding["changes"]) == (True, "nothing")
+
+
 def test_a_finding_names_the_call_that_tells_layers_apart(tmp_path):
     values = sleeping(tf.ones([4, 8]), 0.001)
     values = sleeping(values, 0.05)

@@ -19,6 +19,7 @@ from steptrace.launch.inspecting.call_log import CallLog
 from steptrace.launch.inspecting.datasets import Datasets
 from steptrace.launch.inspecting.eager_calls import EagerCalls
 from steptrace.launch.inspecting.functions import Functions
+from steptrace.launch.inspecting.graph_updates import GraphUpdates
 from steptrace.launch.inspecting.models import ModelCalls
 from steptrace.launch.inspecting.sessions import SessionRuns
 from steptrace.launch.watching.python_seeds import state_of_draws
@@ -46,6 +47,7 @@ class Inspector:
         self._functions = Functions(self._log)
         self._watching: Optional[contextlib.ExitStack] = None
         SessionRuns(self._log, patches)
+        GraphUpdates(self._log, patches)
         if HAS_EAGER_ADAPTERS:
             EagerCalls(self._seen, self._log, self._functions, patches)
         pipelines.at_each_map(patches, self._note_stage)

@@ -8,6 +8,7 @@ from typing import Any, Callable, Dict, List
 import numpy as np
 import tensorflow.compat.v1 as tf
 
+from steptrace.hooks.attaching.callbacks import acts_on_batches
 from steptrace.interception import Patches
 from steptrace.launch.inspecting.call_log import CallLog, Entry
 from steptrace.launch.inspecting.datasets import Datasets, is_a_dataset, length
@@ -19,7 +20,6 @@ from steptrace.tuning.fingerprints import digest
 _TRIED_ROWS = 100  # So that the last batch is a short one.
 _LEAST_SECS = 0.05  # Of the calls at one place, for them to be worth that.
 _MOST_INPUTS = 64
-_PER_BATCH = [f"on_{stage}batch_{end}" for stage in ("", "train_", "test_", "predict_") for end in ("begin", "end")]
 
 
 class ModelCalls:
@@ -52,7 +52,7 @@ class ModelCalls:
         limits = [given[name] for name in ("steps", "steps_per_epoch", "validation_steps") if given.get(name)]
         entry.calls.limits = sorted({*entry.calls.limits, *map(int, limits)})
         callbacks = list(getattr(given.get("callbacks"), "callbacks", given.get("callbacks")) or ())
-        entry.mark(Trait.BATCH_CALLBACK, any(map(_acts_on_batches, callbacks)))
+        entry.mark(Trait.BATCH_CALLBACK, any(map(acts_on_batches, callbacks)))
         entry.mark(Trait.VALIDATION_CALLBACK, any(map(self._may_watch_validation, callbacks)))
         shapes = (
             [getattr(spec, "shape", None) for spec in tf.nest.flatten(data.element_spec)] if is_a_dataset(data) else []
@@ -116,14 +116,6 @@ def _rows(data: Any) -> int:
 
 def _lacks_a_length(data: Any) -> bool:
     return length(data) is None if is_a_dataset(data) else hasattr(data, "__next__") and not hasattr(data, "__len__")
-
-
-def _acts_on_batches(callback: Any) -> bool:
-    owners = {name: next(kind for kind in type(callback).__mro__ if name in vars(kind)) for name in _PER_BATCH}
-    acting = {owner.__name__ for owner in owners.values()} - {"Callback", "ProgbarLogger"}
-    by_epoch = "epoch" in (getattr(callback, "save_freq", ""), getattr(callback, "update_freq", ""))
-    is_own = any(name in vars(callback) for name in _PER_BATCH)
-    return is_own or bool(acting - ({"ModelCheckpoint", "TensorBoard", "BackupAndRestore"} if by_epoch else set()))
 
 
 def _try_other_batches(entry: Entry, model: Any, examples: List[Any], size: int, is_one_batch: bool) -> None:

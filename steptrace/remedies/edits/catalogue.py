@@ -5,6 +5,7 @@ from typing import List
 from steptrace.remedies.edits import (
     batch_first,
     cache,
+    dense_gradients,
     direct_call,
     direct_step,
     fewer_reports,
@@ -31,6 +32,7 @@ _REMEDIES = (
     *(
         traced_update,
         traced_model,
+        dense_gradients,
         larger_batches,
         parallel_input,
         loader_workers,

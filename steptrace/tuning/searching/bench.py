@@ -95,9 +95,12 @@ class Bench:
         secs = self.trial_secs(rival or candidate, reach)
         return self._run(candidate, Plan(last_step=reach, secs=rival and 1.25 * secs), secs, confirms)
 
-    def cost(self, candidate: Candidate, reach: Reach, of_the_latest: bool = False) -> float:
-        """What the search compares. How long TensorFlow takes to load varies much, so it counts as it usually does."""
-        trials = self.timed(candidate, reach)[-1 if of_the_latest else 0 :]
+    def cost(self, candidate: Candidate, reach: Reach, latest: int = 0) -> float:
+        """What the search compares, from so many of the latest trials, or from all.
+
+        How long TensorFlow takes to load varies much, so it counts as it usually does.
+        """
+        trials = self.timed(candidate, reach)[-latest:]
         if not trials or not all(trial.step_us for trial in trials):
             return float("inf")
         alike = (run.trial.course for run in self._runs if run.candidate.opening == candidate.opening)
@@ -108,6 +111,9 @@ class Bench:
             self.measure(trial, reach, is_by_example) - late * (not is_by_example) for trial, late in zip(trials, noise)
         )
         return confirmation.typical(costs)
+
+    def gain(self, old: Candidate, new: Candidate, reach: Reach, latest: int = 0) -> float:
+        return self.cost(old, reach, latest) / self.cost(new, reach, latest)
 
     def measure(self, trial: Trial, reach: Reach, is_by_example: bool) -> float:
         """The seconds of the job, or of an example."""

@@ -1,5 +1,6 @@
 """Profiles a job, tries the remedies for what it spends its time on, and confirms the best, all within a budget."""
 
+import contextlib
 import dataclasses
 import time
 from typing import Callable, List, Optional, Sequence, Tuple
@@ -21,6 +22,7 @@ from steptrace.tuning.searching.result import Conclusion, Doubt, Extent, Gain, T
 from steptrace.tuning.settings import Settings
 from steptrace.tuning.trial import Trainer, Trial, TrialProfile
 
+_SLIGHT, _PAIRS_AGAIN = 1.02, 3  # Asked in so many pairs, of a remedy for a measured cost that one trial did not show.
 _PROMISING = 1.04
 _CLEAR = 1.1  # Asked of a gain that was seen once, or that only a more extreme setting gives.
 _OBVIOUS = 1.25  # A smaller gain could be noise, so both sides run again before it is believed.
@@ -46,6 +48,7 @@ class Tuner:
         self._on_trial, self._clock = on_trial, clock
         self._reference = AS_IT_IS  # What the best must learn the same as. It has the changes that were allowed not to.
         self._done: List[Tuple[str, Optional[str]]] = []
+        self._doubtful: List[TuningMove] = []  # They remove a measured cost, and seemed neither faster nor slower.
         self.result = Tuning()
 
     def run(self, budget_secs: float) -> Tuning:
@@ -61,6 +64,10 @@ class Tuner:
         late = self._search([*pending, *self._moves(bench.first_profile, bench.horizon.seen)])
         # With nothing to confirm, the time is better spent on finding out whether a larger budget would pay.
         late = [move for move in late if result.favoured or not self._try(move, is_provable=False)]
+        kept_secs = bench.left_secs / 2  # A small gain takes many pairs to confirm.
+        with contextlib.suppress(OutOfTimeError):
+            for move in self._doubtful:
+                self._look_again(move, kept_secs)
         result.out_of_time = list(dict.fromkeys(move.name for move in late))
         result.conclusion = self._confirm() if result.favoured else Conclusion.NOTHING_BETTER
         if late or result.conclusion == Conclusion.UNCONFIRMED:
@@ -118,8 +125,7 @@ class Tuner:
         if not bench.horizon.can_show(move.period):
             return False
         start = best = result.best
-        is_whole, is_of_the_start = True, move.edit and move.edit.precedes_tensorflow
-        reach = horizon.START if is_of_the_start else bench.horizon.reach(move.period)
+        is_whole, reach = True, self._reach_of(move)
         try:
             for candidate in self._candidates(move):
                 spare_secs = bench.left_secs - (self._reserve(reach) + self._watching_secs(move)) * is_provable
@@ -160,26 +166,48 @@ class Tuner:
             bench.time(best, reach)
         bench.time(candidate, reach, best)
         least = _CLEAR if is_extreme else _PROMISING
-        if least < bench.cost(best, reach) / bench.cost(candidate, reach) < _OBVIOUS:
+        if least < bench.gain(best, candidate, reach) < _OBVIOUS:
             if (3 + lacks_a_rival) * secs <= spare_secs:
                 bench.time(best, reach)
                 bench.time(candidate, reach, best)
                 # Of many settings one is always lucky, so its gain must show again without the trial that chose it.
-                again = bench.cost(best, reach, of_the_latest=True) / bench.cost(candidate, reach, of_the_latest=True)
-                if candidate.edits == best.edits and again <= _PROMISING:
+                if candidate.edits == best.edits and bench.gain(best, candidate, reach, latest=1) <= _PROMISING:
                     return False
             else:
                 least = _CLEAR
-        return bench.cost(best, reach) / bench.cost(candidate, reach) > least
+        return bench.gain(best, candidate, reach) > least
+
+    def _look_again(self, move: TuningMove, kept_secs: float) -> None:
+        """One trial cannot tell a gain of a few percent, and several of those add up. So spare time runs pairs."""
+        result, bench, reach = self.result, self._bench, self._reach_of(move)
+        for candidate in self._candidates(move):
+            best = result.best
+            spare_secs = bench.left_secs - max(self._reserve(reach), kept_secs) - self._watching_secs(move)
+            if 2 * _PAIRS_AGAIN * bench.trial_secs(best, reach) > spare_secs:
+                return
+            for pairs in range(1, _PAIRS_AGAIN + 1):
+                for side in (candidate, best) if pairs % 2 else (best, candidate):
+                    bench.time(side, reach)
+                if bench.gain(best, candidate, reach, pairs) * _PROMISING ** (_PAIRS_AGAIN - pairs) <= _SLIGHT:
+                    return
+            is_refused = not self._settle(move, candidate, reach, _PAIRS_AGAIN)
+            result.refused += [move.name] * is_refused
+            if is_refused or result.best == candidate:
+                result.no_faster.remove(move.name)
+
+    def _reach_of(self, move: TuningMove) -> Reach:
+        return horizon.START if move.edit and move.edit.precedes_tensorflow else self._bench.horizon.reach(move.period)
 
     def _pass_over(self, move: TuningMove, reach: Reach) -> None:
         trials = [trial for candidate in self._candidates(move) for trial in self._bench.timed(candidate, reach)]
         has_failed = not any(trial.step_us for trial in trials)
         if trials:
             (self.result.failed if has_failed else self.result.no_faster).append(move.name)
+        gains = (self._bench.gain(self.result.best, candidate, reach) for candidate in self._candidates(move))
+        self._doubtful += [move] if move.secs and any(gain * _CLEAR > 1 for gain in gains) else []
 
-    def _settle(self, move: TuningMove, found: Candidate, reach: Reach) -> bool:
-        """Keeps it if its gain lasts. False if it changes what it may not."""
+    def _settle(self, move: TuningMove, found: Candidate, reach: Reach, pairs: int = 0) -> bool:
+        """Keeps it if its gain lasts, in the latest pairs or in all trials. False if it changes what it may not."""
         result, bench, watched = self.result, self._bench, self._watched_reach(move)
         if move.runs_state_sooner:
             untuned = Candidate(Settings(flags=found.settings.flags, gin_params=found.settings.gin_params))
@@ -195,9 +223,11 @@ class Tuner:
         learning = None if may_differ else bench.learning(self._reference, found, watched)
         if learning and learning.same == Same.DIFFERENT:
             return False
-        gain = bench.cost(result.best, reach) / bench.cost(found, reach)
-        if gain <= _PROMISING:  # The trials that watched it have also shown how long each side takes to load.
-            result.no_faster.append(move.name)
+        gain = bench.gain(result.best, found, reach, pairs)
+        # The trials that watched it have also shown how long each side takes to load.
+        if gain <= (_SLIGHT if pairs else _PROMISING):
+            if not pairs:
+                self._pass_over(move, reach)
             return True
         self._reference = found if may_differ else self._reference
         result.learning = learning if self._reference == AS_IT_IS else None

@@ -16,6 +16,14 @@ class Rates(keras.callbacks.Callback):
         self.model.optimizer.learning_rate.assign(0.1 / (batch + 1))
 
 
+class Idle(keras.callbacks.Callback):
+    def on_batch_begin(self, batch, logs=None):
+        """Nothing to do."""
+
+    def on_batch_end(self, batch, logs=None):
+        return
+
+
 class Rows(keras.utils.Sequence):
     def __init__(self):
         super().__init__()
@@ -44,7 +52,7 @@ model.compile(
 batches = tf.data.Dataset.from_tensor_slices((x, y)).shuffle(99).batch(50)
 model.fit(batches, epochs=3, validation_data=(x, y), callbacks=[Rates()] * ("rates" in sys.argv), verbose=0)
 apart, counting = Rows(), Counting()
-model.fit(apart, shuffle=False, verbose=0)
+model.fit(apart, callbacks=[Idle()], shuffle=False, verbose=0)
 model.fit(counting, shuffle=False, verbose=0)
 for start in range(3):
     print(model.predict(x[start : start + 1], verbose=0).round(4))
