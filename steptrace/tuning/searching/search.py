@@ -1,4 +1,4 @@
-"""Profiles a job, tries the remedies for what it spends its time on, and confirms the best, all within a budget."""
+"""Profiles a job, tries the remedies for what it spends its time on, and has the best confirmed, within a budget."""
 
 import contextlib
 import dataclasses
@@ -8,26 +8,24 @@ from typing import Callable, List, Optional, Sequence, Tuple
 from steptrace.errors import InputError
 from steptrace.remedies.remedy import Change
 from steptrace.remedies.source.files import Project
-from steptrace.tuning import confirmation
 from steptrace.tuning.candidate import Candidate
 from steptrace.tuning.course import Course
 from steptrace.tuning.same_examples import Examples
 from steptrace.tuning.sameness import Same
 from steptrace.tuning.searching import horizon, moves, survey
 from steptrace.tuning.searching.bench import AS_IT_IS, Bench, OutOfTimeError
+from steptrace.tuning.searching.final import RESERVED_PAIRS, Final
 from steptrace.tuning.searching.horizon import Reach
 from steptrace.tuning.searching.moves import TuningMove
 from steptrace.tuning.searching.own_parameters import BatchSizes, Varied
-from steptrace.tuning.searching.result import Conclusion, Doubt, Extent, Gain, Tuning
+from steptrace.tuning.searching.result import Conclusion, Doubt, Gain, Tuning
 from steptrace.tuning.settings import Settings
-from steptrace.tuning.trial import Trainer, Trial, TrialProfile
+from steptrace.tuning.trial import Trainer, TrialProfile
 
 _SLIGHT, _PAIRS_AGAIN = 1.02, 3  # Asked in so many pairs, of a remedy for a measured cost that one trial did not show.
 _PROMISING = 1.04
 _CLEAR = 1.1  # Asked of a gain that was seen once, or that only a more extreme setting gives.
 _OBVIOUS = 1.25  # A smaller gain could be noise, so both sides run again before it is believed.
-_OVERWHELMING = 1.6
-_RESERVED_PAIRS = 5  # For confirming. An overwhelming gain needs only the least.
 _CANNOT_EDIT = "a trial that changes your real files cannot be given other source"
 _CANNOT_FINISH = "it shows only late in the job, and a trial that has the network must not run the code after training"
 
@@ -54,6 +52,7 @@ class Tuner:
     def run(self, budget_secs: float) -> Tuning:
         result, batches = self.result, BatchSizes(self._varied, self._program)
         self._bench = bench = Bench(self._trainer, batches, budget_secs, result, self._on_trial, self._clock)
+        self._final = Final(bench, result)
         if self._varied and result.baseline_examples is None:
             raise InputError(
                 "cannot tell how many examples a step takes, so --vary has nothing to compare by. "
@@ -69,7 +68,9 @@ class Tuner:
             for move in self._doubtful:
                 self._look_again(move, kept_secs)
         result.out_of_time = list(dict.fromkeys(move.name for move in late))
-        result.conclusion = self._confirm() if result.favoured else Conclusion.NOTHING_BETTER
+        result.conclusion = (
+            self._final.run(self._reach, self._reference) if result.favoured else Conclusion.NOTHING_BETTER
+        )
         if late or result.conclusion == Conclusion.UNCONFIRMED:
             result.budget_needed = self._budget_for(late, budget_secs)
         result.seconds = bench.spent_secs
@@ -247,94 +248,14 @@ class Tuner:
         return (1 if self.result.favoured else 2) * self._bench.trial_secs(self.result.best, self._watched_reach(move))
 
     def _reserve(self, reach: Reach) -> float:
-        """For confirming. Before there is a gain it hopes for an overwhelming one."""
-        bench, best = self._bench, self.result.best
-        reach = horizon.furthest(reach, self._reach)
-        before, after = bench.trial_secs(AS_IT_IS, reach), bench.trial_secs(best, reach)
-        ending = self._ending_secs(reach)
-        if best == AS_IT_IS:
-            return confirmation.LEAST_PAIRS * (before + after / _OVERWHELMING) + ending
-        pairs = confirmation.LEAST_PAIRS + 0.3 if before > _OVERWHELMING * after else _RESERVED_PAIRS
-        return pairs * (before + after) + ending
-
-    def _ending_secs(self, reach: Reach) -> float:
-        """For running the best to its end, where trials of that reach will not."""
-        bench, best = self._bench, self.result.best
-        return bench.trial_secs(best, None) * bool(reach and bench.horizon.is_whole and not bench.has_finished(best))
-
-    def _confirm(self) -> Conclusion:
-        result, bench, sides = self.result, self._bench, (AS_IT_IS, self.result.best)
-        is_by_example = result.best.own_parameters != AS_IT_IS.own_parameters
-        can_be_whole = bench.horizon.is_whole and not is_by_example and self._reserve(None) <= bench.left_secs
-        reach = result.timed_steps = None if can_be_whole else self._reach
-        result.extent = Extent.WHOLE if reach is None else Extent.PROJECTED if bench.horizon.is_whole else Extent.START
-        runs: Tuple[List[Trial], List[Trial]] = ([], [])
-        while (
-            len(runs[0]) < confirmation.MOST_PAIRS
-            and sum(bench.trial_secs(side, reach) for side in sides) + self._ending_secs(reach) <= bench.left_secs
-        ):
-            try:
-                for side in (0, 1) if len(runs[0]) % 2 else (1, 0):
-                    runs[side].append(bench.time(sides[side], reach, confirms=True))
-            except OutOfTimeError:
-                break
-            if not all(side[-1].step_us for side in runs):
-                result.failed += [] if runs[1][-1].step_us else [gain.what for gain in result.favoured]
-                break  # What fails now and then is no win.
-            secs = [[bench.measure(trial, reach, is_by_example) for trial in side] for side in runs]
-            result.speedup = confirmation.speedup(*secs)
-            if result.speedup and result.speedup.is_hopeless:
-                return Conclusion.NOTHING_BETTER
-            if result.speedup and result.speedup.is_a_win:
-                flaw = self._flaw_at_the_end()
-                if flaw:
-                    result.speedup = None
-                    return flaw
-                result.improved, result.settings, result.changes = True, result.candidate, result.favoured
-                result.baseline_us, result.best_us = (
-                    confirmation.typical(t.step_us or 0 for t in side) for side in runs
-                )
-                result.best_examples, result.job_steps = runs[1][0].examples, max(bench.horizon.seen.steps, reach or 0)
-                if not is_by_example:
-                    result.job_speedup = result.speedup.factor
-                    result.baseline_job_us, result.best_job_us = (1e6 * confirmation.typical(side) for side in secs)
-                return Conclusion.FASTER
-        return Conclusion.UNCONFIRMED
-
-    def _flaw_at_the_end(self) -> Optional[Conclusion]:
-        """An edit could make the job fail after the steps that were timed, so the patched job must end once.
-
-        Nor can the source show everything, such as files that are rewritten. So spare time watches that run.
-        """
-        result, bench, best = self.result, self._bench, self.result.best
-        sides = self._reference, best
-        if not (bench.horizon.is_whole and best.edits):
-            return None
-        learning = None
-        try:
-            if best.edits != sides[0].edits and sum(bench.trial_secs(side, None) for side in sides) <= bench.left_secs:
-                learning = bench.learning(*sides, None)
-            elif not bench.has_finished(best):
-                bench.time(best, None)
-        except OutOfTimeError:
-            return None if bench.has_finished(best) else Conclusion.UNCONFIRMED
-        if not bench.has_finished(best):
-            result.failed += [gain.what for gain in result.favoured]
-            return Conclusion.UNCONFIRMED
-        if learning and result.learning and learning.steps >= result.learning.steps:
-            result.learning = learning
-        if learning and learning.same == Same.DIFFERENT:
-            result.refused.append(" with ".join(gain.what for gain in result.favoured))
-            result.favoured, result.candidate = [], {}
-            return Conclusion.NOTHING_BETTER
-        return None
+        return self._final.reserve(horizon.furthest(reach, self._reach))
 
     def _budget_for(self, late: List[TuningMove], budget_secs: float) -> float:
         """An option that looks better is run again beside the best so far, and is then watched."""
         bench = self._bench
         reaches = [bench.horizon.reach(move.period) for move in late for _ in move.options]
         secs = [bench.trial_secs(AS_IT_IS, reach) for reach in [self._reach, *reaches]]
-        return max(bench.spent_secs + 4 * sum(secs) + 2 * _RESERVED_PAIRS * max(secs), 2 * budget_secs)
+        return max(bench.spent_secs + 4 * sum(secs) + 2 * RESERVED_PAIRS * max(secs), 2 * budget_secs)
 
 
 def _words(settings: Settings, before: Settings) -> str:
