@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from steptrace.analysis.advice import diagnose
 from steptrace.analysis.findings.finding import Scope
 from steptrace.model.job import Rates
-from steptrace.model.loop import ChangedInput, LoopStyle
+from steptrace.model.loop import ChangedInput, LoopStyle, Purpose
 from steptrace.model.tracebacks import Tracebacks
 from steptrace.record.reader import open_path
 from steptrace.units import duration
@@ -169,3 +169,25 @@ def test_a_quarter_of_the_ops_time_is_a_finding_only_if_it_is_far_from_its_bound
     stacks = {kind.lower(): (user("model", line),) for line, (kind, _) in enumerate(ops, 1)}
     (tmp_path / "tracebacks.json").write_text(Tracebacks(stacks).dumps())
     assert [found["checker"] for found in findings(tmp_path)] == checkers
+
+
+@pytest.mark.parametrize(("least_us", "checkers"), [(5000, []), (45_000, ["expensive_ops"])])
+def test_a_line_of_products_stays_one_though_its_other_ops_were_held_up(job, tmp_path, least_us, checkers):
+    job.steps(40, 0.1)
+    sums_us = {10: least_us, 20: 45_000, 30: 46_000}
+    job.save(
+        tmp_path, traces={step: [("MatMul", 40_000), ("Sum", us), ("Conv2D", 15_000)] for step, us in sums_us.items()}
+    )
+    stacks = {"matmul": (user("model", 1),), "sum": (user("model", 1),), "conv2d": (user("model", 2),)}
+    (tmp_path / "tracebacks.json").write_text(Tracebacks(stacks).dumps())
+    assert [found["checker"] for found in findings(tmp_path)] == checkers
+
+
+@pytest.mark.parametrize(("line", "checkers"), [(43, []), (50, ["job_python"])])
+def test_the_wait_for_a_pipelines_threads_as_its_loop_ends_is_not_the_programs_python(job, tmp_path, line, checkers):
+    for _ in range(200):
+        job.run("next", 0.0002, [user("main", 43)], purpose=Purpose.INPUT, leads_to_steps=True)
+        job.step(0.01)
+    job.end()
+    job.sampled(1, user("main", line))
+    assert [found["checker"] for found in findings(job.save(tmp_path, traces=TRACE))] == checkers

@@ -93,10 +93,11 @@ def others(evidence: Evidence) -> Iterator[Finding]:
     # Unless steptrace started the script, a pause may be the user's own, between two cells or commands.
     is_script = any(span.detail == Detail.LAUNCH for span in job.record.spans)
     # As a loop over a dataset ends, TensorFlow waits for the pipeline's threads, which no edit changes.
-    takes_batches = {part.source for loop in job.loops for part in loop.parts if part.kind == Activity.INPUT}
+    kinds = (kind for loop in job.record.loops for kind in loop.kinds.values() if kind.purpose == Purpose.INPUT)
+    takes_batches = {place_of(job.record.stacks[kind.stack]) for kind in kinds}
     takes_batches |= {loop.input.source for loop in job.loops if loop.input}
     for part in (part for part in job.parts if part.source):
-        if part.source in takes_batches and part.idle_us and not (part.callee or part.awaited):
+        if part.source in takes_batches and not (part.callee or part.awaited):
             continue
         checker, calls = None, _counted(job, part)
         if part.kind == Activity.PYTHON and (is_script or part.awaited or calls.count or not part.mostly_waits):

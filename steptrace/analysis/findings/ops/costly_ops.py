@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Dict, Iterator, List, Optional
 
 from steptrace.analysis.findings.finding import Evidence, Finding
+from steptrace.analysis.findings.traced_step import TracedStep
 from steptrace.analysis.roofline import lines
 from steptrace.analysis.roofline.bounds import Bounded
 from steptrace.analysis.roofline.lines import Line
@@ -63,7 +64,10 @@ def large_lines(evidence: Evidence) -> Iterator[Finding]:
     by_kind: Dict[str, List[Bounded]] = collections.defaultdict(list)
     for key, members in lines.grouped(own, lambda ran: ran.source or ran.op.name).items():
         line = lines.total(key, members)
-        is_products = 2 * sum(ran.us for ran in members if names.is_product(ran.op.type)) > line.us
+        products = [ran for ran in members if names.is_product(ran.op.type)]
+        is_products = 2 * sum(ran.us for ran in products) > line.us or 2 * _calm_us(trace, products) > _calm_us(
+            trace, members
+        )
         is_one_op = max(ran.us for ran in members) >= max(_ONE_OP * total_us, trace.wall_us / 2, _ONE_OP_US)
         is_plain = is_products and not is_far(evidence, line) and not (is_one_op and line.bound_us is None)
         if (members[0].source or is_one_op) and not is_plain:
@@ -79,6 +83,10 @@ def large_lines(evidence: Evidence) -> Iterator[Finding]:
             if helper and helper[0].place != finding.source and lines.of(members)[0].us < ONE_LINE * whole.us:
                 finding.source, finding.also_at = helper[0].place, trace.lines(chosen)
             yield finding
+
+
+def _calm_us(trace: TracedStep, members: List[Bounded]) -> float:
+    return float(trace.calm_costs()[[ran.place for ran in members]].sum())
 
 
 def is_far(evidence: Evidence, line: Line) -> bool:
