@@ -350,7 +350,8 @@ def test_a_gradient_made_dense_is_traced_to_the_use_of_the_whole_table(tmp_path)
 def test_adams_sparse_update_of_a_whole_table_has_a_fix_that_learns_the_same(tmp_path):
     table = tf.get_variable("table", [200_000, 32])
     loss = tf.reduce_sum(tf.square(tf.gather(table, tf.random.uniform([16], 0, 200_000, tf.int32))))
-    train([TraceHook(tmp_path, "5,8")], tf.train.AdamOptimizer(0.1).minimize(loss, global_step()), 12)
+    hook = TraceHook(tmp_path, "5,8,11,14,17")  # So that one in which an op was held up is not the typical one.
+    train([hook], tf.train.AdamOptimizer(0.1).minimize(loss, global_step()), 30)
     (finding,) = (each for each in findings(tmp_path) if each["checker"] == "dense_gradient")
     assert ("convert_to_tensor" in finding["fix"], finding["changes"]) == (True, "nothing")
 
